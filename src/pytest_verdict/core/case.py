@@ -1,0 +1,88 @@
+"""One thing to evaluate: an input, what the system said, and what to hold that against."""
+
+import json
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from pytest_verdict.core.text import plain
+
+
+def _as_text(value: object) -> str | None:
+    data = plain(value)
+    return data if data is None or isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+
+
+def _as_texts(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_as_text(item) for item in value]
+    # A lone string is one passage, never a list of its characters.
+    return [plain(value)] if isinstance(value, str) else value
+
+
+_Plain = BeforeValidator(plain)
+_Text = BeforeValidator(_as_text)
+_Texts = BeforeValidator(_as_texts)
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where a case was written. `line` counts from 1, and is the row in a spreadsheet."""
+
+    path: str
+    line: int | None = None
+    columns: Annotated[tuple[str, ...], Field(exclude=True)] = ()
+
+    def __str__(self) -> str:
+        return self.path if self.line is None else f"{self.path}:{self.line}"
+
+
+class Case(BaseModel):
+    """A row of a golden set. `None` means that a field is absent, which is not the same as empty.
+
+    `input` is text, a mapping, or a chat as `{"messages": [{"role": ..., "content": ...}]}`.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    id: Annotated[str | None, _Text] = None
+    input: Annotated[str | dict[str, Any] | list[Any] | None, _Plain] = None
+    actual_output: Annotated[str | None, _Text] = None
+    expected_output: Annotated[str | None, _Text] = None
+    context: Annotated[list[str] | None, _Texts] = None
+    retrieval_context: Annotated[list[str] | None, _Texts] = None
+    tags: Annotated[list[str], _Texts] = Field(default_factory=list)
+    critical: bool = False
+    label: Annotated[str | None, _Text] = None
+    metric_labels: dict[str, Annotated[str, _Text]] = Field(default_factory=dict)
+    grader: Annotated[dict[str, Any] | None, _Plain] = None
+    choices: Annotated[list[str] | None, _Texts] = None
+    constraints: Annotated[dict[str, Any] | None, _Plain] = None
+    tools_called: Annotated[list[str | dict[str, Any]] | None, _Plain] = None
+    expected_tools: Annotated[list[str | dict[str, Any]] | None, _Plain] = None
+    retrieved_ids: Annotated[list[str] | None, _Texts] = None
+    relevant_ids: Annotated[list[str] | None, _Texts] = None
+    latency: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    metadata: Annotated[dict[str, Any], _Plain] = Field(default_factory=dict)
+    origin: Origin | None = Field(default=None, repr=False)
+
+    @property
+    def messages(self) -> list[dict[str, Any]] | None:
+        """The turns of the input, when it is a chat."""
+        turns = self.input.get("messages") if isinstance(self.input, dict) else self.input
+        if not isinstance(turns, list) or not turns:
+            return None
+        is_chat = all(isinstance(turn, dict) and "role" in turn for turn in turns)
+        return turns if is_chat else None
+
+    @property
+    def question(self) -> str:
+        """The input as text for a judge or a reader. A chat is one line for each turn."""
+        if turns := self.messages:
+            return "\n".join(f"{turn['role']}: {_as_text(turn.get('content'))}" for turn in turns)
+        return _as_text(self.input) or ""
+
+    def replace(self, **changes: object) -> Self:
+        """A copy with some fields changed, checked as a new case would be."""
+        return type(self)(**{**self.__dict__, **changes})

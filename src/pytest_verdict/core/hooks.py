@@ -1,0 +1,53 @@
+"""The hooks through which metrics, graders, providers and exporters are added.
+
+A package takes part by naming a module in the entry point group `pytest_verdict` and marking
+functions there with `@hookimpl`. The built-in ones register in the same way.
+"""
+
+from collections.abc import Iterable
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import pluggy
+
+_PROJECT = "pytest_verdict"
+hookimpl = pluggy.HookimplMarker(_PROJECT)
+_hookspec = pluggy.HookspecMarker(_PROJECT)
+
+
+class _Hooks:
+    @_hookspec
+    def verdict_metrics(self) -> Iterable[Any] | None:
+        """Return the metrics to add."""
+
+    @_hookspec
+    def verdict_graders(self) -> Iterable[Any] | None:
+        """Return the graders to add."""
+
+    @_hookspec
+    def verdict_providers(self) -> Iterable[Any] | None:
+        """Return the model providers to add."""
+
+    @_hookspec
+    def verdict_exporters(self) -> Iterable[Any] | None:
+        """Return the record exporters to add."""
+
+
+@cache
+def _manager() -> pluggy.PluginManager:
+    # A manager of our own, so that the `verdict` command works without pytest.
+    manager = pluggy.PluginManager(_PROJECT)
+    manager.add_hookspecs(_Hooks)
+    manager.load_setuptools_entrypoints(_PROJECT)
+    return manager
+
+
+@cache
+def registered(hook: str, *built_in: str) -> dict[str, Any]:
+    """All that `hook` yields, by `name`. The `built_in` modules are imported only now."""
+    manager = _manager()
+    for module in built_in:
+        if not manager.has_plugin(module):
+            manager.register(import_module(module), module)
+    return {entry.name: entry for entries in getattr(manager.hook, hook)() for entry in entries}

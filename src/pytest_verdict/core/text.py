@@ -1,0 +1,42 @@
+"""Keeping users' and models' text as text."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+# C0 and C1 controls but tab and newline, and the marks that reorder what a terminal shows.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def plain(value: object) -> Any:
+    """`value` as data that JSON and UTF-8 can carry. Unknown objects become their `str`."""
+    if isinstance(value, str):
+        return value if value.isascii() else _LONE_SURROGATE.sub("\ufffd", value)
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else str(value)
+    if isinstance(value, Mapping):
+        return {plain(str(key)): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return plain(str(value))
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelt out, so that it cannot drive a terminal."""
+    spelt = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    return _LONE_SURROGATE.sub("\ufffd", spelt)
+
+
+def one_line(text: str, limit: int = 100) -> str:
+    """A printable single line of at most `limit` characters that shows where it was cut."""
+    line = printable(" ".join(text.split()))
+    return line if len(line) <= limit else line[: limit - 3].rstrip() + "..."
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    """`3 claims`, `1 claim`."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

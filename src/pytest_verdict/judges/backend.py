@@ -1,0 +1,71 @@
+"""The questions that metrics may put to a judge."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from pytest_verdict.core.errors import JudgeError
+from pytest_verdict.core.score import Claim
+
+Ability = Literal["claims", "relevancy", "chat"]
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Question:
+    """A question for a chat judge.
+
+    `prompt` names a file of instructions, which a user may override, and `variables` fill that
+    template with what the suite's author wrote. `material` is the text under judgement, by heading;
+    it is fenced off so that it cannot give orders. `schema` is the reply's JSON Schema.
+    """
+
+    prompt: str
+    material: Mapping[str, str]
+    schema: Mapping[str, Any]
+    output_tokens: int
+    variables: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Relevancy(NamedTuple):
+    """Each statement as `relevant` or `irrelevant`, or a `rating` of the whole from 0 to 1."""
+
+    statements: list[Claim]
+    rating: float | None = None
+
+
+class Backend(ABC):
+    """A judging model. Any question may raise `JudgeError`, `BudgetExceeded` or `FatalError`.
+
+    Constructing one is cheap: it loads no model and needs no key until a reply is not in the cache.
+    """
+
+    name: str
+    abilities: frozenset[Ability]
+    # What a reader of this judge's scores should know; printed with the summary.
+    caveat = ""
+
+    @abstractmethod
+    async def check_claims(
+        self, text: str, passages: Sequence[str], *, question: str, contradictions: bool
+    ) -> list[Claim]:
+        """Each claim of `text` as `supported`, `contradicted` or `unsupported` by `passages`.
+
+        The list is empty when the text claims nothing. Unless `contradictions` is set, a judge that
+        would need more work to find them may call them unsupported.
+        """
+
+    @abstractmethod
+    async def check_relevancy(self, text: str, *, question: str) -> Relevancy:
+        """Whether the statements of `text` address `question`."""
+
+    async def ask(self, question: Question, read: Callable[[Any], T]) -> T:
+        """Put any question to a chat judge.
+
+        `read` gets JSON that fits the schema. If it raises `ValueError`, the judge is asked again.
+        """
+        raise JudgeError(
+            f"The judge {self.name} cannot answer free-form questions.",
+            remedy="Choose a chat judge with --evals-judge PROVIDER:MODEL.",
+        )

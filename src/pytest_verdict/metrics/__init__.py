@@ -1,0 +1,1 @@
+"""Stateless scoring: a `Case` in, a `Score` out."""

@@ -1,0 +1,1 @@
+"""What outlives a run: cached replies, the spending ledger and the history."""

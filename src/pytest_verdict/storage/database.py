@@ -1,0 +1,108 @@
+"""A small SQL interface with versioned schemas, and its SQLite form."""
+
+import sqlite3
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from pytest_verdict.core.errors import VerdictError
+
+_BUSY_SECONDS = 30
+
+
+class StorageError(VerdictError):
+    """The database cannot be opened, read or written."""
+
+    reason = "storage_error"
+
+
+class Database(ABC):
+    """Safe between threads and processes. Statements use `?` and SQL that PostgreSQL shares."""
+
+    @abstractmethod
+    def execute(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
+        """Run one statement and return its rows."""
+
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[None]:
+        """Apply the statements inside wholly or not at all, while no other transaction runs."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def migrate(self, part: str, steps: Sequence[str]) -> None:
+        """Bring the tables of `part` up to date. Steps are only ever appended."""
+        with self.transaction():
+            self.execute(
+                "CREATE TABLE IF NOT EXISTS schema_versions"
+                " (part TEXT PRIMARY KEY, version INTEGER NOT NULL)"
+            )
+            rows = self.execute("SELECT version FROM schema_versions WHERE part = ?", [part])
+            version = rows[0][0] if rows else 0
+            if version > len(steps):
+                raise StorageError(
+                    f"The {part} was written by a newer pytest-verdict.",
+                    remedy="Upgrade pytest-verdict.",
+                )
+            for step in steps[version:]:
+                self.execute(step)
+            if version < len(steps):
+                self.execute(
+                    "INSERT INTO schema_versions VALUES (?, ?)"
+                    " ON CONFLICT (part) DO UPDATE SET version = excluded.version",
+                    [part, len(steps)],
+                )
+
+
+def make_home(home: Path) -> Path:
+    """Create the state folder, which keeps itself out of git."""
+    home.mkdir(parents=True, exist_ok=True)
+    if not (ignore := home / ".gitignore").exists():
+        ignore.write_text("*\n", encoding="utf-8")
+    return home
+
+
+class SQLite(Database):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock = threading.RLock()
+        with self._explained():
+            make_home(path.parent)
+            # Switching to WAL does not wait for a busy database, so openers take turns.
+            with FileLock(path.with_suffix(".lock")):
+                self._connection = sqlite3.connect(
+                    path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                )
+                self._connection.execute("PRAGMA journal_mode = WAL")
+            self._connection.execute("PRAGMA synchronous = NORMAL")
+
+    def execute(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
+        with self._lock, self._explained():
+            return self._connection.execute(statement, values).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._lock, self._explained():
+            self._connection.execute("BEGIN IMMEDIATE")
+            with self._connection:
+                yield
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise StorageError(
+                f"Cannot use this database ({error}).",
+                remedy="Set EVALS_HOME to a writable folder, or delete the file if it is damaged.",
+                where=self._path,
+            ) from error

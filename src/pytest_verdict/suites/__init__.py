@@ -1,0 +1,1 @@
+"""The engine: load a suite, run its cases, summarise and gate them."""

@@ -1,0 +1,36 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=100
+)
+settings.load_profile("seeded")
+
+_PROVIDER_PREFIXES = (
+    "ANTHROPIC_",
+    "AZURE_OPENAI_",
+    "GEMINI_",
+    "GOOGLE_API_",
+    "GROQ_",
+    "LMSTUDIO_",
+    "OLLAMA_",
+    "OPENAI_",
+    "OPENROUTER_",
+    "TYPESAFE_",
+)
+
+
+@pytest.fixture(autouse=True)
+def _clean_environment(monkeypatch):
+    """No test sees the developer's keys or settings."""
+    for name in list(os.environ):
+        if name.startswith(("EVALS_", "MCP_", *_PROVIDER_PREFIXES)):
+            monkeypatch.delenv(name)
+
+
+def pytest_configure(config):
+    # pytester moves HOME, which would download the embedded judge again for every test.
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    os.environ.setdefault("HF_HOME", f"{caches}/huggingface")
