@@ -1,0 +1,131 @@
+"""Where the model comes from, and the converted copy that all of a user's projects share."""
+
+import logging
+import re
+import shutil
+import time
+from pathlib import Path
+from typing import Any, Self
+
+from pytest_verdict.core.errors import FatalError
+from pytest_verdict.core.settings import Settings
+from pytest_verdict.core.text import one_line
+from pytest_verdict.storage.cache import cache_key
+
+DEFAULT_MODEL = "google/flan-t5-base"
+_FILES = ("config.json", "tokenizer.json", "model.safetensors")
+# Raise this whenever `convert` writes something else.
+_FORMAT = "v0"
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_SECONDS_BETWEEN_LINES = 2
+
+_log = logging.getLogger("pytest_verdict")
+
+
+class Checkpoint:
+    """A Flan-T5 model, named by a folder or else by its id on the Hugging Face hub."""
+
+    def __init__(self, model: str, settings: Settings) -> None:
+        self.name = model or DEFAULT_MODEL
+        self._offline = settings.offline
+        folder = settings.root / Path(self.name).expanduser()
+        on_hub = not model or (_HUB_ID.fullmatch(model) and not folder.is_dir())
+        self._folder = None if on_hub else folder
+
+    @property
+    def identity(self) -> str:
+        """Changes when other weights are put in the folder."""
+        if self._folder is None:
+            return self.name
+        if missing := [name for name in _FILES if not (self._folder / name).is_file()]:
+            raise FatalError(
+                f"The embedded judge finds no {', '.join(missing)} here.",
+                remedy=f"Name a folder with a Flan-T5 model, or a hub id such as {DEFAULT_MODEL}.",
+                where=self._folder,
+            )
+        files = [(self._folder / name).stat() for name in _FILES]
+        stamp = cache_key([(file.st_size, file.st_mtime_ns) for file in files])
+        return f"{self._folder.name}-{stamp[:16]}"
+
+    def prepare(self) -> Path:
+        """The folder of the converted model. One process makes it while the others wait."""
+        from filelock import FileLock
+        from huggingface_hub import cached_assets_path
+
+        try:
+            shelf = cached_assets_path("pytest-verdict", self.identity)
+            if not (ready := shelf / _FORMAT).is_dir():
+                with FileLock(shelf / "lock"):
+                    if not ready.is_dir():
+                        self._convert(self._folder or self._download(), ready)
+        except OSError as error:
+            raise FatalError(
+                f"Cannot store the embedded judge's model ({error}).",
+                remedy="Set HF_HOME to a writable folder with 2 GB free.",
+            ) from error
+        return ready
+
+    def _download(self) -> Path:
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        paths = [try_to_load_from_cache(self.name, name) for name in _FILES]
+        if all(isinstance(path, str) for path in paths):
+            return Path(str(paths[0])).parent
+        if self._offline:
+            raise self._not_fetched("the run is offline")
+        _log.info("Downloading %s for the embedded judge, once", self.name)
+        progress: Any = _Progress
+        try:
+            paths = [hf_hub_download(self.name, name, tqdm_class=progress) for name in _FILES]
+        except Exception as error:  # The hub's client has no common base for its errors.
+            raise self._not_fetched(one_line(str(error.__cause__ or error))) from error
+        return Path(str(paths[0])).parent
+
+    def _not_fetched(self, why: str) -> FatalError:
+        return FatalError(
+            f"The embedded judge needs the model {self.name} and cannot download it ({why}).",
+            remedy=f"Run once with a connection, or fetch it elsewhere with `hf download "
+            f"{self.name} {' '.join(_FILES)} --local-dir FOLDER` and pass "
+            "--evals-judge local:FOLDER.",
+        )
+
+    def _convert(self, source: Path, ready: Path) -> None:
+        from pytest_verdict.judges.local.convert import convert
+
+        _log.info("Preparing %s for the embedded judge, once", self.name)
+        partial = ready.with_suffix(".partial")
+        partial.mkdir(exist_ok=True)
+        try:
+            convert(source, partial)
+            partial.rename(ready)
+        except OSError:
+            raise
+        except Exception as error:  # Each of the three files has its own reader and errors.
+            raise FatalError(
+                f"The embedded judge cannot use {self.name} ({one_line(repr(error))}).",
+                remedy=f"Name an undamaged Flan-T5 model, such as {DEFAULT_MODEL}.",
+                where=source,
+            ) from error
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+
+class _Progress:
+    """Takes the place of the hub's progress bar, and logs a line now and then."""
+
+    def __init__(self, *, total: int | None = None, initial: int = 0, **_: object) -> None:
+        self.total = total
+        self.n = initial
+        self._shown_at = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def update(self, size: int = 1) -> None:
+        self.n += size
+        if self.total and time.monotonic() - self._shown_at >= _SECONDS_BETWEEN_LINES:
+            self._shown_at = time.monotonic()
+            _log.info("Downloading the embedded judge: %d of %d MB", self.n / 1e6, self.total / 1e6)

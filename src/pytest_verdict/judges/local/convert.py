@@ -1,0 +1,83 @@
+"""Rewriting a T5 checkpoint for CTranslate2, whose own converter needs PyTorch."""
+
+import json
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ctranslate2 import specs
+from safetensors import safe_open
+from tokenizers import Tokenizer
+
+from pytest_verdict.judges.local.model import REPLIES
+
+_Read = Callable[[str], Any]
+
+
+def convert(source: Path, target: Path, quantization: str | None = None) -> None:
+    """Write the model in `source` to `target`, able to say nothing but `REPLIES`."""
+    config = json.loads((source / "config.json").read_text(encoding="utf-8"))
+    if (config["model_type"], config["feed_forward_proj"]) != ("t5", "gated-gelu"):
+        raise ValueError("it is not a Flan-T5 model")
+
+    def read(name: str) -> Any:
+        # Opened for each tensor, or every page that was read would count as this process's memory.
+        with safe_open(source / "model.safetensors", "numpy") as tensors:
+            return tensors.get_tensor(f"{name}.weight").astype(np.float32, copy=False)
+
+    spec = specs.TransformerSpec.from_config(
+        (config["num_layers"], config["num_decoder_layers"]),
+        config["num_heads"],
+        activation=specs.Activation.GELUTanh,
+        ffn_glu=True,
+        relative_attention_bias=True,
+        rms_norm=True,
+    )
+    for side, stack in (("encoder", spec.encoder), ("decoder", spec.decoder)):
+        stack.scale_embeddings = False
+        stack.layer_norm.gamma = read(f"{side}.final_layer_norm")
+        positions = read(f"{side}.block.0.layer.0.SelfAttention.relative_attention_bias")
+        for number, layer in enumerate(stack.layer):
+            _fill_layer(layer, read, f"{side}.block.{number}.layer")
+            layer.self_attention.relative_attention_bias = positions
+            layer.self_attention.relative_attention_max_distance = np.int32(
+                config.get("relative_attention_max_distance", 128)
+            )
+            layer.validate()
+            layer.optimize(quantization)
+
+    ids = Tokenizer.from_file(source / "tokenizer.json").compile().get_vocab()
+    outputs = ["<pad>", "</s>", "<unk>", *REPLIES]
+    output_ids = [ids[token] for token in outputs]
+    embeddings = read("shared")
+    spec.encoder.embeddings[0].weight = embeddings[: len(ids)]
+    spec.decoder.embeddings.weight = embeddings[output_ids]
+    spec.decoder.projection.weight = read("lm_head")[output_ids]
+    spec.register_source_vocabulary(sorted(ids, key=ids.__getitem__))
+    spec.register_target_vocabulary(outputs)
+    spec.config.bos_token = spec.config.decoder_start_token = "<pad>"
+    spec.validate()
+    spec.optimize(quantization)
+    spec.save(str(target))
+    shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
+
+
+def _fill_layer(layer: Any, read: _Read, name: str) -> None:
+    _fill_attention(layer.self_attention, read, f"{name}.0", "SelfAttention", ["qkv", "o"])
+    last = f"{name}.1"
+    if hasattr(layer, "attention"):
+        _fill_attention(layer.attention, read, last, "EncDecAttention", ["q", "kv", "o"])
+        last = f"{name}.2"
+    layer.ffn.layer_norm.gamma = read(f"{last}.layer_norm")
+    layer.ffn.linear_0.weight = read(f"{last}.DenseReluDense.wi_0")
+    layer.ffn.linear_0_noact.weight = read(f"{last}.DenseReluDense.wi_1")
+    layer.ffn.linear_1.weight = read(f"{last}.DenseReluDense.wo")
+
+
+def _fill_attention(attention: Any, read: _Read, name: str, kind: str, fused: list[str]) -> None:
+    attention.queries_scale = 1.0
+    attention.layer_norm.gamma = read(f"{name}.layer_norm")
+    for linear, parts in zip(attention.linear, fused, strict=True):
+        linear.weight = np.concatenate([read(f"{name}.{kind}.{part}") for part in parts])
