@@ -1,0 +1,84 @@
+"""Figures about many cases. Every interval is a 95% one."""
+
+from pydantic import BaseModel, Field
+
+Interval = tuple[float, float]
+
+
+class Estimate(BaseModel):
+    value: float
+    interval: Interval
+
+
+class Tally(BaseModel):
+    """One metric over some cases. The mean is of the `scored` ones; the rest are counted beside."""
+
+    mean: float | None = None
+    interval: Interval | None = None
+    scored: int = 0
+    passed: int = 0
+    errors: int = 0
+    not_applicable: int = 0
+
+
+class Disagreement(BaseModel):
+    id: str
+    label: bool
+    value: float
+
+
+class Agreement(BaseModel):
+    """How the judge's passes and fails compare with the rows' labels.
+
+    With too few labels, or only one class, `problem` says so and there are no figures.
+    """
+
+    labelled: int
+    problem: str | None = None
+    balanced_accuracy: Estimate | None = None
+    kappa: Estimate | None = None
+    # Of the rows labelled good, the share that the judge failed; of the bad, the share it passed.
+    false_alarms: Estimate | None = None
+    misses: Estimate | None = None
+    disagreements: list[Disagreement] = Field(default_factory=list)
+    suggested_threshold: float | None = None
+    # The balanced accuracy of choosing a threshold that way, on rows held out from the choice.
+    suggested_accuracy: float | None = None
+    # Only when some rows have no label. It is right if the labelled ones were picked at random.
+    corrected_pass_rate: Estimate | None = None
+
+
+class MetricSummary(Tally):
+    threshold: float = 0.0
+    by_tag: dict[str, Tally] = Field(default_factory=dict)
+    by_candidate: dict[str, Tally] = Field(default_factory=dict)
+    # With repeats, by k: the chance that one of k tries passes, and that all k do.
+    pass_at_k: dict[int, Estimate] = Field(default_factory=dict)
+    pass_all_k: dict[int, Estimate] = Field(default_factory=dict)
+    agreement: Agreement | None = None
+
+
+class MetricChange(BaseModel):
+    """One metric against a baseline, over the cases that both runs scored."""
+
+    paired: int
+    before: float | None = None
+    after: float | None = None
+    interval: Interval | None = None
+    # One-sided: the chance of a drop this large if nothing had changed.
+    p_value: float | None = None
+    broke: list[str] = Field(default_factory=list)
+    fixed: list[str] = Field(default_factory=list)
+    # Why the two runs cannot be compared on this metric.
+    problem: str | None = None
+
+
+class BaselineChange(BaseModel):
+    """A suite against its earlier self. Cases are named by their item names."""
+
+    run_id: str
+    label: str | None = None
+    added: list[str] = Field(default_factory=list)
+    removed: list[str] = Field(default_factory=list)
+    changed: list[str] = Field(default_factory=list)
+    metrics: dict[str, MetricChange] = Field(default_factory=dict)

@@ -1,0 +1,127 @@
+"""The threads that work runs on while pytest goes through its items one by one."""
+
+import asyncio
+import contextvars
+import inspect
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from functools import cached_property, partial
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Jobs = SimpleQueue[Callable[[], None] | None]
+
+# When set, the user's functions go to whoever serves this queue rather than to a spare thread.
+host: contextvars.ContextVar[Jobs | None] = contextvars.ContextVar("verdict_host", default=None)
+
+_GRACE_SECONDS = 2
+
+
+class LoopThread:
+    """An event loop of its own, so that nobody else's loop is touched or patched."""
+
+    def __init__(self, name: str) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name=name, daemon=True)
+        self._thread.start()
+
+    @property
+    def is_current(self) -> bool:
+        return threading.current_thread() is self._thread
+
+    def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def cancel_all(self) -> None:
+        wait([self.submit(_cancel_other_tasks())], _GRACE_SECONDS)
+
+    def close(self) -> None:
+        self.cancel_all()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join(_GRACE_SECONDS)
+        if not self._thread.is_alive():
+            self._loop.close()
+
+
+async def _cancel_other_tasks() -> None:
+    tasks = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class UserCodeRaised(Exception):
+    """Carries whatever the user's code raised. A bare `SystemExit` would end the event loop."""
+
+    def __init__(self, original: BaseException) -> None:
+        super().__init__(original)
+        self.original = original
+
+
+class UserCode:
+    """Calls the user's functions away from our loop, so that one that blocks stalls no deadline.
+
+    The threads are daemons, unlike those of `ThreadPoolExecutor`: a function that never returns
+    must not keep the process alive after its time-out.
+    """
+
+    def __init__(self) -> None:
+        self._jobs: Jobs = SimpleQueue()
+        self._idle = threading.Semaphore(0)
+        self._threads = 0
+
+    @cached_property
+    def _loop(self) -> LoopThread:
+        # One loop for all coroutines, since the clients that they share are bound to a loop.
+        return LoopThread("verdict-user-loop")
+
+    async def call(self, function: Callable[[], object]) -> object:
+        """The result of `function()`, awaited if need be. Raises `UserCodeRaised`."""
+        if inspect.iscoroutinefunction(function):
+            return await asyncio.wrap_future(self._loop.submit(_await(function)))
+        future: Future[object] = Future()
+        job = partial(contextvars.copy_context().run, _run, function, future)
+        if (jobs := host.get()) is None:
+            jobs = self._jobs
+            if not self._idle.acquire(blocking=False):
+                self._threads += 1
+                threading.Thread(target=self._serve, name="verdict-user", daemon=True).start()
+        jobs.put(job)
+        result = await asyncio.wrap_future(future)
+        if inspect.isawaitable(result):
+            return await asyncio.wrap_future(self._loop.submit(_await(lambda: result)))
+        return result
+
+    def _serve(self) -> None:
+        while job := self._jobs.get():
+            job()
+            self._idle.release()
+
+    def close(self) -> None:
+        for _ in range(self._threads):
+            self._jobs.put(None)
+        with suppress(KeyError):
+            self.__dict__.pop("_loop").close()
+
+
+def _run(function: Callable[[], object], future: Future[object]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(function())
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            future.set_exception(UserCodeRaised(error))
+
+
+async def _await(function: Callable[[], Awaitable[object]]) -> object:
+    try:
+        return await function()
+    except BaseException as error:
+        task = asyncio.current_task()
+        if task and task.cancelling():
+            raise
+        raise UserCodeRaised(error) from None
