@@ -1,0 +1,174 @@
+"""From what a cell or key holds to the value that its field needs."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.text import one_line, plain
+from pytest_verdict.datasets.literals import parse_literal
+from pytest_verdict.datasets.values import typed, within_limit
+
+_PASSAGE_KEYS = ("text", "content", "page_content")
+_NAME_SEPARATOR = re.compile(r"[,;\n]")
+# A comma before exactly three digits may separate thousands, so that one is refused.
+_DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(?!\d{3}$)\d+")
+# With the words that spreadsheets in other languages save for TRUE and FALSE.
+_FLAGS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0", "x", "✓", "✔", "critical"), True),
+    **dict.fromkeys(("wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "истина"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "-", ""), False),
+    **dict.fromkeys(("falsch", "faux", "falso", "onwaar", "ложь"), False),
+}
+
+
+def is_missing(value: object) -> bool:
+    """None, or the NaN that stands for it in a data frame."""
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def text(value: object) -> str:
+    if isinstance(value, str):
+        return within_limit(str(value))
+    data = plain(typed(value))
+    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+
+
+def name(value: object) -> str | None:
+    return text(value).strip() or None
+
+
+def prompt(value: object) -> object:
+    """Text, or data as it stands."""
+    return typed(value) if isinstance(value, list | tuple | Mapping) else text(value)
+
+
+def prompt_cell(cell: object) -> object:
+    """A table has no other way to hold a chat. Any other JSON in it may well be the question."""
+    data = parse_literal(text(cell))
+    turns = data.get("messages") if isinstance(data, dict) else data
+    is_chat = isinstance(turns, list) and all(isinstance(t, dict) and "role" in t for t in turns)
+    return typed(data) if turns and is_chat else text(cell)
+
+
+def prompt_json(value: object) -> object:
+    if not isinstance(value, str):
+        return prompt(value)
+    if (wrapped := parse_literal(f"[{value}]")) is None or len(wrapped) != 1:
+        raise _unreadable(value, "JSON", "Put plain text in a column named input.")
+    [data] = wrapped
+    return prompt(data)
+
+
+def passages(value: object, separator: str | None = None) -> list[str]:
+    items = _items(value)
+    if items is None:
+        items = _split(value, separator) if isinstance(value, str) else [value]
+    return [_passage(item) for item in items]
+
+
+def choices(value: object, separator: str | None = None) -> list[str]:
+    if isinstance(value, Mapping):
+        raise _unreadable(value, "a list", 'Write the options in order, as in ["red", "green"].')
+    return passages(value, separator)
+
+
+def names(value: object, separator: str | None = None) -> list[str]:
+    """Tags or document ids, which a cell lists with commas, semicolons or line breaks."""
+    items = _items(value)
+    if items is not None:
+        return [text(item) for item in items]
+    if isinstance(value, Mapping):
+        raise _unreadable(value, "a list", "Separate the names with commas.")
+    cell = text(value).strip()
+    if cell.startswith("[") and cell.endswith("]"):
+        cell = cell[1:-1]
+        if re.fullmatch(r"[\d\s]+", cell):  # NumPy's [1 2 3]
+            return cell.split()
+    parts = (
+        cell.split(separator) if separator and separator in cell else _NAME_SEPARATOR.split(cell)
+    )
+    return [part.strip() for part in parts if part.strip()]
+
+
+def tools(value: object, separator: str | None = None) -> list[Any]:
+    data = parse_literal(value) if isinstance(value, str) else value
+    items = [data] if isinstance(data, Mapping) else _items(data)
+    if items is not None:
+        return [_tool(item) for item in items]
+    if any(mark in text(value) for mark in "{(\"'"):
+        raise _unreadable(
+            value, "a list of tools", 'Write names, or JSON: [{"name": ..., "arguments": {...}}].'
+        )
+    return names(value, separator)
+
+
+def mapping(value: object) -> dict[str, Any] | None:
+    if value == "":
+        return None
+    data = parse_literal(value) if isinstance(value, str) else value
+    if not isinstance(data, Mapping):
+        raise _unreadable(value, "a mapping", 'Write a JSON object, as in {"key": "value"}.')
+    converted: dict[str, Any] = typed(data)
+    return converted
+
+
+def flag(value: object) -> bool:
+    meaning = _FLAGS.get(text(value).strip().casefold())
+    if meaning is None:
+        raise _unreadable(value, "yes or no", "Write true or false, or leave it empty.")
+    return meaning
+
+
+def seconds(value: object) -> float | None:
+    if not (cell := text(value).strip()):
+        return None
+    try:
+        number = float(cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell)
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise _unreadable(value, "seconds", "Write a number such as 1.25, or rename the column.")
+    return number
+
+
+def _items(value: object) -> list[Any] | None:
+    """The items of a list, of an array, or of a cell that spells out a list."""
+    if isinstance(value, str):
+        value = parse_literal(within_limit(value))
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    elif isinstance(value, set | frozenset):
+        value = sorted(value, key=str)
+    if not isinstance(value, list | tuple):
+        return None
+    if any(map(is_missing, value)):
+        raise InputError("The list has an item with no value.", remedy="Remove it or fill it in.")
+    return list(value)
+
+
+def _split(cell: str, separator: str | None) -> list[str]:
+    parts = [part.strip() for part in cell.split(separator)] if separator else [cell]
+    return [part for part in parts if part.strip()]
+
+
+def _passage(item: object) -> str:
+    """Retrievers return documents, whose ids and scores are not evidence."""
+    if not isinstance(item, str):
+        for key in _PASSAGE_KEYS:
+            body = item.get(key) if isinstance(item, Mapping) else getattr(item, key, None)
+            if isinstance(body, str):
+                return text(body)
+    return text(item)
+
+
+def _tool(item: object) -> object:
+    if hasattr(item, "model_dump"):  # A call as a provider's SDK returns it.
+        item = item.model_dump()
+    return typed(item) if isinstance(item, Mapping) else text(item)
+
+
+def _unreadable(value: object, wanted: str, remedy: str) -> InputError:
+    return InputError(f"{one_line(text(value), 60)!r} cannot be read as {wanted}.", remedy=remedy)

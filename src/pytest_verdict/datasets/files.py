@@ -1,0 +1,61 @@
+"""From a path to bytes, and from bytes to text."""
+
+from difflib import get_close_matches
+from pathlib import Path
+
+from pytest_verdict.core import limits
+from pytest_verdict.core.errors import InputError
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if path.is_dir():
+            raise InputError(
+                "This is a folder.",
+                remedy=f"Name a file, or a pattern such as {path.name}/*.csv.",
+                where=path,
+            )
+        with path.open("rb") as file:
+            check_size(path.stat().st_size, path)
+            return file.read()
+    except FileNotFoundError:
+        raise InputError("There is no such file.", remedy=_nearest_file(path), where=path) from None
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"The file cannot be read: {cause}.", where=path) from None
+
+
+def _nearest_file(path: Path) -> str:
+    nearest = get_close_matches(path.name, [other.name for other in path.parent.glob("*")], n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else "Check the path."
+
+
+def check_size(size: int, where: object, what: str = "The file") -> None:
+    if size > limits.MAX_FILE_BYTES:
+        raise InputError(
+            f"{what} is larger than the limit of {limits.MAX_FILE_BYTES:,} bytes.",
+            remedy="Split it into several files.",
+            where=where,
+        )
+
+
+def decode(content: bytes, where: object, encoding: str | None = None) -> str:
+    """The text of a file, without its byte order mark."""
+    remedy = (
+        'Save it as UTF-8 ("CSV UTF-8" in Excel), or name its encoding where the cases are given, '
+        "as in `encoding: cp1252` or `encoding: utf-16`."
+    )
+    try:
+        text = content.decode(encoding or "utf-8")
+    except UnicodeError as error:
+        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InputError(
+            f"The file is not {encoding or 'UTF-8'} text.", remedy=remedy, where=f"{where}:{line}"
+        ) from None
+    except LookupError:
+        raise InputError(
+            f"There is no text encoding called {encoding!r}.",
+            remedy="Use a name such as utf-8, utf-16 or cp1252.",
+            where=where,
+        ) from None
+    return text.removeprefix("\ufeff")

@@ -1,0 +1,195 @@
+"""From a source to cases, each with an id and the place where it was written."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pytest_verdict.core import limits
+from pytest_verdict.core.case import Case, Origin
+from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.text import one_line, plain
+from pytest_verdict.datasets.delimited import csv_rows, tsv_rows
+from pytest_verdict.datasets.documents import json_rows, jsonl_rows, line_of, rows_of, yaml_rows
+from pytest_verdict.datasets.fields import Columns, Layout, no_known_column
+from pytest_verdict.datasets.files import decode
+from pytest_verdict.datasets.sources import Document, Source, documents, is_location
+from pytest_verdict.datasets.values import Row, too_many
+from pytest_verdict.datasets.workbooks import xlsx_rows
+
+_TEXT_READERS = {
+    "csv": csv_rows,
+    "tsv": tsv_rows,
+    "json": json_rows,
+    "jsonl": jsonl_rows,
+    "yaml": yaml_rows,
+}
+_TABLES = ("csv", "tsv", "xlsx")
+# Among 100,000 different rows, the chance that any two share an id is under 1%.
+_ID_BYTES = 5
+
+
+class _Batch(NamedTuple):
+    """The rows of one file or inline list. `format` is None for the latter."""
+
+    origin: Origin
+    rows: Iterable[Row]
+    format: str | None = None
+
+
+class _Draft(NamedTuple):
+    """The fields of a case that may lack an id. `number` is given if it has no line of its own."""
+
+    fields: dict[str, Any]
+    number: int | None
+
+    @property
+    def place(self) -> str:
+        return _place(self.fields["origin"], self.number)
+
+
+def load_cases(
+    source: Source,
+    *,
+    columns: Mapping[str, str | None] | None = None,
+    list_separator: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    format: str | None = None,
+    base: Path | None = None,
+    origin: Origin | None = None,
+) -> list[Case]:
+    """Read a golden set. Whatever cannot be read is an `InputError` that names the file and line.
+
+    `source` is a path, a glob or an http(s) URL; an iterable of those, or of mappings or `Case`
+    objects; or the text of a file, with its `format`. A string is text when it has a line break or
+    starts like JSON. Relative paths start from `base`, and `origin` is where inline rows stand.
+
+    `columns` maps a field to the column that holds it. `list_separator` splits a cell of passages.
+    """
+    mapping = Columns(columns, list_separator)
+    inline = origin or Origin("<inline>")
+    drafts: list[_Draft] = []
+    for are_locations, items in groupby(_items(source, mapping, inline), is_location):
+        batches: Iterable[_Batch] = (
+            (_batch(found, mapping, encoding, sheet) for found in documents(items, base, format))
+            if are_locations
+            else [_Batch(inline, (Row(line_of(item), item) for item in items))]
+        )
+        for batch in batches:
+            drafts += _drafts(batch, mapping, room=limits.MAX_CASES - len(drafts))
+    if not drafts:
+        raise InputError("The list of cases is empty.", remedy="Add a case.", where=origin)
+    _assign_ids(drafts)
+    return [Case(**draft.fields) for draft in drafts]
+
+
+def _items(source: Any, columns: Columns, origin: Origin) -> Iterable[Any]:
+    if is_location(source) or isinstance(source, Case):
+        return [source]
+    if isinstance(source, Mapping):
+        return [row.values for row in rows_of(source, columns, None)]
+    if hasattr(source, "iterrows"):  # Iterating over a data frame gives the names of its columns.
+        return list(source.to_dict("records"))
+    if isinstance(source, Iterable) and not isinstance(source, bytes):
+        return source
+    raise InputError(
+        f"Cases cannot be read from a value of type {type(source).__name__}.",
+        remedy="Give a path, a URL or a list of cases.",
+        where=origin,
+    )
+
+
+def _batch(document: Document, columns: Columns, encoding: str | None, sheet: str | None) -> _Batch:
+    where, format, content = document
+    if isinstance(content, bytes):
+        if format == "xlsx":
+            return _Batch(Origin(where), xlsx_rows(content, where, columns, sheet), format)
+        content = decode(content, where, encoding)
+    return _Batch(Origin(where), _TEXT_READERS[format](content, where, columns), format)
+
+
+def _drafts(batch: _Batch, columns: Columns, room: int) -> Iterator[_Draft]:
+    start = batch.origin
+    layouts: dict[tuple[Any, ...], Layout] = {}
+    for number, (line, row) in enumerate(_rows(batch, room), 1):
+        position = None if line else number
+        line = line or start.line
+        if isinstance(row, Case):
+            origin = row.origin or Origin(start.path, line, tuple(sorted(row.model_fields_set)))
+            yield _Draft({**dict(row), "origin": origin}, None if row.origin else position)
+            continue
+        try:
+            if not isinstance(row, Mapping) or not row:
+                raise InputError(
+                    f"A case must be a mapping with fields, not {one_line(repr(row), 60)}.",
+                    remedy='Write it as {"input": ..., "actual_output": ...}.',
+                )
+            keys = tuple(row)
+            if (layout := layouts.get(keys)) is None:
+                layout = layouts[keys] = columns.layout(keys, table=batch.format in _TABLES)
+            fields = layout.fields(row)
+        except InputError as error:
+            error.where = _place(Origin(start.path, line), position)
+            raise
+        fields["origin"] = Origin(start.path, line, layout.names)
+        yield _Draft(fields, position)
+    if layouts:
+        names = dict.fromkeys(name for layout in layouts.values() for name in layout.names)
+        columns.check_chosen(names, start)
+        if batch.format and not any(layout.sources for layout in layouts.values()):
+            raise no_known_column(names, start)
+
+
+def _rows(batch: _Batch, room: int) -> list[Row]:
+    """All rows before any is converted, so that too many are refused early."""
+    try:
+        rows = list(islice(batch.rows, room + 1))
+    except InputError as error:
+        error.where = error.where or batch.origin
+        raise
+    if len(rows) > room:
+        raise too_many(batch.origin)
+    if not rows:
+        raise InputError(
+            "The file has no cases.", remedy="Add a row for each case.", where=batch.origin
+        )
+    return rows
+
+
+def _place(origin: Origin, number: int | None) -> str:
+    return str(origin) if number is None else f"{origin} (case {number})"
+
+
+def _assign_ids(drafts: list[_Draft]) -> None:
+    taken: dict[str, _Draft] = {}
+    for draft in drafts:
+        if (name := draft.fields.get("id")) and taken.setdefault(name, draft) is not draft:
+            raise InputError(
+                f"The id {one_line(name)!r} is already used at {taken[name].place}.",
+                remedy="Give each case its own id. If the column does not hold ids, set "
+                "`columns: {id: null}`.",
+                where=draft.place,
+            )
+    repeats: Counter[str] = Counter()
+    for draft in drafts:
+        if not draft.fields.get("id"):
+            digest = _digest(draft.fields)
+            while True:
+                repeats[digest] += 1
+                name = digest if repeats[digest] == 1 else f"{digest}-{repeats[digest]}"
+                if name not in taken:
+                    break
+            draft.fields["id"] = name
+
+
+_canonical = json.JSONEncoder(sort_keys=True).encode
+
+
+def _digest(fields: Mapping[str, Any]) -> str:
+    """Histories and baselines are keyed by this, so it can never change."""
+    asked = _canonical([plain(fields.get("input")), plain(fields.get("expected_output"))])
+    return hashlib.sha256(asked.encode("ascii")).digest()[:_ID_BYTES].hex()

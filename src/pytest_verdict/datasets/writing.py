@@ -1,0 +1,97 @@
+"""Saving cases as a golden set that loads back as the same cases."""
+
+import csv
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal, TextIO
+
+from pytest_verdict.core.case import Case
+from pytest_verdict.core.errors import InputError, suggest
+from pytest_verdict.datasets import cells
+from pytest_verdict.datasets.fields import ALIASES, INPUT_JSON, LABEL_PREFIX, field_named
+from pytest_verdict.datasets.formulas import guarded, spreadsheet_safe
+
+__all__ = ["spreadsheet_safe", "write_cases"]
+
+
+def write_cases(cases: Iterable[Case], path: Path | str, format: Literal["jsonl", "csv"]) -> None:
+    """Write `cases` to `path`. A file that is there is replaced only once the new one is whole."""
+    if format not in _WRITERS:
+        raise InputError(f"Cases cannot be saved as {format!r}.", remedy=suggest(format, _WRITERS))
+    path = Path(path)
+    unfinished = path.with_name(f".{path.name}.part")
+    rows = [_row(case) for case in cases]
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with unfinished.open("w", encoding="utf-8", errors="replace", newline="") as file:
+                _WRITERS[format](rows, file)
+            unfinished.replace(path)
+        finally:
+            unfinished.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"The file cannot be written: {error.strerror}.",
+            remedy="Close it in other programs, or choose another path.",
+            where=path,
+        ) from None
+
+
+def _row(case: Case) -> dict[str, Any]:
+    row = {field: value for field in ALIASES if (value := getattr(case, field)) is not None}
+    row |= {LABEL_PREFIX + metric: label for metric, label in case.metric_labels.items()}
+    row["metadata"] = case.metadata
+    for field in ("tags", "critical", "metadata"):
+        if not row[field]:
+            del row[field]
+    return row
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _write_jsonl(rows: list[dict[str, Any]], file: TextIO) -> None:
+    file.writelines(_json(row) + "\n" for row in rows)
+
+
+def _write_csv(rows: list[dict[str, Any]], file: TextIO) -> None:
+    inputs_are_text = all(_is_plain_input(row.get("input", "")) for row in rows)
+    flat = [_flat(row, inputs_are_text) for row in rows]
+    used = dict.fromkeys(name for row in flat for name in row)
+    order = ["id", "input", INPUT_JSON, *ALIASES]
+    # A header needs a known name, even when no case has a value for one.
+    names = list(dict.fromkeys(["id", *(name for name in order if name in used), *used]))
+    file.write("\ufeff")  # Without the mark, Excel takes the file for the system's code page.
+    # Rows end in LF: that tells the reader that any CRLF belongs to a cell's text.
+    writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
+    writer.writerow(names)
+    writer.writerows([guarded(row[name]) if name in row else "" for name in names] for row in flat)
+
+
+def _is_plain_input(value: object) -> bool:
+    try:
+        return isinstance(value, str) and cells.prompt_cell(value) == value
+    except InputError:
+        return False
+
+
+def _flat(row: dict[str, Any], inputs_are_text: bool) -> dict[str, str]:
+    """The row as text cells. Metadata gets columns of its own where they load back unchanged."""
+    if not inputs_are_text and "input" in row:
+        row[INPUT_JSON] = _json(row.pop("input"))
+    if "tags" in row and all(tag.replace("-", "_").isidentifier() for tag in row["tags"]):
+        row["tags"] = ", ".join(row["tags"])
+    nested = {}
+    for key, value in row.pop("metadata", {}).items():
+        if isinstance(value, str) and key.isidentifier() and field_named(key) is None:
+            row[key] = value
+        else:
+            nested[key] = value
+    if nested:
+        row["metadata"] = nested
+    return {name: value if isinstance(value, str) else _json(value) for name, value in row.items()}
+
+
+_WRITERS = {"jsonl": _write_jsonl, "csv": _write_csv}
