@@ -1,10 +1,43 @@
-"""Splitting text into sentences, in any script, with exact positions."""
+"""Splitting prose and Markdown into sentences, in any script, with exact positions."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
-_BOUNDARY = re.compile(r"""(?<=[.!?؟।])["'”’)\]]*\s+(?=[^a-z])|(?<=[。！？])[」』”）]*|\n""")
-_LIST_MARK = re.compile(r"\s*(?:[-*•]\s+|\d{1,3}[.)](?:\s+|$)|#+\s+)?")
+_LINE = re.compile(r"[^\n\r\u2028\u2029]*+(?:\r\n|.|\Z)", re.DOTALL)
+_FENCE = re.compile(r"\s*+(`{3,}+|~{3,}+)[^`]*")
+_MARKS = re.compile(r"\s*+(?:>+\s++|[-*+–]\s++(?:\[[ xX]\]\s++)?|[•◦▪‣·]\s*+|#{1,6}\s++)*+")
+_NUMBER_MARK = re.compile(r"(?<!\S)(?:\*\*|\()?(\d{1,3}|[a-h])(?:[.)](?:\*\*)?\s++|、)(?=\S)")
+_UNFINISHED = re.compile(
+    r"(?:,|\b(?:an?|the|of|to|in|on|at|by|for|from|with|within|and|or|than|that|is|are))\Z"
+)
+_STOP = re.compile(
+    r"""
+    `[^`\n]{1,200}+`                                # Inline code is stepped over.
+    | (?P<wide>[。！？｡।॥۔؟።။។։]++[」』”’）)"]*+)
+    | (?<![.!?…])(?P<stop>[.!?…]++)(?:["'”’»)\]*_]|\ ?\[\^?\d{1,3}\])*+(?=\s)
+    | (?P<colon>:)(?=\ 1[.)]\ )                     # A list that starts within the line.
+    """,
+    re.VERBOSE,
+)
+_WORD_BEFORE = re.compile(r"(?<![\w.'’])[\w.]*\Z")
+_WORD_AFTER = re.compile(r"\W{0,20}(\w{0,20})")
+_INITIALS = re.compile(r"(?:[^\W\d]{1,2}\.)*[^\W\d]")
+
+_NEVER_LAST = re.compile(
+    r"Mrs?|Ms|Dr|Prof|Rev|Gen|Sen|Rep|Gov|Lt|Col|Sgt|Capt|Mt|Mme|Sra"
+    r"|(?i:mrs?|dr|e\.g|i\.e|vs?|cf|viz|approx|incl|excl|esp|z\.b|bzw)"
+)
+_BEFORE_A_NUMBER = re.compile(r"(?i:nos?|nr|figs?|vol|pp?|ch|sec|art|ext|tel|ca|est|max|min|rs)")
+_SOMETIMES_LAST = re.compile(
+    r"(?i:etc|inc|ltd|co|corp|bros|dept|jr|sr|st|ave|blvd|rd|al|ft|oz|lbs?|tb?sp|hrs?"
+    r"|jan|feb|apr|aug|sept?|oct|nov|dec)|Mar|Ju[nl]|Mon|Tues?|Wed|Thu(?:rs)?|Fri|Sat|Sun"
+)
+# After an abbreviation or an initial, these words show that a new sentence has begun.
+_OPENER = re.compile(
+    r"An?|The|Th(?:is|at|ese|ose|ere|ey|eir|en)|I|Its?|He|She|His|Her|We|Our|Your?|If|In|On|For"
+    r"|After|But|However|Please|When|What|All|No"
+)
 
 
 class Sentence(NamedTuple):
@@ -16,13 +49,92 @@ class Sentence(NamedTuple):
 
 
 def split_sentences(text: str) -> list[Sentence]:
-    """The sentences and list items of `text` that hold a letter or a digit."""
-    ends = [found.end() for found in _BOUNDARY.finditer(text)]
+    """The sentences of `text` that hold a letter or a digit.
+
+    A heading, a list item and a table row each end one, and a fenced block of code is one.
+    """
+    marks = _numbered_marks(text)
     sentences = []
-    for start, end in zip([0, *ends], [*ends, len(text)], strict=True):
-        if mark := _LIST_MARK.match(text, start, end):
-            start = mark.end()
-        piece = text[start:end].rstrip()
-        if any(character.isalnum() for character in piece):
-            sentences.append(Sentence(piece, start, start + len(piece)))
+    for block_start, block_end, is_prose in _blocks(text, marks):
+        spans = _spans(text, block_start, block_end, marks) if is_prose else None
+        for start, end in spans or [(block_start, block_end)]:
+            piece = text[start:end].lstrip()
+            if any(character.isalnum() for character in piece):
+                start = end - len(piece)
+                piece = piece.rstrip()
+                sentences.append(Sentence(piece, start, start + len(piece)))
     return sentences
+
+
+def _numbered_marks(text: str) -> dict[int, int]:
+    """Start to end of what may number a list. A lone "30." is more likely to be an answer."""
+    places = {
+        found.span(): int(found[1]) if found[1].isdecimal() else ord(found[1]) - ord("a") + 1
+        for found in _NUMBER_MARK.finditer(text)
+    }
+    seen = set(places.values())
+    return dict(span for span, n in places.items() if n == 1 or n - 1 in seen or n + 1 in seen)
+
+
+def _blocks(text: str, marks: dict[int, int]) -> Iterator[tuple[int, int, bool]]:
+    """Each line, wrapped paragraph or block of code, and whether it may hold several sentences."""
+    start, is_prose, fence, previous = 0, True, "", ""
+    for found in _LINE.finditer(text):
+        line = found[0].strip()
+        if fence:
+            if line.startswith(fence) and not line.strip(fence[0]):
+                yield start, found.start(), False
+                start, fence = found.end(), ""
+            continue
+        indent = len(found[0]) - len(found[0].lstrip())
+        if found.start() + indent in marks or not _continues(previous, line):
+            yield start, found.start(), is_prose
+            start, is_prose = found.start(), not line.startswith("|")
+        previous = line
+        if opening := _FENCE.fullmatch(line):
+            start, is_prose, fence, previous = found.end(), False, opening[1], ""
+    yield start, len(text), is_prose
+
+
+def _continues(previous: str, line: str) -> bool:
+    """Whether a line break only wraps a sentence. Short lines are the items of a bare list."""
+    if len(previous) < 40 or previous[0] in "#|" or previous[-1] == ":" or not line[:1].isalnum():
+        return False
+    return bool(_UNFINISHED.search(previous[-10:])) or (line[0].islower() and previous[-1] != ".")
+
+
+def _spans(text: str, start: int, end: int, marks: dict[int, int]) -> Iterator[tuple[int, int]]:
+    start = _after_marks(text, start, end, marks)
+    for stop in _STOP.finditer(text, start, end):
+        if stop.start() >= start and _ends_sentence(text, stop, start):
+            yield start, stop.end()
+            start = _after_marks(text, stop.end(), end, marks)
+    yield start, end
+
+
+def _after_marks(text: str, start: int, end: int, marks: dict[int, int]) -> int:
+    if found := _MARKS.match(text, start, end):
+        start = found.end()
+    return min(marks.get(start, start), end)
+
+
+def _ends_sentence(text: str, stop: re.Match[str], start: int) -> bool:
+    if not stop["stop"]:
+        return bool(stop["wide"] or stop["colon"])
+    after = found[1] if (found := _WORD_AFTER.match(text, stop.end())) else ""
+    # A small letter goes on with the sentence, but for writers who use no capitals.
+    if after.islower() and after[0].islower() and not text[start].islower():
+        return False
+    if stop["stop"] != ".":
+        return True
+    found = _WORD_BEFORE.search(text, max(start, stop.start() - 12), stop.start())
+    before = found[0] if found else ""
+    if _NEVER_LAST.fullmatch(before) or (_BEFORE_A_NUMBER.fullmatch(before) and after.isdecimal()):
+        return False
+    if _SOMETIMES_LAST.fullmatch(before) or _is_initials(before):
+        return bool(_OPENER.fullmatch(after)) and not text.startswith(f" {after}.", stop.end())
+    return True
+
+
+def _is_initials(word: str) -> bool:
+    return bool(_INITIALS.fullmatch(word)) and word.lower() != word.upper()
