@@ -1,0 +1,116 @@
+"""Why an attempt brought no reply, and so what to do next."""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, Literal
+
+Kind = Literal[
+    # Worth another attempt.
+    "rate_limit",
+    "server",
+    "dropped",
+    "timeout",
+    "unreachable",
+    # The connection has changed how it asks, so the next attempt can follow at once.
+    "adapted",
+    # The end of this request.
+    "too_long",
+    "blocked",
+    "rejected",
+    # The end of the run.
+    "key",
+    "model",
+    "quota",
+    "parameter",
+]
+
+_QUOTA = re.compile(
+    r"insufficient_quota|credit.balance|(spend|usage)_limit_(exceeded|reached)"
+    r"|API usage limits|\"quotaId\": ?\"[^\"]*PerDay|limit: 0\b",
+    re.IGNORECASE,
+)
+_TOO_LONG = re.compile(
+    r"context.(length|size|window)|(prompt|input) is too long|max_tokens_exceeded"
+    r"|input token count.*exceeds|request_too_large",
+    re.IGNORECASE,
+)
+_BLOCKED = re.compile(r"content_filter|content_policy|moderation|flagged|guardrail", re.IGNORECASE)
+_BAD_KEY = re.compile(r"API_KEY_INVALID|API key (not valid|expired)|invalid_api_key")
+_NO_MODEL = re.compile(
+    r"model_not_found|model_decommissioned|not a valid model|(unknown|invalid) model"
+    r"|no models loaded|model .{0,80}(not found|does not exist)",
+    re.IGNORECASE,
+)
+_PARAMETER = re.compile(
+    r"(unsupported|unknown|unrecognized).(parameter|value|request argument)"
+    r"|extra inputs are not permitted|unknown name",
+    re.IGNORECASE,
+)
+_GEMINI_DELAY = re.compile(r'"retryDelay": ?"(\d+(?:\.\d+)?)s"')
+
+
+class Fault(Exception):
+    """`wait` is the pause, in seconds, that the server asked for."""
+
+    def __init__(self, kind: Kind, detail: str, *, wait: float | None = None) -> None:
+        super().__init__(detail)
+        self.kind = kind
+        self.detail = detail
+        self.wait = wait
+
+
+def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
+    """Read an error response of any provider. `headers` has lower-case names."""
+    wait = _wait(headers, body)
+    kind = _kind(status, body, told_to_wait=wait is not None)
+    if kind in ("rate_limit", "server") and headers.get("x-should-retry") == "false":
+        kind = "rejected"
+    elif kind == "rejected" and headers.get("x-should-retry") == "true":
+        kind = "server"
+    with suppress(ValueError):
+        body = _message(json.loads(body))
+    return Fault(kind, f"HTTP {status}: {body}".rstrip(": "), wait=wait)
+
+
+def _kind(status: int, body: str, *, told_to_wait: bool) -> Kind:
+    if _QUOTA.search(body) or (status == 402 and not told_to_wait):
+        return "quota"
+    if status in (402, 429, 529):
+        return "rate_limit"
+    if status == 413 or _TOO_LONG.search(body):
+        return "too_long"
+    if status in (408, 409) or status >= 500:
+        return "server"
+    if status in (400, 403) and _BLOCKED.search(body):
+        return "blocked"
+    if status in (401, 403, 407) or _BAD_KEY.search(body):
+        return "key"
+    # A redirect is not followed, since it would take the key along.
+    if status < 400 or status in (404, 405) or _NO_MODEL.search(body):
+        return "model"
+    return "parameter" if _PARAMETER.search(body) else "rejected"
+
+
+def _wait(headers: Mapping[str, str], body: str) -> float | None:
+    for name, seconds in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        with suppress(KeyError, ValueError):
+            return max(0.0, float(headers[name]) * seconds)
+    if date := headers.get("retry-after"):
+        from email.utils import parsedate_to_datetime
+
+        with suppress(ValueError):
+            return max(0.0, parsedate_to_datetime(date).timestamp() - time.time())
+    delay = _GEMINI_DELAY.search(body)
+    return float(delay[1]) if delay else None
+
+
+def _message(body: Any) -> str:
+    """The sentence inside an error's envelope."""
+    if isinstance(body, dict):
+        for name in ("error", "detail", "message"):
+            if body.get(name):
+                return _message(body[name])
+    return body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)

@@ -1,0 +1,294 @@
+"""The one way to a model. It reuses what it can, and accepts only a reply that can be used."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Generic, NoReturn, TypeVar
+
+from pytest_verdict.core.account import Cap, current_account
+from pytest_verdict.core.errors import BudgetExceeded, FatalError, JudgeError, VerdictError
+from pytest_verdict.core.settings import Settings
+from pytest_verdict.core.text import count, plain
+from pytest_verdict.core.usage import Usage
+from pytest_verdict.models.environment import Environment
+from pytest_verdict.models.line import ATTEMPTS, Exchange, Line, usage_of
+from pytest_verdict.models.model import EMBEDDED, Model
+from pytest_verdict.models.provider import Reply, Request, Tokens
+from pytest_verdict.models.replies import from_entry, parse_json, to_entry, without_thinking
+from pytest_verdict.models.spec import ModelSpec
+from pytest_verdict.models.treasury import Bursar
+from pytest_verdict.storage.cache import Cache, cache_key
+
+T = TypeVar("T")
+
+_ANSWER_TOKENS = 2048
+# Retries for more room stop growing here, which every current model allows.
+_MOST_OUTPUT_TOKENS = 16_384
+_INVALID_FOR_A_REQUEST, _INVALID_FOR_A_RUN = 6, 20
+
+
+@dataclass(frozen=True)
+class Generated:
+    """A model's answer. A reused one keeps the latency and usage that it first had.
+
+    `cut_off` is set when the answer ran into a limit that the user chose.
+    """
+
+    text: str
+    thinking: str
+    latency: float
+    usage: Usage
+    cut_off: bool = False
+
+
+@dataclass(frozen=True)
+class _Job(Generic[T]):
+    """`read` makes the result, or raises `ValueError` for a reply that cannot be used."""
+
+    line: Line
+    request: Request
+    read: Callable[[Reply], T]
+    answer_tokens: int
+    # The cassette's key. It leaves out a base URL from the environment, which a fork may not have.
+    key: str
+
+    @property
+    def cache_key(self) -> str:
+        return cache_key(self.key, self.line.model.url)
+
+
+@dataclass
+class _Flight:
+    task: asyncio.Task[tuple[Reply, Any]]
+    caps: tuple[Cap, ...]
+    waiters: int = 0
+
+
+class Gateway:
+    """Calls are charged to the current account. Use it on one event loop.
+
+    `owner` names this process to the treasury.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        cache: Cache,
+        treasury: Bursar,
+        *,
+        concurrency: int,
+        owner: str = "main",
+    ) -> None:
+        self._settings, self._cache, self._bursar = settings, cache, treasury
+        environment, slots = Environment(settings.env_file), asyncio.Semaphore(concurrency)
+        self._exchange = Exchange(settings, environment, treasury, owner, concurrency, slots)
+        self._lines: dict[str, Line] = {}
+        self._flights: dict[str, _Flight] = {}
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._estimated: set[str] = set()
+        self._proven: set[str] = set()
+
+    def check(self, spec: ModelSpec, *, capped: bool) -> str:
+        """The model's full name. Raises `InputError` for what is wrong before any call is made."""
+        if spec.provider == EMBEDDED:
+            return spec.model
+        line = self._line(spec)
+        if capped and not self._settings.offline:
+            line.price.require()
+        return line.model.name
+
+    async def generate(
+        self,
+        spec: ModelSpec,
+        messages: Sequence[Mapping[str, Any]],
+        *,
+        max_output_tokens: int | None = None,
+    ) -> Generated:
+        """Have a model answer a chat, as a target or candidate. A spoken refusal is an answer."""
+        if max_output_tokens is not None:
+            params = {**spec.params, "max_tokens": max_output_tokens}
+            spec = spec.model_copy(update={"params": params})
+        line = self._line(spec)
+
+        def read(reply: Reply) -> Generated:
+            usage = usage_of(reply)
+            cut_off = reply.ending == "cut_off"
+            return Generated(reply.text, reply.thinking, reply.latency, usage, cut_off)
+
+        return await self._obtain(line, Request(plain(messages), _ANSWER_TOKENS), read)
+
+    async def ask(self, spec: ModelSpec, request: Request, read: Callable[[Any], T]) -> T:
+        """Have a model answer in JSON. When `read` raises `ValueError`, it is asked again.
+
+        The request's `output_limit` is for the answer alone; room to reason is added here.
+        """
+        return await self._obtain(
+            self._line(spec), request, lambda reply: read(parse_json(reply.text, request.schema))
+        )
+
+    async def aclose(self) -> None:
+        for flight in self._flights.values():
+            flight.task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        for line in self._lines.values():
+            await line.aclose()
+
+    def _line(self, spec: ModelSpec) -> Line:
+        if (name := repr(spec)) not in self._lines:
+            model = Model.resolve(spec, self._exchange.environment)
+            self._lines[name] = Line(model, self._exchange)
+        return self._lines[name]
+
+    async def _obtain(self, line: Line, request: Request, read: Callable[[Reply], T]) -> T:
+        self._exchange.check_running()
+        model, answer_tokens = line.model, request.output_limit
+        asked = (request.messages, request.schema, request.questions, current_account().repeat)
+        key = cache_key(model.name, model.spec.endpoint, model.params, model.output_limit, *asked)
+        request = replace(request, output_limit=model.limit_for(answer_tokens))
+        job = _Job(line, request, read, answer_tokens, key)
+        try:
+            if self._settings.offline or self._settings.dry_run:
+                return (await self._recall(job) or self._miss(job))[1]
+            return await self._share(job)
+        except FatalError as error:
+            self._exchange.stopped = self._exchange.stopped or error
+            raise self._exchange.stopped from None
+
+    async def _share(self, job: _Job[T]) -> T:
+        """Join the same request if it is in flight. It goes on while anyone waits for it."""
+        account, key = current_account(), job.cache_key
+        joined = self._flights.get(key)
+        if joined is None or joined.task.done() or joined.task.cancelling():
+            joined = None
+            task = asyncio.create_task(self._fetch(job))
+            self._flights[key] = _Flight(task, account.caps)
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        flight = self._flights[key]
+        flight.waiters += 1
+        try:
+            reply, result = await asyncio.shield(flight.task)
+            if joined:
+                account.usage.cached += 1
+            return job.read(reply) if joined else result
+        except (BudgetExceeded, ValueError) as error:
+            if not joined or (isinstance(error, BudgetExceeded) and flight.caps == account.caps):
+                raise
+        finally:
+            flight.waiters -= 1
+            if not flight.waiters:
+                flight.task.cancel()
+                if self._flights.get(key) is flight:
+                    del self._flights[key]
+        # The other caller's cap or reading is not this one's.
+        return await self._share(job)
+
+    async def _fetch(self, job: _Job[T]) -> tuple[Reply, T]:
+        if found := await self._recall(job):
+            return found
+        reply, result = await self._insist(job)
+        self._cache.put(job.cache_key, job.line.model.name, to_entry(reply))
+        await self._record(job, reply)
+        await self._prove(job.line)
+        return reply, result
+
+    async def _recall(self, job: _Job[T]) -> tuple[Reply, T] | None:
+        """A usable reply from the cassette, or else from the cache."""
+        settings, found = self._settings, None
+        if settings.cassette and (settings.offline or settings.cache != "refresh"):
+            found = _reread(job, await self._bursar.replay(job.key))
+        if not found and (found := _reread(job, self._cache.get(job.cache_key))):
+            await self._record(job, found[0])
+        if found:
+            current_account().usage.cached += 1
+            await self._prove(job.line)
+        return found
+
+    async def _record(self, job: _Job[Any], reply: Reply) -> None:
+        if self._settings.cassette and not self._settings.dry_run:
+            await self._bursar.record(job.key, {"model": job.line.model.name, **to_entry(reply)})
+
+    def _miss(self, job: _Job[Any]) -> NoReturn:
+        account, name, cassette = current_account(), job.line.model.name, self._settings.cassette
+        if not self._settings.dry_run:
+            raise JudgeError(
+                f"No reply from {name} for {account.purpose or 'this request'} is in"
+                f" {cassette or 'the cache'}, and the run is offline.",
+                remedy="Run once without --evals-offline to record it.",
+                reason="offline_miss",
+            )
+        if job.cache_key in self._estimated:
+            account.usage.cached += 1
+        else:
+            self._estimated.add(job.cache_key)
+            # A limit is set at about twice what an answer usually takes.
+            output = min(job.answer_tokens // 2, job.request.output_limit)
+            tokens = Tokens(job.request.size // 4, output)
+            account.usage.add(usage_of(Reply("", tokens, cost_usd=job.line.price.of(tokens))))
+        raise VerdictError(f"A dry run does not call {name}.", reason="dry_run")
+
+    async def _insist(self, job: _Job[T]) -> tuple[Reply, T]:
+        """Ask until a reply can be used, saying each time what was wrong with the last."""
+        line, request, attempts = job.line, job.request, Counter[str]()
+        name, fixed_limit = line.model.name, line.model.output_limit
+        is_answer = request.schema is None and request.questions is None
+        while True:
+            try:
+                reply = without_thinking(await line.deliver(request, attempts))
+            except JudgeError as error:
+                if error.reason == "rejected":
+                    await self._doubt(line, error.problem)
+                raise
+            limit = request.output_limit
+            if reply.ending == "refused" and not (is_answer and reply.detail == reply.text):
+                detail = line.quote(reply.detail)
+                raise JudgeError(f"{name} refused to answer ({detail}).", reason="refused")
+            if reply.ending == "cut_off" and not (is_answer and fixed_limit and reply.text):
+                flaw = f"it was cut off at {limit:,} tokens"
+                more = fixed_limit or max(limit, min(2 * limit, _MOST_OUTPUT_TOKENS))
+                if more == limit and reply.tokens and reply.tokens.output > limit / 2:
+                    attempts["invalid"] = _INVALID_FOR_A_REQUEST
+                request = replace(request, output_limit=more)
+            elif reply.ending == "invalid":
+                flaw = line.quote(reply.detail)
+            else:
+                try:
+                    return reply, job.read(reply)
+                except ValueError as error:
+                    flaw = line.quote(str(error))
+                if request.schema is not None:
+                    note = f"Your last reply could not be used: {flaw}. Reply with only the JSON."
+                    request = replace(job.request.with_note(note), output_limit=limit)
+            attempts["invalid"] += 1
+            problem = f"{name} gave no usable reply: {flaw}. It said: {line.quote(reply.text)!r}."
+            await self._doubt(line, problem)
+            if attempts["invalid"] >= _INVALID_FOR_A_REQUEST or attempts.total() >= ATTEMPTS:
+                remedy = "Raise max_tokens in its `params`." if reply.ending == "cut_off" else ""
+                raise JudgeError(problem, remedy=remedy, reason="invalid_reply")
+            line.note_retry(f"unusable reply: {flaw}")
+
+    async def _prove(self, line: Line) -> None:
+        if line.model.name not in self._proven:
+            self._proven.add(line.model.name)
+            await self._bursar.tally(line.model.name, True)
+
+    async def _doubt(self, line: Line, problem: str) -> None:
+        """Stop paying a model that has never yet given a reply that could be used."""
+        name = line.model.name
+        if name not in self._proven and await self._bursar.tally(name, False) >= _INVALID_FOR_A_RUN:
+            self._exchange.stopped = self._exchange.stopped or FatalError(
+                f"Stopped after {count(_INVALID_FOR_A_RUN, 'invalid reply', 'invalid replies')}"
+                f" and no valid one. {problem}",
+                remedy="Check the endpoint, or choose a model that can follow a JSON Schema.",
+            )
+        self._exchange.check_running()
+
+
+def _reread(job: _Job[T], entry: object) -> tuple[Reply, T] | None:
+    """An entry that cannot be used is a miss."""
+    if entry is not None:
+        with suppress(ValueError):
+            return (reply := from_entry(entry)), job.read(reply)
+    return None

@@ -1,0 +1,85 @@
+"""Posting JSON to a model's server."""
+
+import ssl
+from abc import abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from pytest_verdict.models.faults import Fault, http_fault
+from pytest_verdict.models.provider import Access, Connection, Reply, Request
+
+if TYPE_CHECKING:
+    import httpx
+
+CONNECT_SECONDS = 5.0
+
+
+class JsonConnection(Connection):
+    """A subclass says where to post, what to post, and how to read what comes back."""
+
+    def __init__(self, access: Access) -> None:
+        super().__init__(access)
+        # A client for each request in flight: a shared one searches its whole pool at every step,
+        # which costs seven times the CPU at 256 connections that it does at 32.
+        self._idle: list[httpx.AsyncClient] = []
+
+    @property
+    @abstractmethod
+    def url(self) -> str: ...
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"authorization": f"Bearer {self.access.key}"} if self.access.key else {}
+
+    @abstractmethod
+    def body(self, request: Request) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def read(self, data: Any) -> Reply: ...
+
+    def explain(self, fault: Fault, body: dict[str, Any]) -> Fault:
+        """The fault to raise for an error response. A chance to ask differently next time."""
+        return fault
+
+    async def send(self, request: Request) -> Reply:
+        body = self.body(request)
+        response = await self._post(body)
+        if not response.is_success:
+            fault = http_fault(response.status_code, response.headers, response.text)
+            raise self.explain(fault, body)
+        try:
+            return self.read(response.json())
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return Reply(response.text, ending="invalid", detail="not a reply of this API")
+
+    async def _post(self, body: dict[str, Any]) -> "httpx.Response":
+        import httpx
+
+        client = self._idle.pop() if self._idle else self._new_client()
+        try:
+            return await client.post(self.url, json=body)
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+            raise Fault("unreachable", str(error) or "no answer") from None
+        except httpx.RequestError as error:
+            raise Fault("dropped", str(error) or "the connection was closed") from None
+        finally:
+            self._idle.append(client)
+
+    def _new_client(self) -> "httpx.AsyncClient":
+        import httpx
+
+        timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
+        return httpx.AsyncClient(headers=self.headers, timeout=timeout, verify=self._trust)
+
+    @cached_property
+    def _trust(self) -> ssl.SSLContext:
+        import httpx
+
+        # Loading the root certificates takes longer than many requests, so plain HTTP gets none.
+        if self.url.startswith("http://"):
+            return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return httpx.create_ssl_context()
+
+    async def aclose(self) -> None:
+        while self._idle:
+            await self._idle.pop().aclose()

@@ -1,0 +1,236 @@
+"""Getting a request through to one model: paid for, in turn, and in spite of faults."""
+
+import asyncio
+import logging
+import random
+import time
+import uuid
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from pytest_verdict.core.account import current_account
+from pytest_verdict.core.errors import FatalError, JudgeError, VerdictError
+from pytest_verdict.core.settings import Settings
+from pytest_verdict.core.text import count, one_line
+from pytest_verdict.core.usage import Usage
+from pytest_verdict.models.environment import Environment
+from pytest_verdict.models.faults import Fault
+from pytest_verdict.models.model import Model
+from pytest_verdict.models.prices import Price
+from pytest_verdict.models.provider import Connection, Reply, Request, Tokens
+from pytest_verdict.models.throttle import Throttle
+from pytest_verdict.models.treasury import Bursar, Charge
+
+ATTEMPTS = 10
+_TIMEOUTS = 3
+_FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_HINT = 0.25, 8.0, 300.0
+# How long a server may stay out of reach: one never yet reached, and one that may be restarting.
+_NEVER_REACHED_SECONDS, _LOST_SECONDS = 1.0, 8.0
+# Requests that may use up their attempts, with no reply between them, before the run stops.
+_HOPELESS_REQUESTS = 3
+# A connection that closes sooner than this was dead before the model began to work.
+_STALE_SECONDS = 2.0
+_NOTICE_SECONDS = 5.0
+# A self-hosted server queues what it cannot run, and the deadline would pass in that queue.
+_SELF_HOSTED_CONCURRENCY = 4
+
+
+@dataclass
+class Exchange:
+    """What all the lines of one gateway share."""
+
+    settings: Settings
+    environment: Environment
+    bursar: Bursar
+    owner: str
+    concurrency: int
+    slots: asyncio.Semaphore
+    stopped: FatalError | None = field(default=None, init=False)
+
+    def check_running(self) -> None:
+        if self.stopped:
+            raise self.stopped.with_traceback(None)
+
+
+class Line:
+    def __init__(self, model: Model, exchange: Exchange) -> None:
+        self.model = model
+        self.price = Price(model, exchange.settings)
+        self._exchange = exchange
+        most = exchange.concurrency
+        if model.self_hosted and "concurrency" not in exchange.settings.origins:
+            most = min(most, _SELF_HOSTED_CONCURRENCY)
+        self._throttle = Throttle(most)
+        self._reached = False
+        self._unreachable_since: float | None = None
+        self._hopeless = 0
+        self._retries = 0
+        self._last_notice = -_NOTICE_SECONDS
+
+    @cached_property
+    def _connection(self) -> Connection:
+        return self.model.provider.connect(self.model.access(self._exchange.environment))
+
+    async def deliver(self, request: Request, attempts: Counter[str]) -> Reply:
+        """Send `request` until the model replies. `attempts` counts its failures, by kind."""
+        while True:
+            async with self._throttle:
+                try:
+                    return await self._attempt(request)
+                except Fault as fault:
+                    attempts[fault.kind] += 1
+                    pause = self._pause_after(fault, request, attempts)
+                    if fault.kind == "rate_limit":
+                        # Keep the place, or the next in line would only be refused in turn.
+                        await asyncio.sleep(pause)
+                        continue
+            await asyncio.sleep(pause)
+
+    async def _attempt(self, request: Request) -> Reply:
+        exchange, account = self._exchange, current_account()
+        settings, ticket = exchange.settings, None
+        exchange.check_running()
+        connection = self._connection
+        capped = account.caps or settings.budget is not None or settings.total_budget is not None
+        charge: Charge | None = None
+        try:
+            async with exchange.slots:
+                if capped and not self.price.is_free:
+                    worst, ticket = self.price.worst_case(request), uuid.uuid4().hex
+                    caps = [(cap.name, cap.usd) for cap in account.caps]
+                    await exchange.bursar.reserve(exchange.owner, ticket, worst, caps)
+                exchange.check_running()
+                # From here on the provider may bill for the call, whether or not we hear back.
+                charge, started = self._charge(None, None), time.monotonic()
+                try:
+                    reply = await self._call(connection, request)
+                except Fault as fault:
+                    at_work = time.monotonic() - started > _STALE_SECONDS
+                    if not (fault.kind == "timeout" or (fault.kind == "dropped" and at_work)):
+                        charge = None
+                    raise
+            reply = replace(reply, latency=time.monotonic() - started)
+            reply = replace(reply, cost_usd=self.price.of_reply(reply))
+            charge = self._charge(reply.tokens, reply.cost_usd)
+            account.usage.add(usage_of(reply))
+            self._throttle.answered()
+            self._reached, self._unreachable_since, self._hopeless = True, None, 0
+            return reply
+        finally:
+            if ticket or (charge and not self.price.is_free):
+                await asyncio.shield(exchange.bursar.settle(ticket, charge))
+
+    async def _call(self, connection: Connection, request: Request) -> Reply:
+        """The one place where a model is called."""
+        seconds = self._exchange.settings.timeout
+        try:
+            async with asyncio.timeout(seconds):
+                return await connection.send(request)
+        except TimeoutError:
+            raise Fault("timeout", f"no reply within {seconds:g} s") from None
+
+    def _charge(self, tokens: Tokens | None, usd: float | None) -> Charge:
+        used = tokens or Tokens(0, 0)
+        return Charge(
+            model=self.model.name, input_tokens=used.input, output_tokens=used.output, usd=usd
+        )
+
+    def _pause_after(self, fault: Fault, request: Request, attempts: Counter[str]) -> float:
+        """The seconds to wait before the next attempt. Raises when there should be none."""
+        detail = self.quote(fault.detail)
+        if error := self._final(fault, detail, request) or self._spent(fault, detail, attempts):
+            raise error from None
+        if fault.kind == "rate_limit":
+            self._throttle.refused()
+        if fault.kind == "adapted":
+            return 0.0
+        self.note_retry(detail)
+        if fault.wait is not None:
+            return fault.wait + random.uniform(0, _FIRST_PAUSE)
+        longest = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** (attempts.total() - 1))
+        return random.uniform(0.5, 1) * (min(longest, 1) if self._unreachable_since else longest)
+
+    def _final(self, fault: Fault, detail: str, request: Request) -> VerdictError | None:
+        """The error for a fault that another attempt would only repeat."""
+        model, name = self.model, self.model.name
+        match fault.kind:
+            case "key" if variable := self._connection.access.key_variable:
+                problem = f"{name} refused the key in {variable} ({detail})."
+                return FatalError(problem, remedy="Check the key and what it may use.")
+            case "key":
+                remedy = model.key_remedy(self._exchange.environment)
+                return FatalError(f"{name} needs a key ({detail}).", remedy=remedy)
+            case "model":
+                problem = f"{name} was not found at {model.host} ({detail})."
+                return FatalError(problem, remedy="Check the model's name and the endpoint.")
+            case "quota":
+                problem = f"The quota or credit for {name} is spent ({detail})."
+                return FatalError(problem, remedy="Raise it with the provider, and run again.")
+            case "parameter":
+                problem = f"{name} refused the request ({detail})."
+                return FatalError(problem, remedy="Check the model and its `params`.")
+            case "too_long":
+                size = f"{request.size:,} bytes, about {request.size // 4:,} tokens"
+                problem = f"The prompt ({size}) is too long for {name} ({detail})."
+                remedy = "Shorten the case, or use a model with a longer context."
+                return JudgeError(problem, remedy=remedy, reason="too_long")
+            case "blocked":
+                return JudgeError(f"{name} refused to answer ({detail}).", reason="refused")
+            case "rejected":
+                return JudgeError(f"{name} rejected the request ({detail}).", reason="rejected")
+        if (fault.wait or 0) > _LONGEST_HINT:
+            problem = f"{name} asks for a wait of {fault.wait:,.0f} s ({detail})."
+            return FatalError(problem, remedy="Run again later.")
+        return None
+
+    def _spent(self, fault: Fault, detail: str, attempts: Counter[str]) -> VerdictError | None:
+        """The error for a fault that might pass, once it has been given long enough."""
+        model, used_up = self.model, attempts.total() >= ATTEMPTS
+        if fault.kind == "unreachable":
+            since = self._unreachable_since = self._unreachable_since or time.monotonic()
+            patience = _LOST_SECONDS if self._reached else _NEVER_REACHED_SECONDS
+            if used_up or time.monotonic() - since > patience:
+                place = "`endpoint`" if model.spec.endpoint else model.provider.url_variable
+                return FatalError(
+                    f"Cannot reach {model.name} at {model.host} ({detail}).",
+                    remedy=f"Check the network, that the server is running, and {place}.",
+                )
+        if not used_up and attempts["timeout"] < _TIMEOUTS:
+            return None
+        self._hopeless += 1
+        remedies = {
+            "timeout": "Allow longer with --evals-timeout.",
+            "rate_limit": "Lower --evals-concurrency, or run again later.",
+        }
+        return (FatalError if self._hopeless >= _HOPELESS_REQUESTS else JudgeError)(
+            f"{model.name} failed {count(attempts.total(), 'attempt')} ({detail}).",
+            remedy=remedies.get(fault.kind, "Run again later."),
+        )
+
+    def note_retry(self, cause: str) -> None:
+        current_account().usage.retries += 1
+        self._retries += 1
+        if (now := time.monotonic()) - self._last_notice >= _NOTICE_SECONDS:
+            self._last_notice = now
+            so_far = count(self._retries, "retry", "retries")
+            logging.getLogger("pytest_verdict").warning(
+                "Retrying %s (%s); %s so far.", self.model.name, cause, so_far
+            )
+
+    def quote(self, text: str) -> str:
+        """A server's words, fit to print. Some servers repeat the key in an error."""
+        key = self._connection.access.key
+        # A placeholder such as "x" is no secret, and hiding it would garble the message.
+        return one_line(text.replace(key, "[key]") if key and len(key) >= 8 else text, 300)
+
+    async def aclose(self) -> None:
+        if connection := self.__dict__.pop("_connection", None):
+            await connection.aclose()
+
+
+def usage_of(reply: Reply) -> Usage:
+    used = reply.tokens or Tokens(0, 0)
+    return Usage(
+        calls=1, input_tokens=used.input, output_tokens=used.output, cost_usd=reply.cost_usd
+    )

@@ -1,0 +1,143 @@
+"""A model as the user named it, resolved against its provider and the environment."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from pytest_verdict.core.errors import FatalError, InputError, suggest
+from pytest_verdict.core.hooks import registered
+from pytest_verdict.core.text import plain
+from pytest_verdict.models.environment import Environment
+from pytest_verdict.models.provider import Access, Provider
+from pytest_verdict.models.spec import ModelSpec
+
+EMBEDDED = "local"
+_LIMIT_NAMES = (
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "maxOutputTokens",
+    "num_predict",
+)
+# These would replace the request, or multiply what it costs.
+_RESERVED = ("model", "messages", "stream", "n", "candidate_count", "candidateCount")
+_REASONING_TOKENS = 4096
+
+
+@dataclass(frozen=True)
+class Model:
+    spec: ModelSpec
+    provider: Provider
+    id: str
+    url: str
+    params: dict[str, Any]
+    # The limit on output tokens, when the user set one.
+    output_limit: int | None
+
+    @classmethod
+    def resolve(cls, spec: ModelSpec, environment: Environment) -> Self:
+        providers = registered("verdict_providers", "pytest_verdict.models.providers")
+        if spec.provider == EMBEDDED:
+            raise InputError(
+                "The embedded model only judges claims and relevancy.",
+                remedy="Name a chat model here, as PROVIDER:MODEL.",
+            )
+        if spec.provider not in providers:
+            raise InputError(
+                f"{spec.model!r} names no provider that is known.",
+                remedy=f"Write PROVIDER:MODEL. {suggest(spec.provider, [*providers, EMBEDDED])}",
+            )
+        provider: Provider = providers[spec.provider]
+        if not (model_id := spec.name or provider.default_model):
+            raise InputError(
+                f"{provider.name} has no default model.", remedy=f"Write {provider.name}:MODEL."
+            )
+        url = spec.endpoint or environment.get(provider.url_variable) or provider.url
+        url = url and _base_url(url, provider, "endpoint" if spec.endpoint else None)
+        return cls(spec, provider, model_id, url, *_parameters(spec))
+
+    @property
+    def name(self) -> str:
+        return f"{self.provider.name}:{self.id}"
+
+    @property
+    def host(self) -> str:
+        """The server, without any password or query, for messages."""
+        return urlsplit(self.url).netloc.rpartition("@")[2]
+
+    @property
+    def self_hosted(self) -> bool:
+        return self.provider.self_hosted(self.url, self.id)
+
+    @property
+    def key_variables(self) -> tuple[str, ...]:
+        return (self.spec.key_variable,) if self.spec.key_variable else self.provider.key_variables
+
+    def limit_for(self, answer_tokens: int) -> int:
+        """The limit on output for an answer of this size, with room to reason first."""
+        if self.output_limit or not self.provider.may_reason(self.id, self.params):
+            return self.output_limit or answer_tokens
+        thinking = self.params.get("thinking")
+        asked = thinking.get("budget_tokens") if isinstance(thinking, dict) else None
+        return answer_tokens + (asked if isinstance(asked, int) else _REASONING_TOKENS)
+
+    def access(self, environment: Environment) -> Access:
+        """What a connection needs. Only now must there be a key."""
+        if not self.url and self.provider.url_variable:
+            raise FatalError(
+                f"{self.name} has no endpoint.",
+                remedy=f"Set {self.provider.url_variable}, or give the model an `endpoint`.",
+            )
+        for variable in self.key_variables:
+            if key := environment.get(variable):
+                if not (key.isascii() and key.isprintable()):
+                    raise FatalError(
+                        f"{variable} holds characters that no key has.", remedy="Copy it again."
+                    )
+                return Access(self.id, self.url, self.params, key, variable)
+        # A server of the user's own choosing may need no key. If it does, it will say so.
+        expected = self.provider.needs_key and not self.spec.endpoint
+        if self.key_variables and (expected or self.spec.key_variable):
+            raise FatalError(f"{self.name} needs a key.", remedy=self.key_remedy(environment))
+        return Access(self.id, self.url, self.params, None)
+
+    def key_remedy(self, environment: Environment) -> str:
+        variable = " or ".join(self.key_variables) or "the model's key_variable"
+        if environment.file:
+            return f"Set {variable}, or add it to {environment.file} (--evals-env-file)."
+        return f"Set {variable}, or name a file that holds it with --evals-env-file."
+
+
+def _base_url(given: str, provider: Provider, where: str | None) -> str:
+    try:
+        parts = urlsplit(given if "://" in given else f"//{given}")
+        if not parts.scheme:
+            # A bare host, as OLLAMA_HOST often is, keeps the provider's scheme and port.
+            usual = urlsplit(provider.url)
+            port = f":{usual.port}" if usual.port and not parts.port else ""
+            scheme = "http" if parts.port not in (None, 443) else usual.scheme or "https"
+            parts = parts._replace(scheme=scheme, netloc=parts.netloc + port)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts.geturl().rstrip("/")
+    except ValueError:
+        pass
+    raise InputError(
+        f"The address for {provider.name} is not a URL.",
+        remedy="Write it like https://host/path.",
+        where=where or provider.url_variable,
+    )
+
+
+def _parameters(spec: ModelSpec) -> tuple[dict[str, Any], int | None]:
+    params = {name: value for name, value in plain(spec.params).items() if value is not None}
+    for name in _RESERVED:
+        # One reply, unstreamed, is what is asked for anyway.
+        if params.pop(name, False) not in ((False,) if name == "stream" else (False, 1)):
+            raise InputError(f"{spec.model} cannot take {name!r} in params.", remedy="Remove it.")
+    limits = [params.pop(name) for name in _LIMIT_NAMES if name in params]
+    if not all(type(limit) is int and limit > 0 for limit in limits):
+        raise InputError(
+            f"{spec.model} has {limits[0]!r} as its limit on output tokens.",
+            remedy="Give a whole number above 0.",
+        )
+    return params, min(limits, default=None)

@@ -1,0 +1,79 @@
+"""What tokens cost. A price that is not known is `None`, never zero."""
+
+from collections.abc import Callable
+from functools import cache
+
+from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.settings import Settings
+from pytest_verdict.models.model import Model
+from pytest_verdict.models.provider import Reply, Request, Tokens
+
+# What a provider adds around the messages: the chat template and its words about the schema.
+_FRAMING_TOKENS = 400
+
+
+class Price:
+    """One model's price. The table is slow to load, so it is read only when a sum is wanted."""
+
+    def __init__(self, model: Model, settings: Settings) -> None:
+        self._model = model
+        given = {name.strip().lower(): rates for name, *rates in settings.price}
+        names = (model.name.lower(), model.id.lower(), model.provider.name, "")
+        self._rates = next((given[name] for name in names if name in given), None)
+        self.is_free = model.self_hosted if self._rates is None else not any(self._rates)
+
+    def require(self) -> None:
+        """Raise unless a cap can be kept on this model."""
+        if self.of(Tokens(1, 1)) is None:
+            raise InputError(
+                f"The price of {self._model.name} is not known, so a budget cannot be kept.",
+                remedy=f"Give it with --evals-price {self._model.id}=IN,OUT"
+                " in dollars per million tokens.",
+                reason="unknown_price",
+            )
+
+    def of(self, tokens: Tokens) -> float | None:
+        if self.is_free:
+            return 0.0
+        if self._rates is not None:
+            return (tokens.input * self._rates[0] + tokens.output * self._rates[1]) / 1e6
+        provider = self._model.provider
+        listed = _listed(provider.priced_as or provider.name, self._model.id)
+        return listed(tokens) if listed else None
+
+    def of_reply(self, reply: Reply) -> float | None:
+        """The user's price beats a cost that came with the reply, which beats the table."""
+        if self.is_free:
+            return 0.0
+        if reply.tokens is None or (reply.cost_usd is not None and self._rates is None):
+            return reply.cost_usd
+        return self.of(reply.tokens)
+
+    def worst_case(self, request: Request) -> float:
+        """The most that one attempt can cost, even if all its input is written to a cache."""
+        self.require()
+        # The schema can be sent twice: as a format, and shown in the prompt.
+        most = request.with_schema_shown().size + _FRAMING_TOKENS
+        plain = Tokens(most, request.output_limit)
+        return max(self.of(tokens) or 0.0 for tokens in (plain, plain._replace(cache_write=most)))
+
+
+@cache
+def _listed(provider: str, model: str) -> Callable[[Tokens], float] | None:
+    from genai_prices import Usage, calc_price
+
+    try:
+        price = calc_price(Usage(input_tokens=1), model, provider_id=provider).model_price
+    except LookupError:
+        return None
+
+    def cost(tokens: Tokens) -> float:
+        usage = Usage(
+            input_tokens=max(tokens.input, tokens.cache_read + tokens.cache_write),
+            output_tokens=tokens.output,
+            cache_read_tokens=tokens.cache_read,
+            cache_write_tokens=tokens.cache_write,
+        )
+        return float(price.calc_price(usage)["total_price"])
+
+    return cost

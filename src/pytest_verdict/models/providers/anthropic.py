@@ -1,0 +1,140 @@
+"""Anthropic's Messages API, through its SDK."""
+
+import logging
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pytest_verdict.models.faults import Fault, http_fault
+from pytest_verdict.models.http import CONNECT_SECONDS
+from pytest_verdict.models.provider import (
+    Access,
+    Connection,
+    Ending,
+    Provider,
+    Reply,
+    Request,
+    Tokens,
+)
+from pytest_verdict.models.providers.turns import SYSTEM_ROLES, text_of
+
+# The API answers 400 to each of these.
+_REMOVED = ("temperature", "top_p", "top_k", "seed")
+_ABOUT_FORMAT = re.compile(r"output.(config|format)|structured.output|grammar", re.IGNORECASE)
+_ENDINGS: dict[str, Ending] = {
+    "end_turn": "complete",
+    "stop_sequence": "complete",
+    "max_tokens": "cut_off",
+    "model_context_window_exceeded": "cut_off",
+    "refusal": "refused",
+}
+
+
+class Anthropic(Connection):
+    def __init__(self, access: Access) -> None:
+        import anthropic
+
+        super().__init__(access)
+        self._takes_schema = True
+        self._params = {name: v for name, v in access.params.items() if name not in _REMOVED}
+        if "stop" in self._params:
+            stop = self._params.pop("stop")
+            self._params["stop_sequences"] = [stop] if isinstance(stop, str) else stop
+        if removed := [name for name in _REMOVED if name in access.params]:
+            logging.getLogger("pytest_verdict").warning(
+                "Not sending %s to %s: Anthropic's API has no such parameter.",
+                " and ".join(removed),
+                access.model,
+            )
+        is_token = access.key_variable == "ANTHROPIC_AUTH_TOKEN"
+        self._client = anthropic.AsyncAnthropic(
+            # Left without one, the SDK would look for the user's own credentials elsewhere.
+            api_key=None if is_token else access.key or "none",
+            auth_token=access.key if is_token else None,
+            base_url=access.url.removesuffix("/v1"),
+            max_retries=0,
+            timeout=anthropic.Timeout(None, connect=CONNECT_SECONDS),
+        )
+
+    async def send(self, request: Request) -> Reply:
+        import anthropic
+
+        with_schema = request.schema is not None and self._takes_schema
+        try:
+            response = await self._client.messages.with_raw_response.create(
+                **self._arguments(request, with_schema)
+            )
+        except anthropic.APIStatusError as error:
+            fault = http_fault(error.status_code, error.response.headers, error.response.text)
+            refused = fault.kind in ("rejected", "parameter")
+            if with_schema and refused and _ABOUT_FORMAT.search(fault.detail):
+                self._takes_schema = False
+                raise Fault("adapted", fault.detail) from None
+            raise fault from None
+        except anthropic.APIConnectionError as error:
+            # Connecting is the only step that the SDK was given a time-out for.
+            cause = error.__cause__
+            never_reached = type(cause).__name__ in ("ConnectError", "ConnectTimeout", "ProxyError")
+            detail = str(cause or "") or error.message
+            raise Fault("unreachable" if never_reached else "dropped", detail) from None
+        try:
+            return _read(response.http_response.json())
+        except (ValueError, LookupError, TypeError, AttributeError):
+            text = response.http_response.text
+            return Reply(text, ending="invalid", detail="not a reply of this API")
+
+    def _arguments(self, request: Request, with_schema: bool) -> dict[str, Any]:
+        import anthropic
+
+        extra = dict(self._params)
+        if with_schema:
+            schema = anthropic.transform_schema(dict(request.schema or {}))
+            wanted = {"format": {"type": "json_schema", "schema": schema}}
+            extra["output_config"] = {**extra.get("output_config", {}), **wanted}
+        else:
+            request = request.with_schema_shown()
+        if system := [text_of(turn) for turn in request.messages if turn["role"] in SYSTEM_ROLES]:
+            extra["system"] = "\n\n".join(system)
+        return {
+            "model": self.access.model,
+            "max_tokens": request.output_limit,
+            "messages": [turn for turn in request.messages if turn["role"] not in SYSTEM_ROLES],
+            "extra_body": extra,
+        }
+
+    async def aclose(self) -> None:
+        await self._client.close()
+
+
+def _read(data: Any) -> Reply:
+    usage, stop = data["usage"], data["stop_reason"]
+    read = usage.get("cache_read_input_tokens") or 0
+    written = usage.get("cache_creation_input_tokens") or 0
+
+    def joined(kind: str) -> str:
+        return "".join(block[kind] for block in data["content"] if block["type"] == kind)
+
+    return Reply(
+        joined("text"),
+        Tokens(usage["input_tokens"] + read + written, int(usage["output_tokens"]), read, written),
+        ending=_ENDINGS.get(stop, "invalid"),
+        detail=(data.get("stop_details") or {}).get("explanation") or str(stop),
+        thinking=joined("thinking"),
+        served_by=data.get("model") or "",
+    )
+
+
+def _may_reason(model: str, params: Mapping[str, Any]) -> bool:
+    # Thinking is on by default from the 5 family on.
+    return "thinking" in params or not re.match(r"claude-(3|[a-z]+-4)", model)
+
+
+PROVIDER = Provider(
+    "anthropic",
+    Anthropic,
+    url="https://api.anthropic.com",
+    url_variable="ANTHROPIC_BASE_URL",
+    key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+    default_model="claude-sonnet-4-6",
+    may_reason=_may_reason,
+)

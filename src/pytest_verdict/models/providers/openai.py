@@ -1,0 +1,186 @@
+"""OpenAI's Chat Completions, and the services and servers that speak it."""
+
+import json
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+from pytest_verdict.models.faults import Fault, http_fault
+from pytest_verdict.models.http import JsonConnection
+from pytest_verdict.models.provider import Access, Ending, Provider, Reply, Request, Tokens
+
+_OPENAI_URL = "https://api.openai.com/v1"
+_OPENAI_MODEL = re.compile(r"(openai/|ft:)?(gpt-\d|o\d|chatgpt)")
+_NEVER_REASONS = re.compile(r"(openai/|ft:)?(gpt-[34]|chatgpt-4)")
+_ABOUT_FORMAT = re.compile(
+    r"response.format|json.(schema|object|mode)|structured.output|requested parameters",
+    re.IGNORECASE,
+)
+# From the strictest to none at all. A server that refuses one is asked with the next.
+_FORMATS = ("json_schema", "json_object", "text")
+_ENDINGS: dict[str, Ending] = {"length": "cut_off", "content_filter": "refused"}
+
+
+class OpenAI(JsonConnection):
+    def __init__(self, access: Access) -> None:
+        super().__init__(access)
+        self._format = 0
+        self._is_openai = access.url == _OPENAI_URL or bool(_OPENAI_MODEL.match(access.model))
+        self._limit_name = self.limit_name()
+
+    def limit_name(self) -> str:
+        # OpenAI refuses the old name for newer models, and many other servers ignore the new one.
+        return "max_completion_tokens" if self._is_openai else "max_tokens"
+
+    @property
+    def url(self) -> str:
+        base = urlsplit(self.access.url)
+        path = base.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
+        return base._replace(path=f"{path}/chat/completions").geturl()
+
+    def body(self, request: Request) -> dict[str, Any]:
+        body = {"model": self.access.model, self._limit_name: request.output_limit}
+        if request.schema is not None:
+            kind = _FORMATS[self._format]
+            if kind == "json_schema":
+                wanted = {"name": "reply", "strict": True, "schema": request.schema}
+                body["response_format"] = {"type": kind, kind: wanted}
+            elif kind == "json_object":
+                body["response_format"] = {"type": kind}
+            if kind != "json_schema" or not self._is_openai:
+                request = request.with_schema_shown()
+        return {**self.access.params, **body, "messages": request.messages}
+
+    def explain(self, fault: Fault, body: dict[str, Any]) -> Fault:
+        if fault.kind not in ("rejected", "parameter", "model", "server"):
+            return fault
+        if "max_tokens" in body and "max_completion_tokens" in fault.detail:
+            self._limit_name = "max_completion_tokens"
+            return Fault("adapted", fault.detail)
+        sent = body.get("response_format")
+        is_ours = sent is not None and sent is not self.access.params.get("response_format")
+        if sent and is_ours and _ABOUT_FORMAT.search(fault.detail):
+            self._format = max(self._format, _FORMATS.index(sent["type"]) + 1)
+            return Fault("adapted", fault.detail)
+        # Groq checks the JSON after the model has written it, and answers 400 for a bad attempt.
+        if re.search(r"Failed to (generate|validate) JSON|JSON does not match", fault.detail):
+            return Fault("server", fault.detail)
+        return fault
+
+    def read(self, data: Any) -> Reply:
+        # OpenRouter reports a failure of its back end inside a 200.
+        if error := data.get("error") or data["choices"][0].get("error"):
+            code = error.get("code") if isinstance(error, dict) else None
+            raise http_fault(code if isinstance(code, int) else 502, {}, json.dumps(error))
+        choice, usage = data["choices"][0], data.get("usage") or {}
+        message, finish = choice["message"], choice.get("finish_reason")
+        if finish == "error":
+            raise Fault("server", "the model stopped with an error")
+        refusal, content = message.get("refusal"), message.get("content") or ""
+        if not isinstance(content, str):
+            content = "".join(part["text"] for part in content if part["type"] == "text")
+        return Reply(
+            refusal or content,
+            _tokens(usage),
+            ending="refused" if refusal else _ENDINGS.get(finish, "complete"),
+            detail=refusal or finish or "",
+            thinking=message.get("reasoning") or message.get("reasoning_content") or "",
+            served_by=data.get("model") or "",
+            cost_usd=self.reported_cost(usage),
+        )
+
+    def reported_cost(self, usage: dict[str, Any]) -> float | None:
+        return None
+
+
+def _tokens(usage: dict[str, Any]) -> Tokens | None:
+    if usage.get("prompt_tokens") is None:
+        return None
+    prompt, details = int(usage["prompt_tokens"]), usage.get("prompt_tokens_details") or {}
+    # Some compatible servers count reasoning in the total alone.
+    output = max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - prompt)
+    read, written = details.get("cached_tokens"), details.get("cache_write_tokens")
+    return Tokens(prompt, output, int(read or 0), int(written or 0))
+
+
+class Azure(OpenAI):
+    def __init__(self, access: Access) -> None:
+        super().__init__(access)
+        # A deployment can have any name.
+        self._is_openai = True
+
+    def limit_name(self) -> str:
+        return "max_completion_tokens"
+
+    @property
+    def url(self) -> str:
+        if "/deployments/" in self.access.url:
+            return super().url
+        return re.sub(r"(/openai)?(/v1)?$", "", self.access.url) + "/openai/v1/chat/completions"
+
+    @property
+    def headers(self) -> dict[str, str]:
+        if self.access.key_variable == "AZURE_OPENAI_AD_TOKEN" or not self.access.key:
+            return super().headers
+        return {"api-key": self.access.key}
+
+
+class Groq(OpenAI):
+    def limit_name(self) -> str:
+        return "max_completion_tokens"
+
+    @property
+    def url(self) -> str:
+        # Groq's own SDK takes GROQ_BASE_URL without a path.
+        if urlsplit(self.access.url).path:
+            return super().url
+        return f"{self.access.url}/openai/v1/chat/completions"
+
+
+class OpenRouter(OpenAI):
+    def limit_name(self) -> str:
+        return "max_tokens"
+
+    def body(self, request: Request) -> dict[str, Any]:
+        body = super().body(request)
+        if "response_format" in body:
+            # Otherwise the request may go to a back end that ignores the schema.
+            body["provider"] = {"require_parameters": True, **body.get("provider", {})}
+        return body
+
+    def reported_cost(self, usage: dict[str, Any]) -> float | None:
+        # With the user's own key, `cost` is only OpenRouter's fee.
+        return None if usage.get("cost") is None or usage.get("is_byok") else float(usage["cost"])
+
+
+def _may_reason(model: str, params: object) -> bool:
+    return not _NEVER_REASONS.match(model)
+
+
+def _provider(name: str, connect: type[OpenAI], url: str, **facts: Any) -> Provider:
+    usual: dict[str, Any] = {
+        "url_variable": f"{name.upper()}_BASE_URL",
+        "key_variables": (f"{name.upper()}_API_KEY",),
+    }
+    return Provider(name, connect, url=url, may_reason=_may_reason, **usual | facts)
+
+
+PROVIDERS = (
+    _provider("openai", OpenAI, _OPENAI_URL),
+    _provider(
+        "azure",
+        Azure,
+        "",
+        url_variable="AZURE_OPENAI_ENDPOINT",
+        key_variables=("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
+    ),
+    _provider("groq", Groq, "https://api.groq.com/openai/v1"),
+    _provider("openrouter", OpenRouter, "https://openrouter.ai/api/v1"),
+    _provider(
+        "lmstudio",
+        OpenAI,
+        "http://localhost:1234/v1",
+        needs_key=False,
+        self_hosted=lambda url, model: True,
+    ),
+)
