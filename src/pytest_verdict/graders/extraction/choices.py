@@ -1,0 +1,271 @@
+"""Answers that are one of several options, named by its letter or by its text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from string import ascii_uppercase
+
+from pytest_verdict.graders.extraction.conclusion import Reader, hedge
+from pytest_verdict.graders.extraction.markup import BOLD, unstyled
+from pytest_verdict.graders.extraction.numbers import NumberReader
+from pytest_verdict.graders.extraction.reply import DOUBT
+from pytest_verdict.graders.grader import NoAnswer
+
+_LABEL = re.compile(r"\(?([A-Za-z])[.):] +(?=\S)")
+_FILLER = re.compile(
+    r"(?:[\s:\"'“*_-](?!\d)|(?:either|both|probably|likely|most|clearly|definitely|therefore|thus"
+    r"|indeed|still|actually|then|maybe|possibly|perhaps)\b,?){0,9}",
+    re.IGNORECASE,
+)
+_LETTER = re.compile(
+    r"(?P<named>(?i:(?:the )?(?:answer )?(?:option|choice|letter|answer|alternative)s?):? )?"
+    r"(?:[(\[（] ?(?P<bracketed>[A-Za-z]) ?[)\]）]"
+    r"|(?P<bare>[A-Za-z])(?![A-Za-z0-9'’^=+]|[-.]\w| [=+*/^<>]))"
+)
+_ORDINAL = re.compile(r"the (first|second|third|fourth|fifth) (?:option|choice|one)\b", re.I)
+_ORDINALS = ("first", "second", "third", "fourth", "fifth")
+# After "A" or "I", these show a letter and not an article or a pronoun.
+_AFTER_LETTER = re.compile(r"\W*\Z|[^\w\s]|\s(?:\W|(?:is|or|and|because|since|as|was|seems)\b)")
+_ALSO = re.compile(r"[\s.)]{0,3}(?:,? ?\(?(?:or|and/or|and|&)\b|[,/&]) ?", re.IGNORECASE)
+_RUNS_ON = re.compile(r"\w|[./^]\d")
+_PREDICATE = re.compile(r" (?:is|are|was|were|has|have|does|do|would|can|being|isn|doesn)")
+_CLAUSE = re.compile(
+    r"[;—]|,? \b(?:but|so|while|whereas|because|since|although|though|leaving|therefore|thus)\b"
+    r"|,? (?=(?:and )?not\b(?<!is not)(?<!are not)(?<! be not)(?<!es not)(?<!do not)(?<!ld not)"
+    r"(?<!ly not)(?<!as not)(?<!'s not)|rather than|instead of|unlike)"
+    r"|, (?=which|it\b|and [A-Z] is)",
+    re.IGNORECASE,
+)
+_RULED_OUT = re.compile(
+    r"\b(?:not|no|never|neither|nor|cannot|incorrect|wrong|false|eliminat\w+|rul\w+(?: \w+)? out"
+    r"|exclud\w+|rather than|instead of|unlike|fails?|distractor|tempting"
+    r"|unlikely|too)\b|n['’]t\b|[✗❌]",
+    re.IGNORECASE,
+)
+_AFFIRMED = re.compile(
+    r"\b(?:correct|right (?:one|answer|choice)|is right|best|answer|choose|chose|pick|select"
+    r"|go(?:ing)? with|my choice|must be|most (?:likely|appropriate"
+    r"|accurate)|leaves|remains)\b|[✓✔✅]",
+    re.IGNORECASE,
+)
+_POINTS_AT = re.compile(
+    r"(?:\b(?:is|be|it['’]s|choose|pick|select|with|say|think|believe|leaves|leaving|only|so|or|and"
+    r"|either|not|out|than|of|to|statement|therefore|thus|hence)|[:,]|\A\W{0,3}) ?\Z",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    index: int
+    text: str = ""
+
+    @property
+    def letter(self) -> str:
+        return ascii_uppercase[self.index] if self.index < 26 else str(self.index + 1)
+
+    def __str__(self) -> str:
+        return f"({self.letter}) {self.text}".strip()
+
+
+def _plain(text: str) -> str:
+    """Text as options are compared: no markup, thousands separators or spare spaces."""
+    text = re.sub(r"(?<=\d),(?=\d{3})|\\(?=%)", "", unstyled(text)).replace("−", "-")
+    return " ".join(text.replace("’", "'").split())
+
+
+class ChoiceReader(Reader[Choice]):
+    """With no `choices`, it reads letters alone."""
+
+    noun = "one of the options"
+
+    def __init__(self, choices: Sequence[str]) -> None:
+        labels = [_LABEL.match(choice) for choice in choices]
+        letters = "".join(label[1].upper() if label else "?" for label in labels)
+        if ascii_uppercase.startswith(letters):
+            choices = [_LABEL.sub("", choice, count=1) for choice in choices]
+        self._choices = choices
+        self._count = len(choices) or 26
+        texts = [_plain(choice).rstrip(".") for choice in choices]
+        # Case tells options apart only where nothing else does, as with "Co" and "CO".
+        distinct = len({text.lower() for text in texts}) == len(set(texts))
+        self._fold = str.lower if distinct else str
+        self._texts = sorted(
+            ((self._fold(text), index) for index, text in enumerate(texts) if text),
+            key=lambda entry: -len(entry[0]),
+        )
+
+    def choice(self, index: int) -> Choice:
+        return Choice(index, self._choices[index] if index < len(self._choices) else "")
+
+    def named(self, text: str) -> Choice | None:
+        """The option of which `text` is the whole text or the letter, or both."""
+        text = _plain(text).rstrip(".")
+        found = self._leading(text)
+        return self.choice(found[0]) if found and not text[found[1] :].strip(".) ") else None
+
+    def agree(self, one: Choice, other: Choice) -> bool:
+        return one == other or bool(one.text and one.text == other.text)
+
+    def stated(self, text: str, *, delimited: bool) -> Choice | None:
+        text = _plain(text)
+        if (found := self._leading(text)) is None:
+            return self._by_value(text)
+        index, end = found
+        if (also := _ALSO.match(text, end)) and (other := self._leading(text[also.end() :])):
+            is_remark = _PREDICATE.match(text, also.end() + other[1])
+            if not is_remark and not self.agree(self.choice(index), self.choice(other[0])):
+                raise hedge(self.choice(index), self.choice(other[0]))
+        if re.match(r"\W{0,3} (?:is|are) (?:not|wrong|incorrect)\b", text[end:]):
+            return None
+        return self.choice(index)
+
+    def _leading(self, text: str) -> tuple[int, int] | None:
+        """The option that `text` starts with, and where its name ends."""
+        filler = _FILLER.match(text)
+        start = filler.end() if filler else 0
+        article = re.compile(r"(?:the|an?) ", re.IGNORECASE).match(text, start)
+        starts = (0, start, article.end() if article else start)
+        by_text = next(filter(None, (self._text_at(text, at) for at in starts)), None)
+        by_letter = self._letter_at(text, start)
+        if by_letter is None or (by_text and by_text[1] >= by_letter[1]):
+            if by_text is None and (ordinal := _ORDINAL.match(text, start)):
+                return _ORDINALS.index(ordinal[1].lower()), ordinal.end()
+            return by_text
+        index, end = by_letter
+        gap = re.compile(r"[.):\s–—-]{0,4}?\s\(?").match(text, end)
+        if gap and (quoted := self._text_at(text, gap.end())):
+            if self.agree(self.choice(index), self.choice(quoted[0])):
+                return index, quoted[1]
+            if not text[quoted[1] :].strip(".) ") and index < self._count:
+                raise NoAnswer(
+                    f"Its letter names {self.choice(index)}, but its text another option."
+                )
+        return by_letter
+
+    def _text_at(self, text: str, start: int) -> tuple[int, int] | None:
+        for option, index in self._texts:
+            end = start + len(option)
+            if self._fold(text[start:end]) != option or _RUNS_ON.match(text, end):
+                continue
+            if len(option) > 1 or not option.isalpha() or self._letter_at(text, start, 26):
+                return index, end
+        return None
+
+    def _letter_at(self, text: str, start: int, count: int = 0) -> tuple[int, int] | None:
+        if (found := _LETTER.match(text, start)) is None:
+            return None
+        letter = found["bracketed"] or found["bare"]
+        index = ascii_uppercase.index(letter.upper())
+        if index >= (count or self._count):
+            return None
+        could_be_word = letter in "AI" or letter.islower()
+        if found["bare"] and could_be_word and not found["named"]:
+            is_quoted = count == 0 and (self._text_at(text, found.end() + 1) or (-1,))[0] == index
+            if not (is_quoted or _AFTER_LETTER.match(text, found.end())):
+                return None
+        return index, found.end()
+
+    def _by_value(self, text: str) -> Choice | None:
+        """The one option that is the number in `text`, however either is written."""
+        numbers = NumberReader()
+        if not self._choices or (answer := numbers.stated(text, delimited=False)) is None:
+            return None
+        matches = []
+        for index, option in enumerate(self._choices):
+            is_one_number = len(re.findall(r"\s\D{0,9}\d", option.strip())) == 0
+            value = numbers.stated(option, delimited=True) if is_one_number else None
+            if value and value.forms[0].value is not None:
+                mine, its = answer.forms[0], value.forms[0]
+                if mine.value == its.value and (mine.unit == its.unit or not mine.unit):
+                    matches.append(index)
+        return self.choice(matches[0]) if len(matches) == 1 else None
+
+    def concluded(self, said: list[str]) -> Choice | None:
+        if not said:
+            return None
+        if len(said) == 1 and (alone := self.named(said[0]) or self._bare_value(said[0])):
+            return alone
+        offered = [self._offered(sentence) for sentence in said]
+        for sentence, options in reversed(list(zip(said, offered, strict=True))):
+            if affirmed := {index for index, clause in options if _AFFIRMED.search(clause)}:
+                return self._only(affirmed, sentence)
+        headings = [self._heading(sentence) for sentence in said]
+        if len({heading for heading in headings if heading is not None}) > 1:
+            # The options are listed or gone through, so only what follows can conclude.
+            last = max(at for at, heading in enumerate(headings) if heading is not None)
+            said, offered = said[last + 1 :], offered[last + 1 :]
+        elif headings[0] is not None and offered[0]:
+            return self.stated(said[0], delimited=False)
+        naming = [
+            (sentence, {index for index, _ in options})
+            for sentence, options in zip(said, offered, strict=True)
+            if options
+        ]
+        for sentence, named in reversed(naming):
+            bold = {self.named(span) for span in BOLD.findall(sentence)}
+            if indexes := {choice.index for choice in bold if choice} & named:
+                return self._only(indexes, sentence)
+        if not naming:
+            return None
+        sentence, indexes = naming[-1]
+        is_sole = all(others == indexes for _, others in naming)
+        is_short = len(self.choice(min(indexes)).text) < 4
+        if sentence is said[-1] or (is_sole and (sentence is said[0] or not is_short)):
+            return self._only(indexes, sentence)
+        return None
+
+    def _bare_value(self, sentence: str) -> Choice | None:
+        return self._by_value(_plain(sentence)) if len(sentence.split()) <= 2 else None
+
+    def _only(self, indexes: set[int], sentence: str) -> Choice:
+        first, *others = map(self.choice, sorted(indexes))
+        if others := [other for other in others if not self.agree(first, other)]:
+            raise hedge(first, *others)
+        is_question = sentence.endswith("?") and not first.text.endswith("?")
+        if is_question or (DOUBT.search(sentence) and not DOUBT.search(first.text)):
+            raise NoAnswer(f"The reply only wonders about {first}.")
+        return first
+
+    def _heading(self, sentence: str) -> int | None:
+        """The option that opens this line as a label: "B. Venus", "(B)", "Venus."."""
+        text = _plain(sentence).lstrip("-*•# ")
+        letter = self._letter_at(text, 0)
+        if letter and (text[letter[1] - 1] in ")]" or text[letter[1] :][:1] in ("", *".):,")):
+            return letter[0]
+        quoted = self._text_at(text, 0)
+        return quoted[0] if quoted and text[quoted[1] :][:1] in ("", *".:,!") else None
+
+    def _offered(self, sentence: str) -> list[tuple[int, str]]:
+        """Each option that the sentence names without ruling it out, and the clause it is in."""
+        text = _plain(sentence)
+        mentions = []
+        position = 0
+        for word in re.finditer(r"(?<![\w.^/-])[^\s,]", text):
+            if word.start() >= position and (found := self._mention_at(text, word.start())):
+                mentions.append((found[0], word.start(), position := found[1]))
+        # An option's own words, such as "not" or "but", say nothing about it.
+        for _, start, end in mentions:
+            text = text[:start] + "X".ljust(end - start, "_") + text[end:]
+        cuts = [0, *(cut.start() for cut in _CLAUSE.finditer(text)), len(text)]
+        offered: list[tuple[int, str]] = []
+        for index, start, _ in mentions:
+            opens = max(cut for cut in cuts if cut <= start)
+            clause = text[opens : min(cut for cut in cuts if cut > start)]
+            is_reason = re.match(r",? (?:because|since|while|whereas|although|though)", clause)
+            if not _RULED_OUT.search(clause) and not (is_reason and offered):
+                offered.append((index, clause))
+        return offered
+
+    def _mention_at(self, text: str, start: int) -> tuple[int, int] | None:
+        by_text = self._text_at(text, start)
+        letter = _LETTER.match(text, start)
+        if letter and (by_letter := self._letter_at(text, start)):
+            is_capital = (letter["bracketed"] or letter["bare"]).isupper()
+            is_pointed_at = _POINTS_AT.search(text[max(start - 12, 0) : start])
+            is_marked = letter["named"] or (is_capital and (letter["bracketed"] or is_pointed_at))
+            if is_marked and not (by_text and by_text[1] > by_letter[1]):
+                gap = re.compile(r"[.):,\s]{1,3}\(?").match(text, by_letter[1])
+                quoted = self._text_at(text, gap.end()) if gap else None
+                return quoted if quoted and quoted[0] == by_letter[0] else by_letter
+        return by_text

@@ -1,0 +1,114 @@
+"""Choosing, of all that a reply says, the answer that it ends up committed to."""
+
+import re
+from abc import ABC, abstractmethod
+from typing import Generic, TypeVar
+
+from pytest_verdict.graders.extraction.reply import (
+    DOUBT,
+    REFUSAL,
+    RETRACTION,
+    is_cut_off,
+    sentences,
+    visible,
+    without_asides,
+)
+from pytest_verdict.graders.extraction.statements import Statement, statements
+from pytest_verdict.graders.grader import NoAnswer
+
+T = TypeVar("T")
+
+# A base model that has answered goes on to make up the next question of its prompt.
+_NEXT_QUESTION = re.compile(r"\n(?:Q|Question|Problem|Human|User): ")
+_SECOND_THOUGHT = re.compile(r"[\W_]{0,6}(?:or|alternatively,? it)\b", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"[<\[({]?(?:your |the |final )*(?:answer|number|letter)[>\])}]?|\.{3}")
+
+
+def hedge(*answers: object) -> NoAnswer:
+    return NoAnswer(f"The reply hedges between {' and '.join(map(str, answers))}.")
+
+
+class Reader(ABC, Generic[T]):
+    """Reads one sort of answer. Either method may raise `NoAnswer`, as for a hedge."""
+
+    noun: str
+
+    @abstractmethod
+    def stated(self, text: str, *, delimited: bool) -> T | None:
+        """The answer that `text` starts with, or that it is when `delimited`."""
+
+    @abstractmethod
+    def concluded(self, said: list[str]) -> T | None:
+        """The answer that these sentences come to, though none of them announces it."""
+
+    def agree(self, one: T, other: T) -> bool:
+        return one == other
+
+    def find(self, reply: str) -> T:
+        """The final answer of `reply`. Raises `NoAnswer`, saying why, when it has none."""
+        text = visible(reply)
+        found = statements(text)
+        if found and (run_on := _NEXT_QUESTION.search(text, found[-1].end - 1)):
+            text = text[: run_on.start()]
+            found = statements(text)
+        firm = [statement for statement in found if not statement.conditional]
+        for statement in firm:
+            if (answer := self._read(statement, text)) is not None:
+                return self._unless_withdrawn(answer, text[statement.end :])
+        guesses = [self._read(statement, text) for statement in found if statement.conditional]
+        if guessed := [guess for guess in guesses if guess is not None]:
+            if other := next((g for g in guessed if not self.agree(g, guessed[0])), None):
+                raise hedge(other, guessed[0])
+            return guessed[0]
+        return self._conclude(text)
+
+    def _read(self, statement: Statement, text: str) -> T | None:
+        if _PLACEHOLDER.fullmatch(statement.text[:40]):
+            return None
+        answer = self.stated(statement.text, delimited=statement.delimited)
+        if answer is not None:
+            return answer
+        if REFUSAL.search(statement.text):
+            raise NoAnswer("The reply declines to answer.")
+        if statement.text and (statement.final or statement.end >= len(text)):
+            answer = self._in_prose(statement.text)
+        if answer is None and statement.delimited:
+            raise NoAnswer(f"Its final answer, {statement.text[:80]!r}, is not {self.noun}.")
+        return answer
+
+    def _unless_withdrawn(self, answer: T, rest: str) -> T:
+        if retraction := RETRACTION.search(rest[-4000:]):
+            correction = rest[-4000:][retraction.end() :]
+            corrected = None if is_cut_off(correction) else self._in_prose(correction)
+            if corrected is None:
+                raise NoAnswer(f"The reply takes back {answer} and gives no other answer.")
+            return corrected
+        for sentence in sentences(rest[:400])[:2]:
+            if opening := _SECOND_THOUGHT.match(sentence) or DOUBT.search(sentence):
+                other = self.stated(DOUBT.sub("", sentence[opening.end() :]), delimited=False)
+                if other is not None and not self.agree(answer, other):
+                    raise hedge(answer, other)
+        return answer
+
+    def _conclude(self, text: str) -> T:
+        if is_cut_off(text):
+            raise NoAnswer("The reply is cut off before it concludes.")
+        retractions = list(RETRACTION.finditer(text[-4000:]))
+        if retractions:
+            text = text[-4000:][retractions[-1].end() :]
+        if (answer := self._in_prose(text)) is None:
+            raise NoAnswer(f"The reply does not conclude with {self.noun}.")
+        return answer
+
+    def _in_prose(self, text: str) -> T | None:
+        said = without_asides(text)
+        refusals = [index for index, sentence in enumerate(said) if REFUSAL.search(sentence)]
+        if not refusals:
+            return self.concluded(said)
+        # Only what follows a refusal can be an answer: "I can't be sure, but it is 12."
+        _, *turn = re.split(r",? but (?=I(?:['’]d| think| would)|it|my)", said[refusals[-1]])
+        later = said[refusals[-1] + 1 :]
+        resumed = [s for s in later if re.match(r"\W{0,4}(?:So|Therefore|Thus|Hence|My)\b", s)]
+        if (answer := self.concluded([*turn, *resumed])) is None:
+            raise NoAnswer("The reply declines to answer.")
+        return answer

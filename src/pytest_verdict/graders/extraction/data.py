@@ -1,0 +1,76 @@
+"""Answers that are JSON. It is found and unwrapped, but never repaired."""
+
+import json
+import math
+import re
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from pytest_verdict.core.text import plain
+from pytest_verdict.graders.extraction.markup import FENCE, unwrap
+from pytest_verdict.graders.extraction.reply import visible
+from pytest_verdict.graders.extraction.statements import statements
+from pytest_verdict.graders.grader import NoAnswer
+
+MAX_DEPTH = 100
+
+_OPENING = re.compile(r"""\{\s{0,200}["'}]|\[\s{0,200}(?:["{\[\]\d-]|true|false|null)""")
+_PART = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}\[\]]', re.DOTALL)
+_CITATION = re.compile(r"\[\d{1,3}\]")
+
+
+def read_json(text: str) -> Any:
+    """Strict JSON of a bounded depth, or else `ValueError`."""
+    if text.count("[") + text.count("{") > MAX_DEPTH and any(
+        depth > MAX_DEPTH for _, depth in _brackets(text, 0)
+    ):
+        raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
+    return plain(json.loads(text, parse_constant=_finite, parse_float=_finite))
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text[:20]} is not a JSON number")
+    return number
+
+
+def _brackets(text: str, start: int) -> Iterator[tuple[int, int]]:
+    """The end of each bracket outside a string, and the depth there."""
+    depth = 0
+    for part in _PART.finditer(text, start):
+        if not part[0].startswith('"'):
+            depth += 1 if part[0] in "{[" else -1
+            yield part.end(), depth
+
+
+def find_json(reply: str) -> Any:
+    """The reply itself if it is JSON, or else the last JSON that it fences, holds or states."""
+    with suppress(ValueError):
+        return read_json(reply)  # Thinking tags inside its strings are data.
+    text = visible(reply)
+    with suppress(ValueError):
+        return read_json(text)
+    fenced = [block.strip() for block in FENCE.split(text)[1::2]]
+    candidates = [block for block in fenced if block.startswith(("{", "["))]
+    if not candidates:
+        inline = deque(_outermost(text), maxlen=50)
+        candidates = [span for span in inline if not _CITATION.fullmatch(span)] or [*inline]
+    candidates = candidates or fenced
+    candidates = candidates or [unwrap(each.text.rstrip(".")) for each in statements(text)[:1]]
+    if not candidates:
+        raise NoAnswer("The reply holds no JSON.")
+    try:
+        return read_json(candidates[-1])
+    except ValueError as error:
+        raise NoAnswer(f"Its JSON is cut off or not valid: {error}.") from None
+
+
+def _outermost(text: str) -> Iterator[str]:
+    """Each top-level object or array. One that never closes runs to the end, parts and all."""
+    end = 0
+    while opening := _OPENING.search(text, end):
+        closes = (at for at, depth in _brackets(text, opening.start()) if not depth)
+        end = next(closes, len(text))
+        yield text[opening.start() : end]

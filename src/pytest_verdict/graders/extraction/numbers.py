@@ -1,0 +1,198 @@
+"""Answers that are a number."""
+
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+
+from pytest_verdict.graders.extraction.conclusion import Reader, hedge
+from pytest_verdict.graders.extraction.markup import BOLD, unwrap
+from pytest_verdict.graders.extraction.quantities import Quantity, is_label, quantities
+from pytest_verdict.graders.extraction.reply import DOUBT
+from pytest_verdict.graders.grader import NoAnswer
+
+_MARKUP = re.compile(
+    r"\\[()\[\],;! ]|\\(?:text\w{0,6}|math\w\w|boxed|left|right)\b|\\?[$€£¥₹]|[*_{}\"“”^]"
+)
+_SOFTENER = (
+    r"(?:about|approximately|approx\.?|roughly|around|nearly|exactly|precisely|simply|just|only"
+    r"|probably|likely|most|clearly|definitely|indeed|still|actually|therefore|thus|then|now"
+    r"|equal to|a total of|USD|US|EUR|GBP|Rs\.?|\\approx|[≈~:,(\['])"
+)
+_LEADS = re.compile(rf"(?:{_SOFTENER} ?)*(?:[\w\\()' ]{{1,30}}(?:=|≈|\\approx) ?)?", re.IGNORECASE)
+_EQUALS = re.compile(r"(?:=|≈|\\approx) ?\Z")
+_CONTINUES = re.compile(r"[^,;:.]{0,30}?(?:=|≈|\\approx) ?|[\w/ ]{0,20}?[-+×x/÷] ?")
+_RESULT = re.compile(
+    r"(?:\b(?:is|are|was|were|be|equals?|gives?|gets?|makes?|leaves?|leaving|giving|yields?|totals?"
+    r"|totall?ing|total of|it['’]s|that['’]s|(?:comes?|reduces|simplifies"
+    r"|rounds|amounts|up|out) to)"
+    rf"(?: us)?|[=≈:]|\\approx) ?(?:{_SOFTENER} ?)*\Z",
+    re.IGNORECASE,
+)
+_CIRCUMSTANCE = re.compile(
+    r"\b(?:in|after|for|over|during|within|per|every|each|on|at|from|among|across|by|of|to buy|all"
+    r"|the|these|those|his|her|their|than|into|when|if|since|because)(?: the"
+    r"| all)?(?: \w{3,6}st)? \Z",
+    re.IGNORECASE,
+)
+_DENIED = re.compile(
+    r"(?:\bnot|n['’]t|\bnever|\bnor|\bneither|instead of|rather than|(?:more|less|greater|fewer)"
+    r" than|[<>≠]|\\(?:neq?|[lg]eq?))(?: be| equal(?: to)?)? ?\Z",
+    re.IGNORECASE,
+)
+_OR = re.compile(
+    r"(?:[a-z/%]{1,15} ?){0,2}?[,(]? ?(?:or|(?:but|though|although) .{0,20}be"
+    r"|maybe|possibly|perhaps)"
+    r"(?: \w{1,15}){0,3},? ?(?:[a-z] ?= ?)?",
+    re.IGNORECASE,
+)
+_LISTED = re.compile(r"(?:[,;]|,? ?and|to) ?(?:[a-z] ?= ?)?")
+_RESTATED = re.compile(
+    r"(?:[a-z]{1,15} ?)?[,(]? ?(?:which is |i\.e\.,? |that is,? )?" + f"(?:{_SOFTENER} ?)*"
+)
+_BECAUSE = re.compile(r",? \(?(?:because|since)\b|, (?:as|which (?:matches|confirms|checks))\b")
+_THEREFORE = re.compile(r"\W{0,4}(?:so|therefore|thus|hence|in total|altogether)\b", re.IGNORECASE)
+_PLAN = re.compile(
+    r"\W{0,4}(?:(?:now|next|first|then),? )?(?:let['’]?s|let me|(?:we|I) (?:still )?need to)\b",
+    re.I,
+)
+_ITEM_NUMBER = re.compile(r"\A(?:\d{1,2}[.)]|[-*•]) (?=\D)|\A[-*•] ")
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    """One answer, in each form that the reply gives it, as in `1/3 ≈ 0.33`."""
+
+    forms: tuple[Quantity, ...]
+
+    def __str__(self) -> str:
+        return self.forms[0].text
+
+
+def _words(text: str) -> str:
+    """The words around a number, without markup."""
+    return re.sub(r"\s+", " ", _MARKUP.sub("", text)).lstrip()
+
+
+def _same(one: Quantity, other: Quantity) -> bool:
+    """Whether two numbers are equal, or one is the other's decimal form."""
+    if one.value is None or other.value is None:
+        return False
+    gap = abs(one.value - other.value)
+    return not gap or any(
+        gap < Fraction(1, 10**rounded.places * (100 if rounded.percent else 1))
+        for rounded, exact in ((one, other), (other, one))
+        if rounded.places is not None
+        and (rounded.places or rounded.percent)
+        and (exact.places is None or exact.percent != rounded.percent)
+    )
+
+
+class NumberReader(Reader[Number]):
+    noun = "a number"
+
+    def agree(self, one: Number, other: Number) -> bool:
+        return any(_same(a, b) for a in one.forms for b in other.forms)
+
+    def stated(self, text: str, *, delimited: bool) -> Number | None:
+        found = quantities(text if delimited else _without_exclamation(text))
+        if not found:
+            return None
+        lead = _words(found[0].before)
+        if not _LEADS.fullmatch(lead.removeprefix("either ")[:80]):
+            return None
+        index = 0
+        # A calculation is followed to its result: "9 eggs × $2 = $18".
+        for ahead, later in enumerate(found[1:], start=1):
+            link = _words(later.before)
+            if not _CONTINUES.fullmatch(link) or _OR.fullmatch(link) or re.search(r"\(|and ", link):
+                break
+            if _EQUALS.search(link):
+                index = ahead
+        following = found[index + 1 : index + 2]
+        for other in following:
+            is_list = delimited or not other.unit or other.unit == found[index].unit
+            is_calculation = other.places is None and "=" in other.after
+            is_another = not is_calculation and not _same(found[index], other)
+            if is_list and is_another and _LISTED.fullmatch(_words(other.before)):
+                raise NoAnswer(f"The reply gives both {found[index]} and {other}.")
+        return _commit(found, index)
+
+    def concluded(self, said: list[str]) -> Number | None:
+        if not said:
+            return None
+        # A reply may give the bare answer first and explain afterwards.
+        opening = unwrap(said[0].rstrip("."))
+        if re.fullmatch(r"[-−$]{0,2}\d[\d,./]*%?", opening) and said[0] != "1.":
+            restated = any(map(_THEREFORE.match, said[1:]))
+            if not restated and not any(" " not in sentence for sentence in said[1:]):
+                return self.stated(opening, delimited=True)
+        numbered = [sentence for sentence in said[-12:] if _mentions(sentence)]
+        if not numbered or _PLAN.match(said[-1]):
+            return None
+        bold = [sentence for sentence in numbered[-3:] if _bold_numbers(sentence)]
+        sentence = numbered[-1]
+        if bold and not _THEREFORE.match(sentence):
+            sentence = bold[-1]
+        if sentence.endswith("?") or DOUBT.search(sentence):
+            raise NoAnswer(f"The reply only wonders: {sentence}")
+        return _conclusion_of(sentence)
+
+
+def _without_exclamation(text: str) -> str:
+    text = text.replace("**", "") if text.count("**") == 1 and "**" in text[-4:] else text
+    return re.sub(r"!+(?=[*\s]{0,3}\Z|\s[A-Z])", ".", text.strip())
+
+
+def _mentions(sentence: str) -> list[Quantity]:
+    text = _without_exclamation(_ITEM_NUMBER.sub("", sentence))
+    return [quantity for quantity in quantities(text) if not is_label(quantity)]
+
+
+def _bold_numbers(sentence: str) -> list[Quantity]:
+    spans = [span for span in BOLD.findall(sentence) if not span.endswith(":")]
+    return [quantity for span in spans for quantity in _mentions(span)]
+
+
+def _conclusion_of(sentence: str) -> Number | None:
+    """The number that a sentence is about, as against those that say when, why or of what."""
+    main = _BECAUSE.split(sentence)[0]
+    found = _mentions(main) or _mentions(sentence)
+    bold = {quantity.text for quantity in _bold_numbers(sentence)}
+    ranked = []
+    depth = 0
+    for index, quantity in enumerate(found):
+        before = _words(quantity.before)
+        depth = max(depth + before.count("(") - before.count(")"), 0)
+        if _DENIED.search(before):
+            continue
+        rank = (
+            quantity.text in bold,
+            not depth and not (index and quantity.text.startswith("(")),
+            bool(_RESULT.search(before[-80:])),
+            not _CIRCUMSTANCE.search(before),
+        )
+        ranked.append((rank, index))
+    return _commit(found, max(ranked)[1]) if ranked else None
+
+
+def _commit(found: list[Quantity], index: int) -> Number:
+    """The number at `index`, unless a neighbour is offered in its place."""
+    chosen = found[index]
+    forms = [chosen]
+    for left in range(max(index - 1, 0), min(index + 1, len(found) - 1)):
+        first, second = found[left : left + 2]
+        other = second if first is chosen else first
+        link = _words(second.before)[:80]
+        is_range = (
+            re.search(r"\bbetween \Z", _words(first.before)) and re.search(r"\band \Z", link)
+        ) or (link == "to " and "from" not in first.before)
+        if _same(first, second):
+            if _EQUALS.search(link) or _OR.fullmatch(link) or _RESTATED.fullmatch(link):
+                forms.append(other)
+        elif is_range or _OR.fullmatch(link):
+            # "12 hours, or 720 minutes" says one thing twice.
+            units = {first.unit.rstrip("s"), second.unit.rstrip("s")}
+            if is_range or "" in units or len(units) == 1 or "either" in first.before:
+                raise hedge(first, second)
+            forms = [first]
+    return Number(tuple(forms))

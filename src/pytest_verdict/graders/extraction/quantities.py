@@ -1,0 +1,189 @@
+"""The numbers that a sentence mentions, with money, percentages, scales, units and number words."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+from pytest_verdict.graders.extraction.markup import unbold
+from pytest_verdict.graders.maths.parser import MAX_LENGTH, RELATIONS, parse_tokens
+from pytest_verdict.graders.maths.spans import runs, split
+from pytest_verdict.graders.maths.tokens import Token, respell, tokenize
+from pytest_verdict.graders.maths.tree import MathsError
+from pytest_verdict.graders.maths.values import real_value
+
+SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "lakh": 10**5, "million": 10**6}
+SCALES |= {"crore": 10**7, "billion": 10**9, "trillion": 10**12}
+_MONEY_SCALES = {"k": 10**3, "K": 10**3, "M": 10**6, "m": 10**6, "B": 10**9, "bn": 10**9}
+_UNITS = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
+    "sixteen seventeen eighteen nineteen"
+)
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_WORDS = {word: value for value, word in enumerate(_UNITS.split())}
+_WORDS |= {word: 20 + 10 * step for step, word in enumerate(_TENS.split())}
+_PARTS = {"half": 2, "halve": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth": 6}
+_PARTS |= {"seventh": 7, "eighth": 8, "ninth": 9, "tenth": 10}
+
+_WORD, _SCALE = "|".join(sorted(_WORDS, key=len, reverse=True)), "|".join(SCALES)
+_SPELT = re.compile(
+    rf"\b(?P<whole>(?:{_WORD}|an?(?= (?:{_SCALE}|half\b)))"
+    rf"(?:[ -](?:{_WORD}|{_SCALE})\b|(?<=hundred) and (?:{_WORD})\b"
+    rf"|(?<=thousand)(?:,| and) (?:{_WORD})\b){{0,20}})"
+    rf"(?: point(?P<decimals>(?: (?:{_WORD})\b){{1,9}})|(?P<half> and a half)"
+    rf"|[ -](?P<part>{'|'.join(_PARTS)})s?)?\b",
+    re.IGNORECASE,
+)
+_CALCULATOR_NOTE = re.compile(r"<<[^<>]{0,200}>>")
+_MINUS = re.compile(r"\b(?:negative|minus) (?=\$?\d)", re.IGNORECASE)
+_AFTER = re.compile(
+    r"(?:[\s$}~]|\\[,; )\]]|\\(?:text|mathrm|mbox) ?\{){0,8}"
+    rf"(?:(?P<scale>{_SCALE})\b|(?P<percent>per ?cent\b)|(?P<unit>[a-z]+))?",
+    re.IGNORECASE,
+)
+_ORDINAL = re.compile(r"(?:st|nd|rd|th)\b|-[a-z]{2}")
+_UNIT_POWER = re.compile(r"(?:(?<=[a-zA-Z/][a-zA-Z}])|(?<=\d [a-zA-Z]))\^(?:\{-?\d\}|-?\d)")
+_VARIABLES = frozenset("abcnpqrxyz")
+_NOT_UNITS = frozenset({"or", "and", "to", "maybe", "possibly", "perhaps", "but", "if"})
+
+
+@dataclass(frozen=True, slots=True)
+class Quantity:
+    """A number as written. `value` is None, and `fault` says why, when it cannot be worked out.
+
+    `value` counts a percentage as its fraction, and includes `scale`. `places` is the number of
+    decimals of a plain literal. `before` and `after` are the words on each side, as far as the next
+    number.
+    """
+
+    text: str
+    value: Fraction | None
+    fault: str = ""
+    percent: bool = False
+    scale: int = 1
+    places: int | None = None
+    unit: str = ""
+    before: str = ""
+    after: str = ""
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def quantities(sentence: str) -> list[Quantity]:
+    """The numbers in `sentence`, from left to right. A calculation such as `3 × 4` is one."""
+    text = _CALCULATOR_NOTE.sub("", unbold(sentence[: MAX_LENGTH + 1])).replace("**", "^", 99)
+    text = _MINUS.sub("-", _SPELT.sub(_in_digits, text))
+    text = _UNIT_POWER.sub(_unless_constant, respell(text))
+    spans = [(run[0].start, run[-1].end, run) for run in _numeric_runs(tokenize(text), text)]
+    found = []
+    for index, (start, end, run) in enumerate(spans):
+        before = text[spans[index - 1][1] if index else 0 : start]
+        after = text[end : spans[index + 1][0] if index + 1 < len(spans) else None]
+        quantity = replace(_evaluate(run, text), before=before, after=after)
+        if len(sentence) > MAX_LENGTH and not after:
+            quantity = replace(quantity, value=None, fault="it is too long")
+        found.append(_with_suffix(quantity))
+    return found
+
+
+def _unless_constant(power: re.Match[str]) -> str:
+    """Drops the power of a unit, as in cm^2, but not that of pi."""
+    return power[0] if power.string.endswith(("pi", " e", "sin", "cos"), 0, power.start()) else ""
+
+
+def _in_digits(spelt: re.Match[str]) -> str:
+    words = re.findall(r"[a-z]+", spelt["whole"].lower())
+    total, group = 0, 0
+    for word in words:
+        if word in _WORDS:
+            if group % 10 or 0 < group % 100 < 20:
+                return spelt[0]  # "one two" is not a number.
+            group += _WORDS[word]
+        elif SCALES.get(word, 0) > 100:
+            total, group = total + max(group, 1) * SCALES[word], 0
+        elif word in SCALES:
+            group = max(group, 1) * SCALES[word]
+    whole = 1 if words in (["a"], ["an"]) else total + group
+    if spelt["part"]:
+        return f"{whole}/{_PARTS[spelt['part'].lower()]}"
+    # Mostly a pronoun: "one of them", "each one", "no one".
+    is_pronoun = re.search(r"(?:each|no|which|this|that|the|every|any) \Z", _left_of(spelt))
+    if spelt[0].lower() == "one" and (is_pronoun or spelt.string.startswith(" of", spelt.end())):
+        return spelt[0]
+    decimals = "".join(str(_WORDS[word]) for word in (spelt["decimals"] or "").lower().split())
+    return f"{whole}.{decimals or 5}" if decimals or spelt["half"] else str(whole)
+
+
+def _left_of(found: re.Match[str]) -> str:
+    return found.string[max(found.start() - 8, 0) : found.start()].lower()
+
+
+def _numeric_runs(tokens: list[Token], text: str) -> Iterator[list[Token]]:
+    def is_maths(token: Token) -> bool:
+        if token.kind in ("constant", "function") and text[token.start].isalpha():
+            # Not the letters of a short word such as "pie", nor the seconds of "5 sec".
+            alone = len(text[token.start : token.end]) == 1 or token.text not in ("E", "I")
+            return alone and token.text != "sec" and not text.startswith("i.e", token.start)
+        return token.kind not in ("word", "symbol")
+
+    def parts_at(previous: Token, token: Token) -> bool:
+        ends_value = previous.kind == "number" or previous.text in ("%", "deg", "}")
+        is_remark = token.text in ("(", "[") and token.spaced and ends_value
+        return is_remark or any(
+            each.text in (",", *RELATIONS) or (each.text == ":" and token.spaced)
+            for each in (previous, token)
+        )
+
+    for run in runs(tokens, is_maths):
+        for part in split(run, parts_at):
+            for piece in runs(part, is_maths):
+                if any(token.kind == "number" or token.text in ("pi", "E") for token in piece):
+                    yield piece
+
+
+def _evaluate(run: list[Token], text: str) -> Quantity:
+    written = text[run[0].start : run[-1].end]
+    digits = [token for token in run if token.text not in ("-", "+", "%", "(", ")", "{", "}")]
+    is_plain = len(digits) == 1 and digits[0].text.replace(".", "").isdecimal()
+    places = len(digits[0].text.partition(".")[2]) if is_plain else None
+    percent = any(token.text == "%" for token in run[-2:])
+    if any(token.text == ":" for token in run):
+        return Quantity(written, None, "it is a time or a ratio")
+    if run[-1].text == "deg" and len(run) > 2 and run[-2].text == "^":
+        run = run[:-2]
+    try:
+        return Quantity(written, real_value(parse_tokens(run)), percent=percent, places=places)
+    except MathsError as error:
+        return Quantity(written, None, str(error))
+
+
+def _with_suffix(quantity: Quantity) -> Quantity:
+    """Applies what follows the digits: a scale, "percent", a unit, or a variable."""
+    suffix = _AFTER.match(quantity.after)
+    if quantity.value is None or suffix is None:
+        return quantity
+    unit = suffix["unit"] or ""
+    attached = bool(unit) and quantity.after.startswith(unit)
+    is_money = bool(re.search(r"[$€£¥] ?\Z", quantity.before)) and "$" not in quantity.after[:4]
+    scale = SCALES.get((suffix["scale"] or "").lower(), 1)
+    if attached and (is_money or unit == "k"):
+        scale = _MONEY_SCALES.get(unit, 1)
+    if scale > 1:
+        text = f"{quantity.text}{'' if attached else ' '}{suffix['scale'] or unit}"
+        return replace(quantity, text=text, value=quantity.value * scale, scale=scale)
+    if suffix["percent"]:
+        return replace(quantity, text=f"{quantity.text}%", value=quantity.value / 100, percent=True)
+    in_formula = re.search(r"(?<![a-zA-Z])[a-zA-Z](?: ?[-+*/^_] ?\{?|)\Z", quantity.before)
+    joins_variable = re.match(r" ?[-+*/^] ?[a-zA-Z](?![a-zA-Z])", quantity.after)
+    if (attached and unit in _VARIABLES) or in_formula or (joins_variable and not is_money):
+        return replace(quantity, text=quantity.text + unit, value=None, fault="it has a variable")
+    return replace(quantity, unit="" if unit in _NOT_UNITS else unit.lower())
+
+
+def is_label(quantity: Quantity) -> bool:
+    """Whether the number names or describes something: "the 3rd day", "a 5-mile run", "step 2"."""
+    return bool(
+        _ORDINAL.match(quantity.after)
+        or re.search(r"\b(?:step|day|week|case|part|page|figure|option) \Z", quantity.before, re.I)
+    )

@@ -1,0 +1,168 @@
+"""The places where a reply says outright what its answer is."""
+
+import json
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from pytest_verdict.graders.extraction.markup import FENCE, commands
+from pytest_verdict.graders.extraction.reply import SENTENCE_END
+
+T = TypeVar("T")
+
+_LONGEST = 2000
+_MOST = 30
+_BOXES = frozenset({"boxed", "fbox", "framebox"})
+_UNBRACED_BOX = re.compile(r"\\boxed +([^\s${}]{1,40})")
+_TAG = re.compile(
+    r"<(?:final_)?answer>|<solution>|<\|begin_of_box\|>|\[answer\]"
+    r"|(?P<close></(?:final_)?answer>|</solution>|<\|(?:end_of_box)\|>|\[/answer\])",
+    re.IGNORECASE,
+)
+# Models' JSON is often invalid in its reasoning, so only the answer's own field is read.
+_FIELD = re.compile(
+    r"""["'](?:(?P<main>(?:final[_ ]?|correct[_ ]?)?answer)|result|choice|option|solution)["']"""
+    r"""\s{0,9}:\s{0,9}(?:"(?P<text>(?:[^"\\]|\\.){0,2000})"|'(?P<quoted>[^']{0,2000})'"""
+    r"""|(?P<bare>\[[^{}]{0,2000}?\](?=\s{0,9}[,}])|[^\s"'{\[][^,}\n]{0,200}(?=[,}\n])))""",
+    re.IGNORECASE | re.DOTALL,
+)
+_CUE = re.compile(
+    r"\b(?:(?P<final>final (?:answer|result)|correct (?:answer|option|choice))|answer"
+    r"|(?:best|right) (?:option|choice))"
+    r"(?: (?:choice|option|here|then|therefore|to (?:\w{1,15} ){0,3}?(?:question|problem|this)))?"
+    r"[*_}]{0,3}(?:,? (?:therefore|then|thus),)?"
+    r"(?: ?[:：=]| [-–—](?= )|[ \t]{0,4}(?=\n)"
+    r"| (?:is|are|(?:would|should|must|will|has to|seems to|appears to) be)\b[*_]{0,2} ?:?)"
+    r"|(?:^|(?<=\s))####(?= ?\S{1,30}[ \t]{0,4}$)|^A:(?=[^\n]{1,40}\Z)"
+    r"|答案(?:是|为)?[:：]?|\b(?:respuesta|réponse|antwort|resposta|risposta|ответ)"
+    r"(?: (?:finale?|correcta|correcte))?(?: ?:| (?:es|est|ist|lautet|é|è)\b:?)",
+    re.IGNORECASE | re.MULTILINE,
+)
+# Somebody else's answer, or one that is only being talked about.
+_DISOWNED = re.compile(
+    r"\b(?:wrong|incorrect|tempting|naive|intuitive|common|previous|earlier|initial|original|first"
+    r"|your|their|his|her|student['’]s|this|that|an?|each|whether the|sure the|sure if the"
+    r"|(?:not|n['’]t) (?:think|believe|mean|say)(?: that)? the"
+    r"|(?:might|may|could|would|people|many|some) (?:think|say|assume|guess)(?: that)? the"
+    r"|thought(?: that)? the) \Z",
+    re.IGNORECASE,
+)
+_CONDITION = re.compile(r"\b(?:if|unless|otherwise|had (?:we|it|the)|suppose)\b", re.IGNORECASE)
+_OPENING = re.compile(r"(?:\s|[*_]{2,3}(?=\s)|\}|:|>(?= )|```\w{0,12}\n){0,40}")
+_DISPLAY = re.compile(r"\$\$.+?\$\$|\\\[.+?\\\]|\\begin\{(\w+\*?)\}.+?\\end\{\1\}", re.DOTALL)
+_MATHS_MARK = re.compile(r"\\[()\[\],;]|\\q?quad|\\text|[$*{}]")
+_LINK = re.compile(
+    r"(?:[\s,;]|[a-z](?:_\d)? ?=){0,12}?"
+    r"(?:[a-z ]{0,15}?\b(?P<word>or|and)\b(?: maybe| possibly| perhaps)?|[,;])\s{0,9}"
+    r"(?:[a-z](?:_\d)? ?= ?)?"
+)
+_OR_AFTER = re.compile(r"[\s,(]{0,6}or\b(?! equivalently)")
+_OR_BEFORE = re.compile(r"(?:^|\s)(-?\d[\d.,/]{0,20}|\(?[A-Z]\)?),? or\s{0,4}\Z")
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    """`text` is the answer itself when `delimited`, and otherwise the words that follow a cue.
+
+    `final` marks a cue such as "final answer", and `conditional` one that hangs on an "if".
+    """
+
+    text: str
+    start: int
+    end: int
+    delimited: bool = True
+    final: bool = True
+    conditional: bool = False
+
+
+def statements(text: str) -> list[Statement]:
+    """The last statements of an answer in `text`, latest first."""
+    fields = list(_fields(text))
+    found = [*fields, *_tags(text), *_boxes(text), *_cues(text)]
+    return sorted(found, key=lambda statement: statement.start, reverse=True)
+
+
+def _last(items: Iterable[T]) -> deque[T]:
+    return deque(items, maxlen=_MOST)
+
+
+def _fields(text: str) -> Iterator[Statement]:
+    fields = _last(_FIELD.finditer(text))
+    for field in [field for field in fields if field["main"]] or fields:
+        value = field["text"] or field["quoted"] or field["bare"] or ""
+        # In "\frac" or "\boxed" the backslash was meant for LaTeX, not as a JSON escape.
+        if field["text"] and not re.search(r"(?<!\\)\\(?:[bf]|[tr][a-z]|n(?:eq?|u)\b)", value):
+            try:
+                value = json.loads(f'"{value}"', strict=False)
+            except ValueError:
+                value = value.replace("\\\\", "\\")
+        # Reasoning may follow the field, and what it says is not the answer.
+        closes = text.rfind("}", field.end())
+        end = max(closes, field.end())
+        yield Statement(value.strip(), end - 1, end)
+
+
+def _tags(text: str) -> Iterator[Statement]:
+    opening = None
+    for tag in _last(_TAG.finditer(text)):
+        if tag["close"] and opening and tag.start() - opening.end() <= _LONGEST:
+            yield Statement(text[opening.end() : tag.start()].strip(), opening.start(), tag.end())
+        opening = None if tag["close"] else tag
+
+
+def _boxes(text: str) -> Iterator[Statement]:
+    """Each box, or each run of boxes joined by commas, "and" or "or"."""
+    if "box" not in text:
+        return
+    boxes = [
+        Statement(text[content:close][: _LONGEST + 1].strip(), start, close + 1)
+        for start, content, close in _last(commands(text, _BOXES))
+    ]
+    boxes += [Statement(box[1], *box.span()) for box in _last(_UNBRACED_BOX.finditer(text))]
+    runs: list[Statement] = []
+    for box in sorted(boxes, key=lambda box: box.start):
+        if not box.text or (runs and box.start < runs[-1].end):
+            continue  # The prompt's own empty box, or a box in a box.
+        gap = text[runs[-1].end : box.start] if runs else ""
+        if len(gap) < 80 and (link := _LINK.fullmatch(_MATHS_MARK.sub("", gap))):
+            joined = f"{runs[-1].text}{' or ' if link['word'] == 'or' else ', '}{box.text}"
+            runs[-1] = Statement(joined, runs[-1].start, box.end)
+        else:
+            runs.append(box)
+    for run in runs:
+        before = _MATHS_MARK.sub("", text[max(run.start - 40, 0) : run.start])
+        after = _sentence_at(text, run.end)
+        if other := _OR_BEFORE.search(before):
+            yield replace(run, text=f"{other[1]} or {run.text}")
+        elif _OR_AFTER.match(_MATHS_MARK.sub("", after)):
+            yield replace(run, text=f"{run.text} {after[after.index('or') :]}", delimited=False)
+        else:
+            yield run
+
+
+def _cues(text: str) -> Iterator[Statement]:
+    for cue in _last(_CUE.finditer(text)):
+        lead_in = SENTENCE_END.split(text[max(cue.start() - 200, 0) : cue.start()])[-1]
+        is_heading = cue[0].rstrip("*_} \t").lower().endswith(("answer", "option", "choice"))
+        if _DISOWNED.search(lead_in) or (is_heading and any(map(str.isalpha, lead_in))):
+            continue
+        opening = _OPENING.match(text, cue.end())
+        start = opening.end() if opening else cue.end()
+        said = _sentence_at(text, start)
+        yield Statement(
+            FENCE.sub("", said).strip(),
+            cue.start(),
+            start + len(said),
+            delimited=False,
+            final=bool(cue["final"]),
+            conditional=bool(_CONDITION.search(lead_in)),
+        )
+
+
+def _sentence_at(text: str, start: int) -> str:
+    rest = text[start : start + _LONGEST]
+    display = _DISPLAY.match(rest)
+    end = SENTENCE_END.search(rest, display.end() if display else 0)
+    return rest[: end.end()] if end else rest

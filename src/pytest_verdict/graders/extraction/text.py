@@ -1,0 +1,148 @@
+"""Answers that are text, or lists of it."""
+
+import re
+from collections.abc import Callable
+
+from pytest_verdict.graders.extraction.conclusion import Reader
+from pytest_verdict.graders.extraction.data import read_json
+from pytest_verdict.graders.extraction.markup import BOLD, FENCE, unstyled, unwrap
+from pytest_verdict.graders.extraction.reply import DOUBT, REFUSAL, sentences, visible
+from pytest_verdict.graders.extraction.statements import statements
+from pytest_verdict.graders.grader import NoAnswer, as_text
+
+_NEGATION = re.compile(r"\b(?:not|never|no|neither|nor|or)\b|n['’]t\b", re.IGNORECASE)
+_EXPLANATION = re.compile(r",? (?:because|since)\b|, (?:as|which)\b| [—–] ")
+_BULLET = re.compile(r"^ {0,8}(?:[-*•+]|\d{1,3}[.)]) {1,4}(\S.*)", re.MULTILINE)
+_LIST_LEAD = re.compile(r".*(?::|\b(?:are|is|were|include)\b:?) ")
+
+
+class _Text(Reader[str]):
+    noun = "a marked answer"
+
+    def stated(self, text: str, *, delimited: bool) -> str | None:
+        if delimited:
+            return unwrap(text) or None
+        if REFUSAL.search(text):
+            return None
+        if (bold := BOLD.match(text)) and not _NEGATION.search(text[bold.end() :]):
+            text = bold[1]
+        text = _EXPLANATION.split(text)[0]
+        # The bold of "**Answer: Paris**" opens before the cue.
+        text = text.replace("**", "") if text.count("**") == 1 else text
+        return unwrap(_without_stop(unwrap(_without_stop(text)))) or None
+
+    def concluded(self, said: list[str]) -> str | None:
+        last = said[-1] if said else ""
+        bold = [span for span in BOLD.findall(last) if not span.endswith(":")]
+        if len(bold) == 1 and not (_NEGATION.search(BOLD.sub("", last)) or DOUBT.search(last)):
+            return unwrap(_without_stop(bold[0]))
+        return None
+
+
+def _without_stop(text: str) -> str:
+    return text.strip().removesuffix(".").removesuffix("!").removesuffix("。")
+
+
+def _marked(text: str) -> str | None:
+    """The answer that `text` marks, if any. Raises `NoAnswer` if it marks one only to disown it."""
+    try:
+        return _Text().find(text)
+    except NoAnswer:
+        if any(statement.text for statement in statements(text)):
+            raise
+    fenced = FENCE.split(text)
+    return fenced[1].strip() if len(fenced) == 3 else None
+
+
+def find_text(reply: str, is_expected: Callable[[str], bool]) -> str:
+    """The answer that `reply` marks, or else all of it.
+
+    `is_expected` only settles how much markup and punctuation belong to that one answer.
+    """
+    text = visible(reply)
+    for whole in (text, unwrap(text)):
+        if is_expected(whole):
+            return whole
+    if (answer := _marked(text)) is not None:
+        fuller = (f"{answer}.", f"{answer}!")
+        return next((form for form in fuller if form in text and is_expected(form)), answer)
+    if REFUSAL.search(text[-400:]):
+        raise NoAnswer("The reply declines to answer.")
+    return text
+
+
+def wordings(reply: str) -> list[str]:
+    """Where to look for a pattern: the stated answer, bare and with its cue, or else anywhere."""
+    text = visible(reply)
+    answer = _marked(text)
+    if answer is None:
+        return [text]
+    if stated := [statement for statement in statements(text) if answer in statement.text]:
+        return [answer, text[stated[0].start : stated[0].end].strip()]
+    return [answer] if statements(text) else [text, answer]
+
+
+def alternatives(reply: str) -> list[str]:
+    """The answers that a stated "this or that" offers."""
+    text = visible(reply)
+    offered = (_marked(text) or "").removeprefix("either ").split(" or ")
+    return offered if len(offered) > 1 and statements(text) else []
+
+
+def split_elements(text: str) -> list[str]:
+    return [element for part in re.split(r"[,\n]", text) if (element := part.strip())]
+
+
+def json_elements(text: str) -> list[str] | None:
+    """The elements of a JSON array as text, or None if `text` is not one."""
+    try:
+        data = read_json(text)
+    except ValueError:
+        return None
+    if not isinstance(data, list):
+        return None
+    return [element for item in data if (element := as_text(item).strip())]
+
+
+def find_elements(reply: str, is_expected: Callable[[list[str]], bool]) -> list[str]:
+    """The list that `reply` ends with: stated, in bullets, or in its last sentence.
+
+    `is_expected` only settles whether "and", brackets and markup are part of the elements.
+    """
+    text = visible(reply)
+    if is_expected(whole := split_elements(text)):
+        return whole
+    listing = _listing(text)
+    if (elements := json_elements(listing)) is not None:
+        return elements
+    if is_expected(literal := split_elements(listing)):
+        return literal
+    bare = _without_stop(unstyled(listing)).replace("\\{", "{").replace("\\}", "}")
+    if bare[:1] + bare[-1:] in ("{}", "[]", "()"):
+        bare = bare[1:-1]
+    parts = split_elements(bare)
+    readings = [
+        [unwrap(element) for part in parts for element in re.split(joint, part) if element]
+        for joint in (r"^(?:and|&) ", r"(?:^| )(?:and|&) |; ")
+    ]
+    return next(filter(is_expected, readings), readings[-1])
+
+
+def _listing(text: str) -> str:
+    stated = statements(text)
+    if stated and not stated[0].delimited:
+        rest = text[stated[0].start :]
+        if bullets := _BULLET.findall(rest) if _BULLET.match(stated[0].text) else []:
+            return "\n".join(bullets)
+    if stated or FENCE.search(text):
+        return _marked(text) or text
+    if REFUSAL.search(text[-400:]):
+        raise NoAnswer("The reply declines to answer.")
+    blocks = [bullets for block in text.split("\n\n") if (bullets := _BULLET.findall(block))]
+    last = "".join(sentences(text)[-1:])
+    lead = _LIST_LEAD.match(last)
+    if lead and (not blocks or "," in last) and not _NEGATION.search(lead[0]):
+        return last[lead.end() :]
+    if blocks:
+        return "\n".join(bullet for bullets in blocks for bullet in bullets)
+    return text.rpartition(":\n")[2]
