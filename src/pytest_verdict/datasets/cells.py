@@ -47,10 +47,14 @@ def prompt(value: object) -> object:
 
 def prompt_cell(cell: object) -> object:
     """A table has no other way to hold a chat. Any other JSON in it may well be the question."""
-    data = parse_literal(text(cell))
+    question = text(cell)
+    try:
+        data = parse_literal(question)
+    except InputError:
+        return question
     turns = data.get("messages") if isinstance(data, dict) else data
     is_chat = isinstance(turns, list) and all(isinstance(t, dict) and "role" in t for t in turns)
-    return typed(data) if turns and is_chat else text(cell)
+    return typed(data) if turns and is_chat else question
 
 
 def prompt_json(value: object) -> object:

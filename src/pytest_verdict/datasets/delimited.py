@@ -51,7 +51,8 @@ def _rows(text: str, where: str, columns: Columns, separators: str) -> Iterator[
 
 def _dialect(text: str, where: str, columns: Columns, separators: str) -> dict[str, Any]:
     """The separator under which a header has the most known names."""
-    dialect: dict[str, Any] = {"delimiter": separators[0]}
+    # With no known name at all, the commonest one at least gives an error that lists the columns.
+    dialect: dict[str, Any] = {"delimiter": max(separators, key=next(_lines(text), "").count)}
     most = 0
     for separator in separators:
         top: list[Record] = []

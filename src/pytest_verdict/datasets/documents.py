@@ -14,6 +14,7 @@ from pytest_verdict.datasets.yaml import parse_yaml
 # Not str.splitlines: JSON strings may hold U+2028 and form feeds as they are.
 _LINE = re.compile(r"([^\r\n]*)(?:\r*\n|\r|\Z)")
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
+_TRAILING_COMMA = re.compile(r",\s*([\]}]|$)")
 _SHAPE = json.JSONDecoder(parse_int=str, strict=False)
 _WRAPPER_KEYS = ("cases", "test_cases", "goldens", "examples", "tests", "rows", "data", "items")
 # A file of cases can have these too, so they do not show that an object is itself a case.
@@ -21,6 +22,11 @@ _DESCRIPTIVE = (None, "id", "tags", "label", "metadata")
 
 
 def jsonl_rows(text: str, where: str, columns: Columns) -> Iterator[Row]:
+    is_array = text.startswith("[", _skip(text, 0))
+    return json_rows(text, where, columns) if is_array else _line_rows(text, where)
+
+
+def _line_rows(text: str, where: str) -> Iterator[Row]:
     for number, match in enumerate(_LINE.finditer(text), 1):
         # Files that were joined end to end each bring their byte order mark.
         if line := match[1].lstrip("\ufeff").strip():
@@ -42,7 +48,7 @@ def json_rows(text: str, where: str, columns: Columns) -> Iterator[Row]:
     except json.JSONDecodeError as error:
         if error.msg == "Extra data" and "\n" not in text[start : error.pos].rstrip():
             # What pandas and Hugging Face datasets save as .json has one object on each line.
-            yield from jsonl_rows(text, where, columns)
+            yield from _line_rows(text, where)
             return
         remedy = "Look for a missing or extra comma, quote or bracket just before it."
         raise _invalid(error, f"{where}:{error.lineno}", remedy) from None
@@ -80,7 +86,7 @@ def rows_of(data: Any, columns: Columns, line: int | None) -> list[Row]:
     first = next(iter(data.values()), None)
     if isinstance(first, dict) and first and all(str(key).isdigit() for key in first):
         if all(isinstance(cells, dict) and cells.keys() == first.keys() for cells in data.values()):
-            return [Row(line, {name: data[name][index] for name in data}) for index in first]
+            return [Row(None, {name: data[name][index] for name in data}) for index in first]
     elif all(isinstance(cells, list) for cells in data.values()) and any(
         columns.field_for(name) in ("input", "actual_output")
         and cells
@@ -93,7 +99,7 @@ def rows_of(data: Any, columns: Columns, line: int | None) -> list[Row]:
                 f"The columns differ in length: {sizes}.", remedy="Give each one a value per case."
             )
         rows = zip(*data.values(), strict=True)
-        return [Row(line, dict(zip(data, row, strict=True))) for row in rows]
+        return [Row(None, dict(zip(data, row, strict=True))) for row in rows]
     return [Row(line, data)]
 
 
@@ -173,6 +179,13 @@ def _located(error: InputError | RecursionError, where: str) -> InputError:
 
 def _invalid(error: json.JSONDecodeError, where: str, remedy: str) -> InputError:
     cause = error.msg.removesuffix(" at")
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if after.startswith(("//", "/*", "#")):
+        remedy = "JSON has no comments: remove this one."
+    elif _TRAILING_COMMA.match(before[-1:] + after) or _TRAILING_COMMA.match(after):
+        remedy = "Remove the comma after the last item."
+    elif after.startswith(("'", "“", "”")):
+        remedy = 'JSON needs straight double quotes (") around text.'
     return InputError(
         f"This is not valid JSON: {cause} at column {error.colno}.", remedy=remedy, where=where
     )

@@ -33,12 +33,22 @@ def fetch(
 ) -> Fetched:
     """GET `url`. `allow` sees the URL of every request before it is sent, and raises to stop it."""
     import asyncio
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import Future
+    from threading import Thread
+
+    outcome: Future[Fetched] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(asyncio.run(_fetch(url, max_bytes, seconds, allow)))
+        except BaseException as error:
+            outcome.set_exception(error)
 
     # Only cancellation can hold a server that drips its headers to a deadline, so the work is
-    # asynchronous. It gets a thread because the caller's may already be running a loop.
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, _fetch(url, max_bytes, seconds, allow)).result()
+    # asynchronous. It gets a thread because the caller's may already be running a loop, and
+    # a daemon so that Ctrl-C does not wait for it.
+    Thread(target=work, name="verdict-fetch", daemon=True).start()
+    return outcome.result()
 
 
 async def _fetch(
@@ -69,8 +79,10 @@ async def _fetch(
     except TimeoutError:
         problem = f"The download took longer than {seconds:g} seconds."
     except (httpx.InvalidURL, UnicodeError):
-        # The library's message may quote a part of the password.
-        problem = "This is not a valid URL."
+        # Neither the URL nor the library's message is shown: there is no telling what is secret.
+        raise InputError(
+            "The URL is not valid.", remedy="Write any / ? # or @ in a password as a %-escape."
+        ) from None
     except httpx.HTTPError as error:
         problem = f"The download failed: {one_line(str(error)).rstrip('.') or 'no reply'}."
     else:

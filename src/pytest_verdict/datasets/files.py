@@ -2,6 +2,7 @@
 
 from difflib import get_close_matches
 from pathlib import Path
+from stat import S_ISREG
 
 from pytest_verdict.core import limits
 from pytest_verdict.core.errors import InputError
@@ -9,15 +10,15 @@ from pytest_verdict.core.errors import InputError
 
 def read_bytes(path: Path) -> bytes:
     try:
-        if path.is_dir():
+        status = path.stat()
+        if not S_ISREG(status.st_mode):
             raise InputError(
-                "This is a folder.",
+                "This is a folder." if path.is_dir() else "This is not an ordinary file.",
                 remedy=f"Name a file, or a pattern such as {path.name}/*.csv.",
                 where=path,
             )
-        with path.open("rb") as file:
-            check_size(path.stat().st_size, path)
-            return file.read()
+        check_size(status.st_size, path)
+        return path.read_bytes()
     except FileNotFoundError:
         raise InputError("There is no such file.", remedy=_nearest_file(path), where=path) from None
     except (OSError, ValueError) as error:

@@ -18,7 +18,6 @@ from pytest_verdict.datasets.fields import Columns, Layout, no_known_column
 from pytest_verdict.datasets.files import decode
 from pytest_verdict.datasets.sources import Document, Source, documents, is_location
 from pytest_verdict.datasets.values import Row, too_many
-from pytest_verdict.datasets.workbooks import xlsx_rows
 
 _TEXT_READERS = {
     "csv": csv_rows,
@@ -107,8 +106,16 @@ def _batch(document: Document, columns: Columns, encoding: str | None, sheet: st
     where, format, content = document
     if isinstance(content, bytes):
         if format == "xlsx":
+            from pytest_verdict.datasets.workbooks import xlsx_rows
+
             return _Batch(Origin(where), xlsx_rows(content, where, columns, sheet), format)
         content = decode(content, where, encoding)
+    if content.startswith("```"):
+        raise InputError(
+            "The file starts with a Markdown code fence.",
+            remedy="Remove the ``` lines around the cases.",
+            where=f"{where}:1",
+        )
     return _Batch(Origin(where), _TEXT_READERS[format](content, where, columns), format)
 
 

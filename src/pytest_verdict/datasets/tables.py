@@ -15,6 +15,8 @@ from pytest_verdict.datasets.values import Row
 HEADER_SEARCH_ROWS = 50
 _LONGEST_NAME = 200
 _PANDAS_UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?")
+_TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
+_FIGURE = re.compile(r"-?[0-9][0-9., ]*%?")
 
 Record = tuple[int, list[str]]  # A line number and the cells that start there.
 
@@ -63,7 +65,8 @@ def table_rows(records: Iterable[Record], where: str, columns: Columns) -> Itera
     except InputError as error:
         error.where = f"{where}:{header_line}"
         raise
-    essential = [layout.sources.get(field) for field in ("input", "actual_output")]
+    input_column = layout.sources.get("input")
+    essential = (input_column, layout.sources.get("actual_output"))
     shortest = max((names.index(source[0]) + 1 for source in essential if source), default=0)
     unnamed = [position for position, name in enumerate(names) if not name]
     for line, cells in chain(body, rest):
@@ -81,8 +84,26 @@ def table_rows(records: Iterable[Record], where: str, columns: Columns) -> Itera
             is_row_number = cell.isdigit() and not any(names[:position])
             if cell and not is_row_number:
                 row[f"column {position + 1}"] = cell
+        if _is_totals(cells):
+            question = row[input_column[0]] if input_column else ""
+            if question is None:
+                continue
+            if _TOTAL.fullmatch(question.strip()):
+                raise InputError(
+                    "This row looks like the totals of the table.",
+                    remedy="Delete it. If it is a case, give it an id that is not a number.",
+                    where=f"{where}:{line}",
+                )
         if any(value is not None for value in row.values()):
             yield Row(line, row)
+
+
+def _is_totals(cells: list[str]) -> bool:
+    values = filter(None, map(str.strip, cells))
+    if not _TOTAL.fullmatch(next(values, "")):
+        return False
+    figures = list(values)
+    return bool(figures) and all(map(_FIGURE.fullmatch, figures))
 
 
 def _names(titles: list[str], where: str) -> list[str]:

@@ -71,10 +71,7 @@ def _write_csv(rows: list[dict[str, Any]], file: TextIO) -> None:
 
 
 def _is_plain_input(value: object) -> bool:
-    try:
-        return isinstance(value, str) and cells.prompt_cell(value) == value
-    except InputError:
-        return False
+    return isinstance(value, str) and cells.prompt_cell(value) == value
 
 
 def _flat(row: dict[str, Any], inputs_are_text: bool) -> dict[str, str]:

@@ -48,12 +48,17 @@ def parse_yaml(text: str, where: object) -> Any:
                 handle(event)
     except yaml.MarkedYAMLError as error:
         start, mark = error.context_mark, error.problem_mark
+        where = f"{where}:{mark.line + 1}" if mark else where
+        if "nesting depth" in str(error.problem):  # The scanner reads ahead of the events.
+            raise too_deep(where) from None
         context = f" ({error.context} from line {start.line + 1})" if start else ""
+        remedy = "Indent with spaces, not tabs. Quote text that holds ': ' or starts with a symbol."
+        if ":\xa0" in text:
+            remedy = "A colon is followed by a no-break space: type an ordinary space there."
         raise InputError(
             f"This is not valid YAML: {error.problem}{context}.",
-            remedy="Indent with spaces, and put quotes around text that holds ': ' or starts with "
-            "punctuation.",
-            where=f"{where}:{mark.line + 1}" if mark else where,
+            remedy=remedy,
+            where=where,
         ) from None
     except (yaml.reader.ReaderError, UnicodeError):
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)
