@@ -4,13 +4,14 @@ import hashlib
 import json
 import logging
 import time
-from contextlib import suppress
+from collections.abc import Iterable
+from contextlib import closing, suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.storage.connect import connect
-from pytest_verdict.storage.database import Database, StorageError
+from pytest_verdict.storage.database import Database, SQLite, StorageError
 
 _SCHEMA = [
     "CREATE TABLE replies (key TEXT PRIMARY KEY, model TEXT NOT NULL, reply TEXT NOT NULL,"
@@ -22,6 +23,45 @@ def cache_key(*request: object) -> str:
     return hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
 
 
+class Holding(NamedTuple):
+    """One model's replies. `newest` is a Unix time."""
+
+    model: str
+    replies: int
+    characters: int
+    newest: float
+
+
+def _open(settings: Settings) -> Database:
+    database = connect(settings, "cache")
+    try:
+        database.migrate("cache", _SCHEMA)
+    except StorageError:
+        database.close()
+        raise
+    return database
+
+
+def holdings(settings: Settings) -> list[Holding]:
+    """What the cache holds. Raises `StorageError`."""
+    with closing(_open(settings)) as database:
+        rows = database.execute(
+            "SELECT model, COUNT(*), SUM(LENGTH(reply)), MAX(saved_at) FROM replies"
+            " GROUP BY model ORDER BY model"
+        )
+    return [Holding(*row) for row in rows]
+
+
+def clear(settings: Settings, models: Iterable[str]) -> None:
+    """Delete the replies of `models`. Raises `StorageError`."""
+    with closing(_open(settings)) as database:
+        for model in models:
+            database.execute("DELETE FROM replies WHERE model = ?", [model])
+        if isinstance(database, SQLite):
+            # Otherwise the file keeps its size, and the deleted text.
+            database.execute("VACUUM")
+
+
 class Cache:
     """Obeys `--evals-cache`. A cache that cannot be used is a miss, never a failed run."""
 
@@ -31,12 +71,10 @@ class Cache:
     @cached_property
     def _database(self) -> Database | None:
         try:
-            database = connect(self._settings, "cache")
-            database.migrate("cache", _SCHEMA)
+            return _open(self._settings)
         except StorageError as error:
             logging.getLogger("pytest_verdict").warning("Running without the cache. %s", error)
             return None
-        return database
 
     def get(self, key: str) -> Any:
         """The JSON data kept under `key`, or `None`."""
