@@ -27,7 +27,6 @@ import pytest
 from support.wire_apis import ROUTES, Call, Respond, Say
 from support.wire_schemas import instance
 
-
 KEY = "scripted-key-0123456789"
 DROP = object()
 

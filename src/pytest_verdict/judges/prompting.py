@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from difflib import get_close_matches
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,10 +29,13 @@ class Prompts:
             raise InputError("There is no such folder.", remedy=remedy, where=folder)
         own = {file.stem.lower(): file for file in folder.iterdir() if file.suffix.lower() == ".md"}
         own.pop("readme", None)
-        # A misspelt name would leave the built-in prompt in force without a word.
+        # Other names are for a user's own metrics, but a misspelt one would be ignored in silence.
         for name in sorted(own.keys() - self._files.keys()):
-            remedy = suggest(name, self._files)
-            raise InputError("No prompt has this name.", remedy=remedy, where=own[name])
+            if get_close_matches(name, self._files, cutoff=0.85):
+                remedy = suggest(name, self._files)
+                raise InputError(
+                    "No built-in prompt has this name.", remedy=remedy, where=own[name]
+                )
         self._files |= own
 
     @cached_property

@@ -10,10 +10,10 @@ from typing import Any, Generic, NoReturn, TypeVar
 from pytest_verdict.core.account import Cap, current_account
 from pytest_verdict.core.errors import BudgetExceeded, FatalError, JudgeError, VerdictError
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.core.text import count, plain
+from pytest_verdict.core.text import plain
 from pytest_verdict.core.usage import Usage
-from pytest_verdict.models.environment import Environment
-from pytest_verdict.models.line import ATTEMPTS, Exchange, Line, usage_of
+from pytest_verdict.models.exchange import Exchange
+from pytest_verdict.models.line import ATTEMPTS, Line, usage_of
 from pytest_verdict.models.model import EMBEDDED, Model
 from pytest_verdict.models.provider import Reply, Request, Tokens
 from pytest_verdict.models.replies import from_entry, parse_json, to_entry, without_thinking
@@ -82,11 +82,9 @@ class Gateway:
         owner: str = "main",
     ) -> None:
         self._settings, self._cache, self._bursar = settings, cache, treasury
-        environment, slots = Environment(settings.env_file), asyncio.Semaphore(concurrency)
-        self._exchange = Exchange(settings, environment, treasury, owner, concurrency, slots)
+        self._exchange = Exchange(settings, treasury, owner, concurrency)
         self._lines: dict[str, Line] = {}
         self._flights: dict[str, _Flight] = {}
-        self._tasks: set[asyncio.Task[Any]] = set()
         self._estimated: set[str] = set()
         self._proven: set[str] = set()
 
@@ -131,7 +129,7 @@ class Gateway:
     async def aclose(self) -> None:
         for flight in self._flights.values():
             flight.task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._exchange.finish()
         for line in self._lines.values():
             await line.aclose()
 
@@ -153,8 +151,7 @@ class Gateway:
                 return (await self._recall(job) or self._miss(job))[1]
             return await self._share(job)
         except FatalError as error:
-            self._exchange.stopped = self._exchange.stopped or error
-            raise self._exchange.stopped from None
+            raise self._exchange.stop(error) from None
 
     async def _share(self, job: _Job[T]) -> T:
         """Join the same request if it is in flight. It goes on while anyone waits for it."""
@@ -162,10 +159,7 @@ class Gateway:
         joined = self._flights.get(key)
         if joined is None or joined.task.done() or joined.task.cancelling():
             joined = None
-            task = asyncio.create_task(self._fetch(job))
-            self._flights[key] = _Flight(task, account.caps)
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            self._flights[key] = _Flight(self._exchange.start(self._fetch(job)), account.caps)
         flight = self._flights[key]
         flight.waiters += 1
         try:
@@ -278,12 +272,11 @@ class Gateway:
         """Stop paying a model that has never yet given a reply that could be used."""
         name = line.model.name
         if name not in self._proven and await self._bursar.tally(name, False) >= _INVALID_FOR_A_RUN:
-            self._exchange.stopped = self._exchange.stopped or FatalError(
-                f"Stopped after {count(_INVALID_FOR_A_RUN, 'invalid reply', 'invalid replies')}"
-                f" and no valid one. {problem}",
+            error = FatalError(
+                f"Stopped after {_INVALID_FOR_A_RUN} invalid replies and no valid one. {problem}",
                 remedy="Check the endpoint, or choose a model that can follow a JSON Schema.",
             )
-        self._exchange.check_running()
+            raise self._exchange.stop(error)
 
 
 def _reread(job: _Job[T], entry: object) -> tuple[Reply, T] | None:

@@ -21,7 +21,7 @@ class JsonConnection(Connection):
         super().__init__(access)
         # A client for each request in flight: a shared one searches its whole pool at every step,
         # which costs seven times the CPU at 256 connections that it does at 32.
-        self._idle: list[httpx.AsyncClient] = []
+        self._idle = [self._new_client()]
 
     @property
     @abstractmethod

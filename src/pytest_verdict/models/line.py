@@ -6,25 +6,25 @@ import random
 import time
 import uuid
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 
 from pytest_verdict.core.account import current_account
 from pytest_verdict.core.errors import FatalError, JudgeError, VerdictError
-from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import count, one_line
 from pytest_verdict.core.usage import Usage
-from pytest_verdict.models.environment import Environment
+from pytest_verdict.models.advice import final_error
+from pytest_verdict.models.exchange import Exchange
 from pytest_verdict.models.faults import Fault
 from pytest_verdict.models.model import Model
 from pytest_verdict.models.prices import Price
 from pytest_verdict.models.provider import Connection, Reply, Request, Tokens
 from pytest_verdict.models.throttle import Throttle
-from pytest_verdict.models.treasury import Bursar, Charge
+from pytest_verdict.models.treasury import Charge
 
 ATTEMPTS = 10
 _TIMEOUTS = 3
-_FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_HINT = 0.25, 8.0, 300.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
 # How long a server may stay out of reach: one never yet reached, and one that may be restarting.
 _NEVER_REACHED_SECONDS, _LOST_SECONDS = 1.0, 8.0
 # Requests that may use up their attempts, with no reply between them, before the run stops.
@@ -32,25 +32,10 @@ _HOPELESS_REQUESTS = 3
 # A connection that closes sooner than this was dead before the model began to work.
 _STALE_SECONDS = 2.0
 _NOTICE_SECONDS = 5.0
+# By then the first requests are on their way, and there is nothing to do but wait for them.
+_IDLE_AFTER_SECONDS = 0.15
 # A self-hosted server queues what it cannot run, and the deadline would pass in that queue.
 _SELF_HOSTED_CONCURRENCY = 4
-
-
-@dataclass
-class Exchange:
-    """What all the lines of one gateway share."""
-
-    settings: Settings
-    environment: Environment
-    bursar: Bursar
-    owner: str
-    concurrency: int
-    slots: asyncio.Semaphore
-    stopped: FatalError | None = field(default=None, init=False)
-
-    def check_running(self) -> None:
-        if self.stopped:
-            raise self.stopped.with_traceback(None)
 
 
 class Line:
@@ -70,7 +55,16 @@ class Line:
 
     @cached_property
     def _connection(self) -> Connection:
-        return self.model.provider.connect(self.model.access(self._exchange.environment))
+        access = self.model.access()
+        try:
+            connection = self.model.provider.connect(access)
+        except (ImportError, OSError, ValueError) as error:
+            raise FatalError(
+                f"Cannot set up a client for {self.model.name} ({one_line(str(error), 200)}).",
+                remedy="Check the proxy and certificate variables, and what is installed.",
+            ) from None
+        asyncio.get_running_loop().call_later(_IDLE_AFTER_SECONDS, self.price.load)
+        return connection
 
     async def deliver(self, request: Request, attempts: Counter[str]) -> Reply:
         """Send `request` until the model replies. `attempts` counts its failures, by kind."""
@@ -119,7 +113,8 @@ class Line:
             return reply
         finally:
             if ticket or (charge and not self.price.is_free):
-                await asyncio.shield(exchange.bursar.settle(ticket, charge))
+                # Not awaited: the reply must reach the cache before another request takes off.
+                exchange.start(exchange.bursar.settle(ticket, charge))
 
     async def _call(self, connection: Connection, request: Request) -> Reply:
         """The one place where a model is called."""
@@ -138,56 +133,26 @@ class Line:
 
     def _pause_after(self, fault: Fault, request: Request, attempts: Counter[str]) -> float:
         """The seconds to wait before the next attempt. Raises when there should be none."""
-        detail = self.quote(fault.detail)
-        if error := self._final(fault, detail, request) or self._spent(fault, detail, attempts):
-            raise error from None
+        fault.detail = self.quote(fault.detail)
+        error = final_error(fault, self.model, request, self._connection.access.key_variable)
+        if error := error or self._spent(fault, attempts):
+            raise (self._exchange.stop(error) if isinstance(error, FatalError) else error) from None
         if fault.kind == "rate_limit":
             self._throttle.refused()
         if fault.kind == "adapted":
             return 0.0
-        self.note_retry(detail)
+        self.note_retry(fault.detail)
         if fault.wait is not None:
             return fault.wait + random.uniform(0, _FIRST_PAUSE)
         longest = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** (attempts.total() - 1))
         return random.uniform(0.5, 1) * (min(longest, 1) if self._unreachable_since else longest)
 
-    def _final(self, fault: Fault, detail: str, request: Request) -> VerdictError | None:
-        """The error for a fault that another attempt would only repeat."""
-        model, name = self.model, self.model.name
-        match fault.kind:
-            case "key" if variable := self._connection.access.key_variable:
-                problem = f"{name} refused the key in {variable} ({detail})."
-                return FatalError(problem, remedy="Check the key and what it may use.")
-            case "key":
-                remedy = model.key_remedy(self._exchange.environment)
-                return FatalError(f"{name} needs a key ({detail}).", remedy=remedy)
-            case "model":
-                problem = f"{name} was not found at {model.host} ({detail})."
-                return FatalError(problem, remedy="Check the model's name and the endpoint.")
-            case "quota":
-                problem = f"The quota or credit for {name} is spent ({detail})."
-                return FatalError(problem, remedy="Raise it with the provider, and run again.")
-            case "parameter":
-                problem = f"{name} refused the request ({detail})."
-                return FatalError(problem, remedy="Check the model and its `params`.")
-            case "too_long":
-                size = f"{request.size:,} bytes, about {request.size // 4:,} tokens"
-                problem = f"The prompt ({size}) is too long for {name} ({detail})."
-                remedy = "Shorten the case, or use a model with a longer context."
-                return JudgeError(problem, remedy=remedy, reason="too_long")
-            case "blocked":
-                return JudgeError(f"{name} refused to answer ({detail}).", reason="refused")
-            case "rejected":
-                return JudgeError(f"{name} rejected the request ({detail}).", reason="rejected")
-        if (fault.wait or 0) > _LONGEST_HINT:
-            problem = f"{name} asks for a wait of {fault.wait:,.0f} s ({detail})."
-            return FatalError(problem, remedy="Run again later.")
-        return None
-
-    def _spent(self, fault: Fault, detail: str, attempts: Counter[str]) -> VerdictError | None:
+    def _spent(self, fault: Fault, attempts: Counter[str]) -> VerdictError | None:
         """The error for a fault that might pass, once it has been given long enough."""
-        model, used_up = self.model, attempts.total() >= ATTEMPTS
-        if fault.kind == "unreachable":
+        model, detail, used_up = self.model, fault.detail, attempts.total() >= ATTEMPTS
+        if fault.kind != "unreachable":
+            self._reached, self._unreachable_since = True, None
+        else:
             since = self._unreachable_since = self._unreachable_since or time.monotonic()
             patience = _LOST_SECONDS if self._reached else _NEVER_REACHED_SECONDS
             if used_up or time.monotonic() - since > patience:

@@ -27,6 +27,7 @@ _REASONING_TOKENS = 4096
 @dataclass(frozen=True)
 class Model:
     spec: ModelSpec
+    environment: Environment
     provider: Provider
     id: str
     url: str
@@ -54,7 +55,7 @@ class Model:
             )
         url = spec.endpoint or environment.get(provider.url_variable) or provider.url
         url = url and _base_url(url, provider, "endpoint" if spec.endpoint else None)
-        return cls(spec, provider, model_id, url, *_parameters(spec))
+        return cls(spec, environment, provider, model_id, url, *_parameters(spec))
 
     @property
     def name(self) -> str:
@@ -81,7 +82,7 @@ class Model:
         asked = thinking.get("budget_tokens") if isinstance(thinking, dict) else None
         return answer_tokens + (asked if isinstance(asked, int) else _REASONING_TOKENS)
 
-    def access(self, environment: Environment) -> Access:
+    def access(self) -> Access:
         """What a connection needs. Only now must there be a key."""
         if not self.url and self.provider.url_variable:
             raise FatalError(
@@ -89,7 +90,7 @@ class Model:
                 remedy=f"Set {self.provider.url_variable}, or give the model an `endpoint`.",
             )
         for variable in self.key_variables:
-            if key := environment.get(variable):
+            if key := self.environment.get(variable):
                 if not (key.isascii() and key.isprintable()):
                     raise FatalError(
                         f"{variable} holds characters that no key has.", remedy="Copy it again."
@@ -98,13 +99,14 @@ class Model:
         # A server of the user's own choosing may need no key. If it does, it will say so.
         expected = self.provider.needs_key and not self.spec.endpoint
         if self.key_variables and (expected or self.spec.key_variable):
-            raise FatalError(f"{self.name} needs a key.", remedy=self.key_remedy(environment))
+            raise FatalError(f"{self.name} needs a key.", remedy=self.key_remedy)
         return Access(self.id, self.url, self.params, None)
 
-    def key_remedy(self, environment: Environment) -> str:
+    @property
+    def key_remedy(self) -> str:
         variable = " or ".join(self.key_variables) or "the model's key_variable"
-        if environment.file:
-            return f"Set {variable}, or add it to {environment.file} (--evals-env-file)."
+        if file := self.environment.file:
+            return f"Set {variable}, or add it to {file} (--evals-env-file)."
         return f"Set {variable}, or name a file that holds it with --evals-env-file."
 
 

@@ -22,9 +22,13 @@ class Price:
         self._rates = next((given[name] for name in names if name in given), None)
         self.is_free = model.self_hosted if self._rates is None else not any(self._rates)
 
+    def load(self) -> bool:
+        """Look the price up, and say whether it is known."""
+        return self.of(Tokens(1, 1)) is not None
+
     def require(self) -> None:
         """Raise unless a cap can be kept on this model."""
-        if self.of(Tokens(1, 1)) is None:
+        if not self.load():
             raise InputError(
                 f"The price of {self._model.name} is not known, so a budget cannot be kept.",
                 remedy=f"Give it with --evals-price {self._model.id}=IN,OUT"
@@ -51,11 +55,12 @@ class Price:
 
     def worst_case(self, request: Request) -> float:
         """The most that one attempt can cost, even if all its input is written to a cache."""
-        self.require()
         # The schema can be sent twice: as a format, and shown in the prompt.
         most = request.with_schema_shown().size + _FRAMING_TOKENS
         plain = Tokens(most, request.output_limit)
-        return max(self.of(tokens) or 0.0 for tokens in (plain, plain._replace(cache_write=most)))
+        if (usd := self.of(plain)) is None:
+            self.require()
+        return max(usd or 0.0, self.of(plain._replace(cache_write=most)) or 0.0)
 
 
 @cache
