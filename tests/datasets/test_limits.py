@@ -61,6 +61,12 @@ def test_aliases_that_multiply_are_refused(refusal):
     assert "Aliases expand past the limit" in refusal("set.yaml", "a0: &a0 x\n" + levels)
 
 
+def test_cells_that_short_rows_leave_off_count_too(refusal, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_TABLE_CELLS", 8)
+    message = refusal("set.csv", "input,a,b,c\nq\nr\ns\n")
+    assert message.startswith("set.csv:4: With 4 columns, the table passes the limit of 8 cells")
+
+
 def test_cases_are_counted_over_all_sources(load, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_CASES", 2)
     assert len(load("set.csv", "input\na\nb\n")) == 2

@@ -9,8 +9,8 @@ MAX_CASES = 500_000
 MAX_NESTING = 100
 # Values that the aliases of one YAML file stand for. Long text counts once per 100 characters.
 MAX_YAML_ALIAS_VALUES = 5_000_000
-# Rows times columns up to a sheet's last value: the reader holds the empty cells in between too.
-MAX_SHEET_CELLS = 20_000_000
+# Rows times columns. Empty cells count, since the readers hold them too.
+MAX_TABLE_CELLS = 20_000_000
 
 MAX_DOWNLOAD_BYTES = 500_000_000
 MAX_DOWNLOAD_SECONDS = 300

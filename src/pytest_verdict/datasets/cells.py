@@ -47,7 +47,8 @@ def prompt(value: object) -> object:
 
 def prompt_cell(cell: object) -> object:
     """A table has no other way to hold a chat. Any other JSON in it may well be the question."""
-    question = text(cell)
+    if "role" not in (question := text(cell)):
+        return question
     try:
         data = parse_literal(question)
     except InputError:

@@ -11,8 +11,6 @@ from pytest_verdict.datasets.literals import JSON
 from pytest_verdict.datasets.values import Lined, Row, too_deep
 from pytest_verdict.datasets.yaml import parse_yaml
 
-# Not str.splitlines: JSON strings may hold U+2028 and form feeds as they are.
-_LINE = re.compile(r"([^\r\n]*)(?:\r*\n|\r|\Z)")
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
 _TRAILING_COMMA = re.compile(r",\s*([\]}]|$)")
 _SHAPE = json.JSONDecoder(parse_int=str, strict=False)
@@ -27,9 +25,9 @@ def jsonl_rows(text: str, where: str, columns: Columns) -> Iterator[Row]:
 
 
 def _line_rows(text: str, where: str) -> Iterator[Row]:
-    for number, match in enumerate(_LINE.finditer(text), 1):
+    for number, written in enumerate(_lines(text), 1):
         # Files that were joined end to end each bring their byte order mark.
-        if line := match[1].lstrip("\ufeff").strip():
+        if line := written.lstrip("\ufeff").strip():
             try:
                 yield Row(number, JSON.decode(line))
             except json.JSONDecodeError as error:
@@ -37,6 +35,16 @@ def _line_rows(text: str, where: str) -> Iterator[Row]:
                 raise _invalid(error, f"{where}:{number}", remedy) from None
             except (InputError, RecursionError) as error:
                 raise _located(error, f"{where}:{number}") from None
+
+
+def _lines(text: str) -> Iterator[str]:
+    # Not str.splitlines: it copies the file, and JSON strings may hold U+2028 as it is.
+    line_break = "\n" if "\n" in text else "\r"
+    start = 0
+    while (end := text.find(line_break, start)) >= 0:
+        yield text[start:end]
+        start = end + 1
+    yield text[start:]
 
 
 def json_rows(text: str, where: str, columns: Columns) -> Iterator[Row]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
+from pytest_verdict.core import limits
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.text import one_line
 from pytest_verdict.datasets import cells
@@ -38,6 +39,7 @@ ALIASES: dict[str, tuple[str, ...]] = {
 _SPACING = re.compile(r"[\s_\-\u200b\ufeff]+")
 _METRIC_LABEL = re.compile(r"\s*label\s*\.\s*(\S.*?)\s*", re.IGNORECASE)
 _Convert = Callable[[Any], Any]
+_KEEP_TEXT = (cells.text, cells.prompt)
 
 
 def _fold(name: str) -> str:
@@ -68,6 +70,7 @@ class Layout(NamedTuple):
     names: tuple[str, ...]
     sources: dict[str, tuple[Any, _Convert]]  # By field: its column, and how to read that.
     others: tuple[Any, ...]
+    labels: tuple[str, ...]  # The fields among `sources` that are `label.METRIC`.
 
     def fields(self, row: Mapping[Any, Any]) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -75,17 +78,21 @@ class Layout(NamedTuple):
         column = None
         try:
             for field, (column, convert) in self.sources.items():
-                if cells.is_missing(raw := row[column]) or (value := convert(raw)) is None:
-                    continue
-                if field.startswith(LABEL_PREFIX):
-                    found.setdefault("metric_labels", {})[field.removeprefix(LABEL_PREFIX)] = value
-                else:
+                raw = row[column]
+                # Most cells are text for a text field, so that case skips the calls.
+                if type(raw) is str and convert in _KEEP_TEXT and len(raw) <= limits.MAX_CELL_CHARS:
+                    found[field] = raw
+                elif not cells.is_missing(raw) and (value := convert(raw)) is not None:
                     found[field] = value
             for column in self.others:
                 if not cells.is_missing(raw := row[column]):
                     metadata[str(column).strip()] = typed(raw)
         except InputError as error:
             raise InputError(f"In {column!r}: {error.problem}", remedy=error.remedy) from None
+        for field in self.labels:
+            if field in found:
+                metric = field.removeprefix(LABEL_PREFIX)
+                found.setdefault("metric_labels", {})[metric] = found.pop(field)
         if "metadata" in found:
             _merge(found.pop("metadata"), metadata, found)
         if metadata:
@@ -148,6 +155,7 @@ class Columns:
             tuple(map(str, keys)),
             {field: (key, self._converter(field, key, table)) for field, key in taken.items()},
             tuple(key for key in keys if key not in taken.values()),
+            tuple(field for field in taken if field.startswith(LABEL_PREFIX)),
         )
 
     def check_chosen(self, found: Iterable[str], where: object) -> None:

@@ -15,7 +15,6 @@ from pytest_verdict.core.text import one_line, plain
 from pytest_verdict.datasets.delimited import csv_rows, tsv_rows
 from pytest_verdict.datasets.documents import json_rows, jsonl_rows, line_of, rows_of, yaml_rows
 from pytest_verdict.datasets.fields import Columns, Layout, no_known_column
-from pytest_verdict.datasets.files import decode
 from pytest_verdict.datasets.sources import Document, Source, documents, is_location
 from pytest_verdict.datasets.values import Row, too_many
 
@@ -74,7 +73,7 @@ def load_cases(
     drafts: list[_Draft] = []
     for are_locations, items in groupby(_items(source, mapping, inline), is_location):
         batches: Iterable[_Batch] = (
-            (_batch(found, mapping, encoding, sheet) for found in documents(items, base, format))
+            (_batch(found, mapping, sheet) for found in documents(items, base, format, encoding))
             if are_locations
             else [_Batch(inline, (Row(line_of(item), item) for item in items))]
         )
@@ -102,14 +101,12 @@ def _items(source: Any, columns: Columns, origin: Origin) -> Iterable[Any]:
     )
 
 
-def _batch(document: Document, columns: Columns, encoding: str | None, sheet: str | None) -> _Batch:
+def _batch(document: Document, columns: Columns, sheet: str | None) -> _Batch:
     where, format, content = document
     if isinstance(content, bytes):
-        if format == "xlsx":
-            from pytest_verdict.datasets.workbooks import xlsx_rows
+        from pytest_verdict.datasets.workbooks import xlsx_rows
 
-            return _Batch(Origin(where), xlsx_rows(content, where, columns, sheet), format)
-        content = decode(content, where, encoding)
+        return _Batch(Origin(where), xlsx_rows(content, where, columns, sheet), format)
     if content.startswith("```"):
         raise InputError(
             "The file starts with a Markdown code fence.",
@@ -125,12 +122,13 @@ def _drafts(batch: _Batch, columns: Columns, room: int) -> Iterator[_Draft]:
     for number, (line, row) in enumerate(_rows(batch, room), 1):
         position = None if line else number
         line = line or start.line
-        if isinstance(row, Case):
+        is_dict = type(row) is dict  # Much quicker than the two checks that it stands in for.
+        if not is_dict and isinstance(row, Case):
             origin = row.origin or Origin(start.path, line, tuple(sorted(row.model_fields_set)))
             yield _Draft({**dict(row), "origin": origin}, None if row.origin else position)
             continue
         try:
-            if not isinstance(row, Mapping) or not row:
+            if not (is_dict or isinstance(row, Mapping)) or not row:
                 raise InputError(
                     f"A case must be a mapping with fields, not {one_line(repr(row), 60)}.",
                     remedy='Write it as {"input": ..., "actual_output": ...}.',

@@ -11,7 +11,7 @@ from pytest_verdict.core import limits
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.datasets.fetch import fetch, public_url
-from pytest_verdict.datasets.files import check_size, read_bytes
+from pytest_verdict.datasets.files import check_size, decode, read_bytes
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Case | Iterable[Any]
 
@@ -35,7 +35,7 @@ _WEB_PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
 class Document(NamedTuple):
     where: str
     format: str
-    content: bytes | str
+    content: bytes | str  # Bytes only for a workbook.
 
 
 def is_location(item: object) -> bool:
@@ -53,7 +53,7 @@ def source_files(source: Source, base: Path | None = None) -> list[Path]:
 
 
 def documents(
-    locations: Iterable[Any], base: Path | None, format: str | None
+    locations: Iterable[Any], base: Path | None, format: str | None, encoding: str | None
 ) -> Iterator[Document]:
     """The content of each path, pattern, URL or text. A file that is named twice is read once."""
     chosen = _chosen_format(format) if format else None
@@ -62,13 +62,12 @@ def documents(
         if _is_text(location):
             yield _text(location, chosen)
         elif _is_url(location):
-            yield _download(location, chosen)
+            yield _download(location, chosen, encoding)
         elif paths := _paths(location, base):
             for path in paths:
                 if path not in seen:
                     seen.add(path)
-                    content = read_bytes(path)
-                    yield Document(str(path), chosen or _format(path.suffix, path), content)
+                    yield _document(str(path), read_bytes(path), chosen or path.suffix, encoding)
         else:
             raise InputError(
                 "No file matches this pattern.",
@@ -111,7 +110,7 @@ def _text(text: str, format: str | None) -> Document:
     return Document("<text>", str(format), text.removeprefix("\ufeff"))
 
 
-def _download(url: str, format: str | None) -> Document:
+def _download(url: str, format: str | None, encoding: str | None) -> Document:
     where = public_url(url)
     got = fetch(url, max_bytes=limits.MAX_DOWNLOAD_BYTES, seconds=limits.MAX_DOWNLOAD_SECONDS)
     if _WEB_PAGE.match(got.content):
@@ -123,7 +122,7 @@ def _download(url: str, format: str | None) -> Document:
     subtype = got.content_type.partition(";")[0].partition("/")[2].strip().lower()
     suffixes = [PurePosixPath(public_url(name)).suffix for name in (url, got.url)]
     hints = [format, *map(_known_format, suffixes), _MEDIA_TYPES.get(subtype.removeprefix("x-"))]
-    return Document(where, _format(next(filter(None, hints), ""), where), got.content)
+    return _document(where, got.content, next(filter(None, hints), ""), encoding)
 
 
 def _known_format(name: str) -> str | None:
@@ -137,9 +136,10 @@ def _chosen_format(name: str) -> str:
     raise InputError(f"There is no format called {name!r}.", remedy=suggest(name, FORMATS))
 
 
-def _format(suffix: str, where: object) -> str:
+def _document(where: str, content: bytes, suffix: str, encoding: str | None) -> Document:
     if format := _known_format(suffix):
-        return format
+        is_binary = format == "xlsx"
+        return Document(where, format, content if is_binary else decode(content, where, encoding))
     raise InputError(
         "The name does not show a format that can be read.",
         remedy=f"Save the file as one of {', '.join(FORMATS)}; if it is one already, set `format`.",

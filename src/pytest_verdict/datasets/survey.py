@@ -138,11 +138,11 @@ class SheetSurvey:
 
     def _grow(self, reference: str) -> None:
         self._height, self._width = max(self._height, self._row), max(self._width, self._column)
-        if self._height * self._width > limits.MAX_SHEET_CELLS:
+        if self._height * self._width > limits.MAX_TABLE_CELLS:
             raise InputError(
                 f"With the cell {reference or 'in this row'}, sheet {self._name!r} spans "
                 f"{self._height:,} rows by {self._width:,} columns, past the limit of "
-                f"{limits.MAX_SHEET_CELLS:,} cells.",
+                f"{limits.MAX_TABLE_CELLS:,} cells.",
                 remedy="Delete any stray values far below or to the right of the table.",
                 where=f"{self._where}:{self._row}",
             )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
+from pytest_verdict.core import limits
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.text import count
 from pytest_verdict.datasets.fields import Columns, no_known_column
@@ -69,7 +70,14 @@ def table_rows(records: Iterable[Record], where: str, columns: Columns) -> Itera
     essential = (input_column, layout.sources.get("actual_output"))
     shortest = max((names.index(source[0]) + 1 for source in essential if source), default=0)
     unnamed = [position for position, name in enumerate(names) if not name]
-    for line, cells in chain(body, rest):
+    for number, (line, cells) in enumerate(chain(body, rest), 1):
+        if number * len(names) > limits.MAX_TABLE_CELLS:
+            raise InputError(
+                f"With {len(names):,} columns, the table passes the limit of "
+                f"{limits.MAX_TABLE_CELLS:,} cells at this row.",
+                remedy="Delete the columns that are not used, or split the file.",
+                where=f"{where}:{line}",
+            )
         if cells == titles:  # Exports that were joined end to end.
             continue
         if len(cells) != len(names):
@@ -94,7 +102,7 @@ def table_rows(records: Iterable[Record], where: str, columns: Columns) -> Itera
                     remedy="Delete it. If it is a case, give it an id that is not a number.",
                     where=f"{where}:{line}",
                 )
-        if any(value is not None for value in row.values()):
+        if not unnamed or any(value is not None for value in row.values()):
             yield Row(line, row)
 
 

@@ -38,7 +38,7 @@ class Row(NamedTuple):
     """What a reader found for one case. It should be a mapping, but nobody has checked yet."""
 
     line: int | None
-    values: object
+    values: Any
 
 
 def typed(value: object, _depth: int = 0) -> Any:
