@@ -2,6 +2,8 @@ import os
 
 import pytest
 from hypothesis import settings
+from support.ollama import ollama, ollama_server  # noqa: F401
+from support.wire import wire  # noqa: F401
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=100

@@ -21,7 +21,7 @@ class Attempt(BaseModel):
     scores: dict[str, Score] = Field(default_factory=dict)
 
 
-class CaseResult(Case, frozen=False, extra="ignore"):  # type: ignore[misc]
+class CaseResult(Case, frozen=False, extra="ignore"):
     """The case as it was judged, with its scores.
 
     A metric that does not concern this case has no entry in `scores`. With repeats, a score's value

@@ -123,7 +123,11 @@ class Settings:
 
     @classmethod
     def resolve(
-        cls, root: Path, flags: Mapping[str, Any], ini: Mapping[str, Any] | None = None
+        cls,
+        root: Path,
+        flags: Mapping[str, Any],
+        ini: Mapping[str, Any] | None = None,
+        environment: Mapping[str, str] = os.environ,
     ) -> Self:
         """Flag beats environment beats ini. Values are text, or lists of it, by setting name."""
         values: dict[str, Any] = {}
@@ -131,7 +135,7 @@ class Settings:
         for option in cls.options():
             places = (
                 (option.flag, flags.get(option.name), Path.cwd()),
-                (option.variable, os.environ.get(option.variable), Path.cwd()),
+                (option.variable, environment.get(option.variable), Path.cwd()),
                 (option.ini_key, (ini or {}).get(option.name), root),
             )
             for origin, given, folder in places:
@@ -145,6 +149,19 @@ class Settings:
     def home(self) -> Path:
         """The folder for state. Nothing creates it until there is something to keep."""
         return self.root / Path(os.environ.get("EVALS_HOME") or ".evals").expanduser()
+
+    def describe(self, name: str) -> str:
+        """A setting and its value, for a reader. A store's URL may hold a password."""
+        value = getattr(self, name)
+        if name == "store" and "://" in str(value):
+            value = str(value).partition("://")[0]
+        elif isinstance(value, Path):
+            value = value.name
+        elif name == "shard":
+            value = "{}/{}".format(*value)
+        elif name == "price":
+            value = " ".join(f"{model}={a:g},{b:g}".removeprefix("=") for model, a, b in value)
+        return name.replace("_", " ") + ("" if value is True else f" {value}")
 
     def beats_suite(self, name: str) -> bool:
         """Whether a flag or variable gave this setting. Those beat a suite file; ini does not."""

@@ -64,7 +64,6 @@ class MetricChange(BaseModel):
     paired: int
     before: float | None = None
     after: float | None = None
-    interval: Interval | None = None
     # One-sided: the chance of a drop this large if nothing had changed.
     p_value: float | None = None
     broke: list[str] = Field(default_factory=list)

@@ -42,6 +42,8 @@ class Backend(ABC):
     """
 
     name: str
+    # Changes whenever the same model could be led to other verdicts, as by a new prompt.
+    version: str
     abilities: frozenset[Ability]
     # What a reader of this judge's scores should know; printed with the summary.
     caveat = ""

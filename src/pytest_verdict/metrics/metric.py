@@ -32,12 +32,22 @@ class Metric:
     options_model: type[BaseModel] | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
 
-    def require_fields(self, case: Case, *, where: object = None) -> None:
+    def has_fields(self, case: Case, *, but: str = "") -> bool:
+        return all(_has(case, need) for need in self.needs if need != but)
+
+    def require_fields(self, case: Case, *, where: object = None, of: str = "this case") -> None:
         """Raise unless `case` has all that this metric needs."""
         for need in self.needs:
-            names = need.split("|")
-            if all(getattr(case, name) is None for name in names):
-                raise _missing_field(self.name, names, case, where)
+            if not _has(case, need):
+                columns = case.origin.columns if case.origin else ()
+                found = f" Columns found: {', '.join(columns)}." if columns else ""
+                names = need.split("|")
+                raise InputError(
+                    f"{self.name} needs {' or '.join(names)}, which {of} lacks.{found}",
+                    remedy=f"Add it, or name its column with `columns: {{{names[0]}: COLUMN}}`.",
+                    where=where,
+                    reason="missing_field",
+                )
 
     async def score(self, case: Case, judge: Backend) -> Score:
         """Score `case`. Whatever stops just this case becomes a score with the status `error`."""
@@ -54,12 +64,5 @@ class Metric:
         return score.held_to(self.threshold)
 
 
-def _missing_field(metric: str, names: list[str], case: Case, where: object) -> InputError:
-    columns = case.origin.columns if case.origin else ()
-    found = f" Columns found: {', '.join(columns)}." if columns else ""
-    return InputError(
-        f"{metric} needs {' or '.join(names)}, which this case lacks.{found}",
-        remedy=f"Fill it in, or name its column with `columns: {{{names[0]}: COLUMN}}`.",
-        where=where,
-        reason="missing_field",
-    )
+def _has(case: Case, need: str) -> bool:
+    return any(getattr(case, name) is not None for name in need.split("|"))

@@ -1,0 +1,31 @@
+"""Whether differences between paired scores are more than noise."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+
+_MOST_EXACT = 60
+# Differences are counted in this many steps of the largest. It divides by 1 to 6, 8 and 10.
+_STEPS = 120
+
+
+def chance_of_gain(differences: Sequence[float]) -> float:
+    """One-sided p: how often a sum this high would arise if each sign were the toss of a coin.
+
+    This sign-flip test assumes nothing about the scores' distribution, and on passes and fails it
+    is McNemar's exact test.
+    """
+    changed = [difference for difference in differences if abs(difference) > 1e-9]
+    if not changed:
+        return 1.0
+    if len(changed) > _MOST_EXACT:
+        continuity = min(map(abs, changed))
+        return NormalDist(0, math.hypot(*changed)).cdf(continuity - math.fsum(changed))
+    step = max(map(abs, changed)) / _STEPS
+    sizes = [max(1, round(abs(difference) / step)) for difference in changed]
+    gained = sum(size for size, difference in zip(sizes, changed, strict=True) if difference > 0)
+    # One big integer holds, in fields of `bits`, how many choices of signs give each total.
+    bits, ways = len(sizes) + 1, 1
+    for size in sizes:
+        ways += ways << size * bits
+    return ((ways >> gained * bits) % ((1 << bits) - 1)) / (1 << len(sizes))

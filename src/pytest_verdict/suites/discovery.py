@@ -1,0 +1,44 @@
+"""Which files are suites, and what each holds."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from pytest_verdict.datasets import source_files
+from pytest_verdict.suites.source import SuiteSource
+
+_YAML = (".yaml", ".yml")
+_GOLDEN_SETS = (".jsonl", ".json", ".csv", ".tsv", ".xlsx")
+# Excel and LibreOffice keep such a file beside an open workbook.
+_LOCK_FILE = re.compile(r"~\$|\.~lock")
+
+
+def is_eval_file(path: Path, *, named: bool) -> bool:
+    """`named` says that the user gave this very file, so it need not be called `*.eval.*`."""
+    if path.suffix.lower() not in _YAML + _GOLDEN_SETS:
+        return False
+    return named or (path.stem.lower().endswith(".eval") and not _LOCK_FILE.match(path.name))
+
+
+def read_source(path: Path, name: str) -> tuple[SuiteSource, bool]:
+    """The suite in a file, and whether the file is only a golden set."""
+    if path.suffix.lower() in _YAML:
+        from pytest_verdict.datasets.yaml import read_yaml
+
+        data = read_yaml(path)
+        marked = path.stem.lower().endswith(".eval")
+        if isinstance(data, dict) and (marked or data.keys() & {"cases", "metrics"}):
+            return SuiteSource(name, path, data, getattr(data, "line", None)), False
+    return SuiteSource(name, path, {"cases": path}), True
+
+
+def files_used_by(source: SuiteSource) -> list[Path]:
+    cases = source.data.get("cases")
+    # Rows made by a generator can be read only once, and name no file.
+    if isinstance(cases, str | Path) or (isinstance(cases, list) and cases):
+        return (
+            []
+            if isinstance(cases, list) and isinstance(cases[0], Mapping)
+            else source_files(cases, source.folder)
+        )
+    return []

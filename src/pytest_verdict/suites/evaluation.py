@@ -1,0 +1,94 @@
+"""Evaluating one case: target, then metrics, as many times as the suite asks."""
+
+import asyncio
+from collections.abc import Awaitable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from pytest_verdict.core.account import charging
+from pytest_verdict.core.case import Case
+from pytest_verdict.core.errors import FatalError, VerdictError
+from pytest_verdict.core.results import Attempt, CaseResult
+from pytest_verdict.core.score import Score
+from pytest_verdict.judges.backend import Backend
+from pytest_verdict.metrics.metric import Metric
+from pytest_verdict.suites.blame import assign_blame
+from pytest_verdict.suites.repeats import reduce_scores
+from pytest_verdict.suites.spec import Reduction
+from pytest_verdict.suites.targets import Target
+
+T = TypeVar("T")
+
+
+async def together(work: Sequence[Awaitable[T]]) -> list[T]:
+    """Like `gather`, but one failure cancels the rest, and a lone piece needs no task."""
+    if len(work) == 1:
+        return [await work[0]]
+    tasks = [asyncio.ensure_future(piece) for piece in work]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    metrics: Mapping[str, Metric]
+    judge: Backend
+    target: Target | None = None
+    repeats: int = 1
+    judge_repeats: int = 1
+    judge_reduce: Reduction = "mean"
+    # Metrics that concern only the cases which have the fields that they need.
+    optional: frozenset[str] = field(default_factory=frozenset)
+
+    async def evaluate(self, case: Case) -> CaseResult:
+        """Raises only `FatalError`; whatever else goes wrong is in the scores."""
+        attempts = await together([self._attempt(case, index) for index in range(self.repeats)])
+        result = min(attempts, key=lambda attempt: attempt.margin) if attempts[1:] else attempts[0]
+        if attempts[1:]:
+            result.repeats = [Attempt.model_validate(a, from_attributes=True) for a in attempts]
+            result.scores = {
+                name: reduce_scores([attempt.scores[name] for attempt in attempts], "mean", shown)
+                for name, shown in result.scores.items()
+            }
+        result.blame = assign_blame(result.scores)
+        return result
+
+    async def _attempt(self, case: Case, index: int) -> CaseResult:
+        metrics = [
+            metric
+            for metric in self.metrics.values()
+            if metric.name not in self.optional or metric.has_fields(case, but="actual_output")
+        ]
+        thinking = None
+        if self.target is not None:
+            try:
+                with charging(repeat=index):
+                    reply = await self.target.reply(case)
+                case, thinking = reply.applied_to(case), reply.thinking
+            except FatalError:
+                raise
+            except VerdictError as error:
+                failure = Score.from_error(error)
+                errors = {metric.name: failure.held_to(metric.threshold) for metric in metrics}
+                return CaseResult.of(case, actual_output=None, scores=errors)
+        scores = await together([self._score(metric, case) for metric in metrics])
+        named = {metric.name: score for metric, score in zip(metrics, scores, strict=True)}
+        return CaseResult.of(case, scores=named, thinking=thinking)
+
+    async def _score(self, metric: Metric, case: Case) -> Score:
+        if self.judge_repeats == 1 or not uses_judge(metric):
+            return await metric.score(case, self.judge)
+
+        async def ask(index: int) -> Score:
+            with charging(repeat=index):
+                return await metric.score(case, self.judge)
+
+        scores = await together([ask(index) for index in range(self.judge_repeats)])
+        return reduce_scores(scores, self.judge_reduce)
+
+
+def uses_judge(metric: Metric) -> bool:
+    return metric.asks is not None or getattr(metric.function, "takes_judge", False)

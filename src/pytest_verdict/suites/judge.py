@@ -1,0 +1,162 @@
+"""The judge as tests and scripts use it."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Mapping
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pytest_verdict.core.account import charging
+from pytest_verdict.core.case import Case
+from pytest_verdict.core.errors import InputError, VerdictError
+from pytest_verdict.core.plan import SuitePlan
+from pytest_verdict.core.results import CaseResult
+from pytest_verdict.core.score import Score
+from pytest_verdict.judges.backend import Backend
+from pytest_verdict.metrics.metric import Metric
+from pytest_verdict.models.spec import ModelSpec
+from pytest_verdict.suites.blame import assign_blame
+from pytest_verdict.suites.evaluation import together
+from pytest_verdict.suites.explanation import explain, headline
+from pytest_verdict.suites.loading import plan_metric
+from pytest_verdict.suites.metric_lookup import require_ability, resolve_metric
+from pytest_verdict.suites.outcomes import decide_outcome
+from pytest_verdict.suites.runtime import Runtime
+from pytest_verdict.suites.scope import Scorecard, scope
+from pytest_verdict.suites.source import SuiteSource
+from pytest_verdict.suites.spec import SuiteSpec
+
+T = TypeVar("T")
+MetricName = str | Callable[..., Any]
+Scores = dict[str, Score]
+
+
+class Judge:
+    """Scores cases. `spec` is `local`, `jev` or `PROVIDER:MODEL`; by default, the run's judge.
+
+    Under `pytest --evals` it shares the run's cache and budget, and its scores reach the reports.
+    """
+
+    def __init__(
+        self, spec: str | Mapping[str, Any] | None = None, *, decomposer: str | None = None
+    ) -> None:
+        self._spec = spec
+        self._decomposer = decomposer
+
+    def __repr__(self) -> str:
+        return f"Judge({self._spec!r})" if isinstance(self._spec, str) else "Judge()"
+
+    def score(self, metric: MetricName, case: Case, /, **options: Any) -> Score:
+        """Score `case` on one metric. `options` are the metric's own, and `threshold`."""
+        __tracebackhide__ = True
+        return next(iter(self._wait(case, {metric: options}).values()))
+
+    async def ascore(self, metric: MetricName, case: Case, /, **options: Any) -> Score:
+        """Like `score`, without blocking the caller's event loop."""
+        __tracebackhide__ = True
+        scores = await asyncio.wrap_future(self._start(case, {metric: options}))
+        return next(iter(scores.values()))
+
+    def check(
+        self, case: Case, metrics: Mapping[MetricName, Any] | None = None, /, **thresholds: Any
+    ) -> Scores:
+        """Fail, as a suite's case would, unless `case` reaches each metric's threshold."""
+        __tracebackhide__ = True
+        entries: dict[Any, Any] = dict(metrics or {}, **thresholds)
+        if not entries:
+            raise InputError("There is nothing to check.", remedy="Add, say, faithfulness=0.8.")
+        scores = self._wait(case, entries)
+        result = CaseResult.of(case, id=case.id or "", scores=scores, blame=assign_blame(scores))
+        result.outcome = decide_outcome(result, SuitePlan(name=""))
+        if result.outcome == "passed":
+            return scores
+        if card := self._card:
+            if result.outcome == "not_applicable":
+                card.not_applicable = headline(result)
+                return scores
+            card.explained = True
+        raise AssertionError(explain(result))
+
+    @property
+    def _runtime(self) -> Runtime:
+        return scope.current_runtime()
+
+    @property
+    def _card(self) -> Scorecard | None:
+        return scope.test
+
+    def _backend(self, source: SuiteSource) -> Backend:
+        settings = self._runtime.settings
+        decomposer = self._decomposer or settings.decomposer
+        return self._runtime.backend(
+            source.parse(ModelSpec, self._spec or settings.judge),
+            decomposer=ModelSpec(model=decomposer) if decomposer else None,
+            prompts=settings.prompts,
+            capped=bool(self._card and self._card.caps),
+        )
+
+    def _wait(self, case: Case, entries: Mapping[Any, Any]) -> Scores:
+        __tracebackhide__ = True
+        try:
+            return self._runtime.wait(self._start(case, entries))
+        except VerdictError as error:
+            raise error.with_traceback(None) from None
+
+    def _start(self, case: Case, entries: Mapping[Any, Any]) -> Future[Scores]:
+        if not isinstance(case, Case):
+            remedy = "Pass Case(input=..., actual_output=..., retrieval_context=[...])."
+            raise InputError(f"A {type(case).__name__} is not a case.", remedy=remedy)
+        runtime, card = self._runtime, self._card
+        path = card.path if card else Path.cwd() / "script"
+        source = SuiteSource("", path, {"cases": [], "metrics": entries}, points_at_lines=False)
+        backend = self._backend(source)
+        metrics = [
+            resolve_metric(key, entry, source, runtime, runtime.settings.timeout)
+            for key, entry in source.parse(SuiteSpec, source.data).metrics.items()
+        ]
+        for metric in metrics:
+            require_ability(metric, backend)
+        return self._submit(partial(self._score, case, metrics, backend, card))
+
+    def _submit(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Future[T]:
+        return self._runtime.submit(work)
+
+    async def _score(
+        self, case: Case, metrics: list[Metric], backend: Backend, card: Scorecard | None
+    ) -> Scores:
+        with charging(**({"usage": card.usage, "caps": card.caps} if card else {})):
+            results = await together([metric.score(case, backend) for metric in metrics])
+        if any(score.error == "dry_run" for score in results):
+            raise VerdictError("Nothing is judged in a dry run.", reason="dry_run")
+        scores = {metric.name: score for metric, score in zip(metrics, results, strict=True)}
+        if card:
+            card.record(case, scores)
+            for metric in metrics:
+                card.metrics[metric.name] = plan = plan_metric(metric, backend)
+                if plan.judge and backend.caveat:
+                    card.notes[backend.caveat] = None
+        return scores
+
+
+class InnerJudge(Judge):
+    """What a custom metric is given. Its calls are part of the case that is being scored."""
+
+    def __init__(self, runtime: Runtime, backend: Backend) -> None:
+        super().__init__(backend.name)
+        self._given = runtime, backend
+
+    @property
+    def _runtime(self) -> Runtime:
+        return self._given[0]
+
+    @property
+    def _card(self) -> None:
+        return None
+
+    def _backend(self, source: SuiteSource) -> Backend:
+        return self._given[1]
+
+    def _submit(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Future[T]:
+        # The case already has its turn.
+        return self._runtime.loop.submit(work())

@@ -1,0 +1,222 @@
+"""Turning a suite as written into tasks, refusing all that can be refused before the run."""
+
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from pytest_verdict.core.account import Cap
+from pytest_verdict.core.case import Case
+from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.plan import MetricPlan, SuitePlan
+from pytest_verdict.core.text import plain
+from pytest_verdict.datasets import load_cases
+from pytest_verdict.datasets.yaml import typed
+from pytest_verdict.judges.backend import Backend
+from pytest_verdict.metrics.metric import Metric
+from pytest_verdict.models.spec import ModelSpec
+from pytest_verdict.suites.custom import CustomFunction
+from pytest_verdict.suites.evaluation import Evaluator, uses_judge
+from pytest_verdict.suites.metric_lookup import require_ability
+from pytest_verdict.suites.overrides import Overrides
+from pytest_verdict.suites.runtime import Runtime
+from pytest_verdict.suites.scoring_plan import ScoringPlan
+from pytest_verdict.suites.source import SuiteSource
+from pytest_verdict.suites.spec import SuiteSpec
+from pytest_verdict.suites.target_choice import choose_target
+from pytest_verdict.suites.targets import FunctionTarget, ModelTarget, Target
+from pytest_verdict.suites.tasks import LoadedSuite, Task
+
+
+@dataclass
+class SuiteLoader:
+    """`debugging` lifts the time-out from the user's code, which may be stopped at a breakpoint."""
+
+    source: SuiteSource
+    runtime: Runtime
+    overrides: Overrides = field(default_factory=Overrides)
+    debugging: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    def load(self) -> LoadedSuite:
+        scoring = self.scoring()
+        cases = scoring.assign_labels(self.cases, self.notes)
+        target = self._target()
+        self.check_fields(scoring, target)
+        spec, judge = self.spec, self.judge
+        evaluator = Evaluator(
+            scoring.metrics,
+            judge,
+            target,
+            spec.repeats,
+            spec.judge_repeats,
+            spec.judge_reduce,
+            frozenset(scoring.optional if len(scoring.metrics) > 1 else ()),
+        )
+        evaluate = evaluator.evaluate
+        tasks = [Task(case, evaluate) for case in cases]
+        plan = self.plan(scoring, tasks)
+        plan.generator = spec.generator or (target.name if target else None)
+        custom = any(isinstance(m.function, CustomFunction) for m in scoring.metrics.values())
+        return LoadedSuite(
+            plan,
+            tasks,
+            caps=self.caps,
+            skip=self.reason_to_skip(scoring),
+            live=custom or not isinstance(target, ModelTarget | None),
+            has_python_target=isinstance(target, FunctionTarget),
+        )
+
+    @cached_property
+    def spec(self) -> SuiteSpec:
+        return self.source.parse(SuiteSpec, self.source.data)
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        spec = self.spec
+        with self.source.at("cases"):
+            return load_cases(
+                spec.cases,
+                columns=spec.columns,
+                list_separator=spec.list_separator,
+                encoding=spec.encoding,
+                sheet=spec.sheet,
+                format=spec.format,
+                base=self.source.folder,
+                origin=self.source.where("cases"),
+            )
+
+    @cached_property
+    def judge(self) -> Backend:
+        settings = self.runtime.settings
+        judge = self._model("judge")
+        assert judge is not None
+        beside = self.source.folder / judge.name
+        if judge.model.startswith("local:") and self._from_suite("judge") and beside.is_dir():
+            judge = ModelSpec(model=f"local:{os.path.relpath(beside, settings.root)}")
+        try:
+            return self.open_judge(judge)
+        except InputError as error:
+            place = self.source.where("judge") if self._from_suite("judge") else None
+            error.where = error.where or place or settings.origins.get("judge")
+            raise
+
+    def open_judge(self, spec: ModelSpec) -> Backend:
+        prompts: Path | None = self.runtime.settings.prompts
+        if self.spec.prompts and self._from_suite("prompts"):
+            prompts = self.source.folder / self.spec.prompts
+        return self.runtime.backend(
+            spec, decomposer=self._model("decomposer"), prompts=prompts, capped=bool(self.caps)
+        )
+
+    @property
+    def caps(self) -> tuple[Cap, ...]:
+        return () if self.spec.budget is None else (Cap(self.source.name, self.spec.budget),)
+
+    @property
+    def timeout(self) -> float | None:
+        if self.debugging:
+            return None
+        return self.spec.timeout if self._from_suite("timeout") else self.runtime.settings.timeout
+
+    def scoring(self) -> ScoringPlan:
+        scoring = ScoringPlan(self.source, self.runtime, self.timeout)
+        scoring.add_declared(self.spec)
+        scoring.add_row_graders(self.cases)
+        scoring.add_overrides(self.overrides, self.cases)
+        scoring.check_tags(self.cases)
+        if not scoring.metrics:
+            raise InputError(
+                "There is nothing to score.",
+                remedy="Name a metric with `metrics:` in a suite, or --evals-metric faithfulness.",
+                where=self.source.where("metrics"),
+            )
+        return scoring
+
+    def check_fields(self, scoring: ScoringPlan, target: Target | None) -> None:
+        """Refuse a metric whose column is missing. One empty cell is only that case's error."""
+        if not isinstance(target, ModelTarget | None):
+            return
+        cases = self.cases
+        if target is not None:
+            supplied = {"actual_output": "", "latency": 0.0}
+            cases = [case.model_copy(update=supplied) for case in cases]
+        for metric in scoring.metrics.values():
+            if not any(map(metric.has_fields, cases)):
+                metric.require_fields(cases[0], where=cases[0].origin, of="every case")
+
+    def reason_to_skip(self, scoring: ScoringPlan) -> str | None:
+        """Why the judge will not do, if the suite would rather be skipped than refused."""
+        for name, metric in scoring.metrics.items():
+            try:
+                with self.source.at("metrics", scoring.keys.get(name)):
+                    require_ability(metric, self.judge)
+            except InputError as error:
+                if self.spec.requires is None:
+                    raise
+                return f"{error.problem} {error.remedy}"
+        return None
+
+    def plan(self, scoring: ScoringPlan, tasks: Sequence[Task]) -> SuitePlan:
+        metrics = {name: plan_metric(m, self.judge) for name, m in scoring.metrics.items()}
+        judged = any(plan.judge for plan in metrics.values())
+        limits = (self.overrides.max_not_applicable, self.spec.max_not_applicable)
+        content = [(case.id, case.input, case.expected_output) for case in self.cases]
+        versions = {name: plan.version for name, plan in metrics.items()}
+        return SuitePlan(
+            name=self.source.name,
+            hash=hashlib.sha256(json.dumps([content, versions]).encode()).hexdigest()[:16],
+            judge=self.judge.name if judged else None,
+            metrics=metrics,
+            rules=list(scoring.rules.values()),
+            max_not_applicable=next((limit for limit in limits if limit is not None), None),
+            all_items=[task.name for task in tasks],
+            notes=[*self.notes, *([self.judge.caveat] if judged and self.judge.caveat else [])],
+        )
+
+    def _target(self) -> Target | None:
+        spec = self.spec
+        if spec.target is None:
+            if spec.repeats > 1:
+                raise InputError(
+                    "There is no target to repeat.",
+                    remedy="Add a target, or use judge_repeats to ask the judge again.",
+                    where=self.source.where("repeats"),
+                )
+            return None
+        return self.choose_target(spec.target, "target")
+
+    def choose_target(self, given: object, *keys: object) -> Target:
+        capped = bool(self.caps)
+        target = choose_target(
+            given, self.source, *keys, runtime=self.runtime, timeout=self.timeout, capped=capped
+        )
+        if not isinstance(target, ModelTarget):
+            self.notes.append("What a Python or HTTP target spends on its own is not counted.")
+        return target
+
+    def _from_suite(self, name: str) -> bool:
+        return getattr(self.spec, name) is not None and not self.runtime.settings.beats_suite(name)
+
+    def _model(self, name: str) -> ModelSpec | None:
+        if self._from_suite(name):
+            spec: ModelSpec = getattr(self.spec, name)
+            return spec.model_copy(update={"params": typed(spec.params)})
+        given = getattr(self.runtime.settings, name)
+        return None if given is None else ModelSpec(model=given)
+
+
+def plan_metric(metric: Metric, judge: Backend) -> MetricPlan:
+    """With a version that changes whenever the metric's options or its judge's prompts do."""
+    version = metric.version
+    if metric.options:
+        options = json.dumps(plain(metric.options), sort_keys=True)
+        version += f"+{hashlib.sha256(options.encode()).hexdigest()[:8]}"
+    if not uses_judge(metric):
+        return MetricPlan(threshold=metric.threshold, version=version)
+    return MetricPlan(
+        threshold=metric.threshold, version=f"{version}/{judge.version}", judge=judge.name
+    )

@@ -1,0 +1,127 @@
+"""Which metrics and gates a suite has, once the command line has had its say."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from pytest_verdict.core.case import Case
+from pytest_verdict.core.errors import InputError, suggest
+from pytest_verdict.core.plan import GateRule
+from pytest_verdict.metrics.metric import Metric
+from pytest_verdict.suites.labels import label_of, with_label_for
+from pytest_verdict.suites.metric_lookup import resolve_metric
+from pytest_verdict.suites.overrides import Overrides
+from pytest_verdict.suites.runtime import Runtime
+from pytest_verdict.suites.source import SuiteSource
+from pytest_verdict.suites.spec import MetricSpec, SuiteSpec
+
+
+@dataclass
+class ScoringPlan:
+    source: SuiteSource
+    runtime: Runtime
+    timeout: float | None
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    rules: dict[str, GateRule] = field(default_factory=dict)
+    # For each metric, its key under `metrics:`, to point errors at.
+    keys: dict[str, object] = field(default_factory=dict)
+    optional: set[str] = field(default_factory=set)
+
+    def add_declared(self, spec: SuiteSpec) -> None:
+        for key, entry in spec.metrics.items():
+            metric = resolve_metric(key, entry, self.source, self.runtime, self.timeout)
+            if metric.name in self.metrics:
+                raise InputError(
+                    f"Two metrics are called {metric.name}.",
+                    remedy="Give one a name of its own: `NAME: {metric: ...}`.",
+                    where=self.source.where("metrics", key),
+                )
+            self.metrics[metric.name], self.keys[metric.name] = metric, key
+            bars = [(None, "agreement", entry.agreement)]
+            for tag, gates in [(None, entry), *entry.tags.items()]:
+                bars += [(tag, "mean", gates.mean), (tag, "pass_rate", gates.pass_rate)]  # type: ignore[list-item]
+            for tag, kind, value in bars:
+                if value is not None:
+                    self._add_rule(GateRule(metric=metric.name, kind=kind, value=value, tag=tag))
+
+    def add_row_graders(self, cases: Sequence[Case]) -> None:
+        if not (graded := [case for case in cases if case.grader]):
+            return
+        from pytest_verdict.graders import needs_chat_judge
+
+        metric = self._named("grader")
+        for case in graded:
+            try:
+                if needs_chat_judge(case.grader or {}):
+                    metric = replace(metric, asks="chat")
+            except InputError as error:
+                error.where = case.origin
+                raise
+        self.metrics["grader"] = metric
+        self.optional.add("grader")
+
+    def add_overrides(self, overrides: Overrides, cases: Sequence[Case]) -> None:
+        had_metrics = bool(self.metrics)
+        for name, threshold in overrides.thresholds.items():
+            metric = self._named(name, "--evals-metric")
+            changed = metric if threshold is None else replace(metric, threshold=threshold)
+            self.metrics[metric.name] = changed
+        for rule in overrides.gates:
+            # A run may hold suites of many kinds, so a gate goes only to those that it fits.
+            try:
+                metric = self._named(rule.metric, "--evals-gate")
+            except InputError:
+                if had_metrics:
+                    continue
+                raise
+            fits = metric.name in self.metrics or any(map(metric.has_fields, cases))
+            if (fits and any(map(rule.selects, cases))) or not had_metrics:
+                self.metrics[metric.name] = metric
+                self._add_rule(rule.model_copy(update={"metric": metric.name}))
+                overrides.applied.add(rule)
+
+    def check_tags(self, cases: Sequence[Case]) -> None:
+        for rule in self.rules.values():
+            if not any(map(rule.selects, cases)):
+                tags = {tag for case in cases for tag in case.tags}
+                raise InputError(
+                    f"No case has the tag {rule.tag!r}.",
+                    remedy=suggest(rule.tag or "", tags) if tags else "Add a tags column.",
+                    where=self.source.where("metrics", self.keys.get(rule.metric), "tags"),
+                )
+
+    def assign_labels(self, cases: list[Case], notes: list[str]) -> list[Case]:
+        """Settle which metric the plain `label` is about, and check that labels can be read."""
+        gated = [rule.metric for rule in self.rules.values() if rule.kind == "agreement"]
+        if any(case.label for case in cases):
+            own = {name for case in cases for name in case.metric_labels}
+            free = [name for name in self.metrics if name.lower() not in own]
+            owners = [name for name in gated if name in free] or free
+            if len(owners) == 1:
+                cases = [with_label_for(case, owners[0]) for case in cases]
+            elif owners:
+                notes.append(
+                    f"The label column is unused, as it could be about {' or '.join(owners)}."
+                    f" Name it label.{owners[0]} to check the judge against it."
+                )
+        for name in self.metrics:
+            labelled = [label_of(case, name) is not None for case in cases if case.metric_labels]
+            if name in gated and not any(labelled):
+                raise InputError(
+                    f"The agreement gate on {name} has no labels to go by.",
+                    remedy=f"Add a column label.{name} that says true or false.",
+                    where=self.source.where("metrics", self.keys.get(name), "agreement"),
+                )
+        return cases
+
+    def _named(self, name: str, flag: str | None = None) -> Metric:
+        if name in self.metrics:
+            return self.metrics[name]
+        try:
+            metric = resolve_metric(name, MetricSpec(), self.source, self.runtime, self.timeout)
+        except InputError as error:
+            error.where = flag
+            raise
+        return self.metrics.get(metric.name, metric)
+
+    def _add_rule(self, rule: GateRule) -> None:
+        self.rules[rule.id] = rule

@@ -1,0 +1,187 @@
+"""Getting a fresh output for a case from the system under test."""
+
+import asyncio
+import inspect
+import re
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from pydantic import ValidationError
+
+from pytest_verdict.core.case import Case
+from pytest_verdict.core.errors import InputError, VerdictError
+from pytest_verdict.datasets.fields import fields_from
+from pytest_verdict.suites.runtime import Runtime
+from pytest_verdict.suites.spec import PromptedModel
+from pytest_verdict.suites.threads import UserCodeRaised
+from pytest_verdict.suites.user_code import UserCodeError
+
+
+class TargetError(VerdictError):
+    reason = "target_error"
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The fields of the case that a target gave, and the seconds that it took."""
+
+    fields: Mapping[str, Any]
+    latency: float
+    thinking: str | None = None
+
+    def applied_to(self, case: Case) -> Case:
+        # Never the recorded answer: judging it in place of a missing one would be a false green.
+        fields: dict[str, Any] = {"actual_output": None, "latency": self.latency, **self.fields}
+        # Which case this is, and how much it matters, are the golden set's to say.
+        for name in ("id", "origin", "tags", "critical"):
+            fields.pop(name, None)
+        fields["metadata"] = {**case.metadata, **fields.get("metadata", {})}
+        if case.actual_output not in (None, fields["actual_output"]):
+            # A label is a verdict on the recorded answer, and says nothing about another.
+            fields.update(label=None, metric_labels={})
+        try:
+            return case.replace(**fields)
+        except ValidationError as invalid:
+            error = invalid.errors()[0]
+            problem = f"The target's {error['loc'][0]} is not valid: {error['msg']}."
+            raise TargetError(problem) from None
+
+
+class Target(ABC):
+    name: str
+
+    @abstractmethod
+    async def reply(self, case: Case) -> Reply:
+        """Raises `VerdictError` when there is no output to judge."""
+
+
+class OwnTarget(Target):
+    """The user's own system, whose spending we can neither see nor cap."""
+
+    def __init__(self, name: str, runtime: Runtime, timeout: float | None) -> None:
+        self.name = name
+        self._runtime = runtime
+        self._timeout = timeout
+
+    @abstractmethod
+    async def _call(self, case: Case) -> object: ...
+
+    async def reply(self, case: Case) -> Reply:
+        if self._runtime.settings.dry_run:
+            return stand_in(case)
+        async with self._runtime.target_slots:
+            start = time.perf_counter()
+            try:
+                async with asyncio.timeout(self._timeout):
+                    returned = await self._call(case)
+            except TimeoutError:
+                raise TargetError(
+                    f"The target {self.name} gave no answer within {self._timeout:g} s.",
+                    remedy="Allow more with `timeout:` or --evals-timeout.",
+                    reason="target_timeout",
+                ) from None
+            return Reply(self._fields(returned), time.perf_counter() - start)
+
+    def _fields(self, returned: object) -> Mapping[str, Any]:
+        if isinstance(returned, str | int | float):
+            return {"actual_output": returned}
+        if isinstance(returned, Case):
+            return returned.model_dump(exclude_unset=True, exclude_none=True)
+        if not isinstance(returned, Mapping):
+            kind = "None" if returned is None else f"a {type(returned).__name__}"
+            raise TargetError(
+                f"The target {self.name} returned {kind}.",
+                remedy="Return text, or a mapping such as {'answer': ..., 'contexts': [...]}.",
+            )
+        fields = fields_from(returned)
+        if not fields.keys() - {"metadata", "id", "input"}:
+            keys = ", ".join(map(str, returned)) or "none"
+            raise TargetError(
+                f"The target {self.name} returned no answer. Its keys: {keys}.",
+                remedy="Put the text under 'answer', and any passages under 'contexts'.",
+            )
+        return fields
+
+
+class FunctionTarget(OwnTarget):
+    def __init__(
+        self, function: Callable[..., Any], name: str, runtime: Runtime, timeout: float | None
+    ) -> None:
+        super().__init__(name, runtime, timeout)
+        self._function = function
+        parameters = list(inspect.signature(function).parameters)
+        self._takes_case = "case" in parameters
+        self._takes_input = parameters[:1] != ["case"]
+
+    async def _call(self, case: Case) -> object:
+        # A copy, so that a target which adds to a chat history cannot change the golden set.
+        if not isinstance(case.input, str) or self._takes_case:
+            case = case.model_copy(deep=True)
+        if self._takes_input and case.input is None:
+            raise TargetError("This case has no input for the target.", remedy="Fill it in.")
+        arguments = [case.input] if self._takes_input else []
+        keywords = {"case": case} if self._takes_case else {}
+        try:
+            return await self._runtime.user_code.call(
+                partial(self._function, *arguments, **keywords)
+            )
+        except UserCodeRaised as raised:
+            what = f"The target {self.name}"
+            raise UserCodeError(what, raised.original, reason="target_error") from None
+
+
+class ModelTarget(Target):
+    def __init__(self, spec: PromptedModel, runtime: Runtime, *, capped: bool) -> None:
+        self.name = runtime.check_model(spec, capped=capped)
+        self._spec = spec
+        self._runtime = runtime
+        if spec.prompt is not None and "{input}" not in spec.prompt:
+            raise InputError(
+                "The prompt leaves out the case's input.", remedy="Put {input} where it belongs."
+            )
+
+    async def reply(self, case: Case) -> Reply:
+        try:
+            generated = await self._runtime.gateway.generate(self._spec, self.messages(case))
+        except VerdictError as error:
+            if error.reason != "dry_run":
+                raise
+            return stand_in(case)
+        return Reply({"actual_output": generated.text}, generated.latency, generated.thinking)
+
+    def messages(self, case: Case) -> list[dict[str, Any]]:
+        system = [{"role": "system", "content": self._spec.system}] if self._spec.system else []
+        *history, last = case.messages or [{"role": "user", "content": case.question}]
+        if not isinstance(text := last.get("content"), str):
+            return [*system, *history, last]
+        passages = case.context if case.retrieval_context is None else case.retrieval_context
+        parts = {
+            "context": "\n\n".join(passages or []),
+            "input": text,
+            "choices": lettered(case.choices or []),
+        }
+        if self._spec.prompt is None:
+            # An eval record's input already holds its choices.
+            around = (part for part in parts.values() if part is text or part not in text)
+            text = "\n\n".join(around)
+        else:
+            # One pass, so that braces in the case's own text stay as they are.
+            text = re.sub(r"\{(input|context|choices)\}", lambda m: parts[m[1]], self._spec.prompt)
+        return [*system, *history, {**last, "content": text}]
+
+
+def lettered(choices: list[str]) -> str:
+    return "\n".join(f"{chr(ord('A') + index)}. {choice}" for index, choice in enumerate(choices))
+
+
+def stand_in(case: Case) -> Reply:
+    """For a dry run: the recorded output, or one of a usual size, so that judging can be priced."""
+    sentence = f"This sentence stands in for part of what the target gives for case {case.id}. "
+    fields: dict[str, Any] = {"actual_output": case.actual_output or sentence * 4}
+    if case.retrieval_context is None and case.context is None:
+        fields["retrieval_context"] = [sentence * 10] * 3
+    return Reply(fields, 0.0)
