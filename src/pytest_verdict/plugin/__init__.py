@@ -1,1 +1,66 @@
-"""The pytest plugin."""
+"""The plugin's entry point. Every pytest run loads it, so all else waits for `--evals`."""
+
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_verdict.core.settings import Settings
+
+if TYPE_CHECKING:
+    from pytest_verdict.suites.judge import Judge
+    from pytest_verdict.suites.scope import Budget
+
+_NEEDS_FLAG = "an eval: run it with --evals"
+_INI_TYPES: dict[bool, Any] = {True: "args", False: "string"}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("verdict", "LLM evals (pytest-verdict)")
+    group.addoption("--evals", action="store_true", help="collect and run evals")
+    for flag, metavar, help in (
+        ("--evals-metric", "NAME[=THRESHOLD]", "add a metric to every suite, or set its threshold"),
+        ("--evals-gate", "NAME[.KIND]=VALUE", "gate on a metric's mean, pass_rate or agreement"),
+    ):
+        group.addoption(flag, action="append", default=[], metavar=metavar, help=help)
+    for option in Settings.options():
+        if not option.metavar:
+            group.addoption(option.flag, action="store_const", const="true", help=option.help)
+        else:
+            action = "append" if option.repeatable else "store"
+            group.addoption(option.flag, action=action, metavar=option.metavar, help=option.help)
+        parser.addini(option.ini_key, option.help, _INI_TYPES[option.repeatable])
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "evals(judge=None, budget=None): an eval, which runs only with --evals"
+    )
+    if config.option.evals and not config.option.help:
+        from pytest_verdict.plugin.startup import start
+
+        start(config)
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    if not item.config.option.evals and item.get_closest_marker("evals"):
+        item.add_marker(pytest.mark.skip(reason=_NEEDS_FLAG))
+
+
+@pytest.fixture
+def judge(request: pytest.FixtureRequest) -> "Judge":
+    """The run's judge, or that of the test's `evals` mark."""
+    if not request.config.option.evals:
+        pytest.skip(_NEEDS_FLAG)
+    from pytest_verdict.plugin.plain_tests import judge_for
+
+    return judge_for(request.node)
+
+
+@pytest.fixture
+def budget(request: pytest.FixtureRequest) -> "Budget":
+    """What this test has spent on judges."""
+    if not request.config.option.evals:
+        pytest.skip(_NEEDS_FLAG)
+    from pytest_verdict.plugin.plain_tests import budget_for
+
+    return budget_for(request.node)

@@ -1,0 +1,147 @@
+"""Finding suites, and telling the gatherer what to expect of them."""
+
+import os
+import re
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_verdict.core.errors import VerdictError
+from pytest_verdict.core.text import printable
+from pytest_verdict.plugin import internals
+from pytest_verdict.plugin.nodes import CaseItem, Nodes, SuiteFile, SuiteObject, make_items
+from pytest_verdict.plugin.selection import keep_shard, settle_selection
+from pytest_verdict.plugin.uplink import Collected, Uplink
+from pytest_verdict.suites.discovery import files_used_by, is_eval_file, read_source
+from pytest_verdict.suites.loading import SuiteLoader
+from pytest_verdict.suites.overrides import Overrides
+from pytest_verdict.suites.runtime import Runtime
+from pytest_verdict.suites.source import SuiteSource
+from pytest_verdict.suites.suite import Suite
+from pytest_verdict.suites.tasks import LoadedSuite
+
+_GATE_ID = re.compile(r"::gate\[.*\]$")
+
+
+class Collection:
+    def __init__(
+        self, config: pytest.Config, runtime: Runtime, overrides: Overrides, uplink: Uplink
+    ) -> None:
+        self._config = config
+        self._runtime = runtime
+        self._overrides = overrides
+        self._uplink = uplink
+        self._suites: dict[str, LoadedSuite] = {}
+        self._used: set[Path] = set()
+        # Bare golden sets wait until every suite has said which files it uses.
+        self._waiting: dict[Path, SuiteFile] = {}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self) -> None:
+        # A gate needs all of its cases, so its node id selects its suite.
+        self._config.args[:] = [_GATE_ID.sub("", argument) for argument in self._config.args]
+
+    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> SuiteFile | None:
+        if not is_eval_file(file_path, named=parent.session.isinitpath(file_path)):
+            return None
+        gather = partial(self._gather_file, wait=not self._names_a_case_in(file_path))
+        return SuiteFile.from_parent(parent, path=file_path, gather=gather)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makeitem(
+        self, collector: pytest.Collector, name: str, obj: Any
+    ) -> SuiteObject | None:
+        # Not isinstance, which would wake lazy objects such as Django's settings.
+        if not issubclass(type(obj), Suite):
+            return None
+        return SuiteObject.from_parent(
+            collector, name=name, gather=partial(self._gather_object, obj)
+        )
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if not isinstance(item, CaseItem) and internals.uses_our_fixtures(item):
+            item.add_marker(pytest.mark.evals)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, session: pytest.Session, items: list[pytest.Item]
+    ) -> Generator[None]:
+        gather = partial(self._gather_file, wait=False)
+        for path, node in self._waiting.items():
+            if path.resolve() not in self._used:
+                items += session.genitems(
+                    SuiteFile.from_parent(node.parent, path=path, gather=gather)
+                )
+        yield
+        unused = [rule.id for rule in self._overrides.gates if rule not in self._overrides.applied]
+        if unused and self._suites and not session.testsfailed:
+            raise pytest.UsageError(
+                f"--evals-gate: no suite has what {unused[0]} needs."
+                " Check the metric's name and the tag, or add the metric with --evals-metric."
+            )
+        settle_selection(self._suites.values(), items, self._runtime.settings)
+        if shard := self._runtime.settings.shard:
+            keep_shard(self._config, self._suites.values(), items, shard)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        plans = [suite.plan for suite in self._suites.values()]
+        plain = (item for item in session.items if not isinstance(item, CaseItem))
+        self._uplink.announce(
+            Collected(
+                plans=[p for p in plans if p.selection != "partial" or p.expected_items],
+                tests=[item.nodeid for item in plain if item.get_closest_marker("evals")],
+            )
+        )
+
+    def _gather_file(self, node: SuiteFile, *, wait: bool) -> Nodes:
+        with self._as_collection_error():
+            source, bare = read_source(node.path, node.nodeid)
+            if bare and wait:
+                self._waiting[node.path] = node
+                return []
+            return self._load(node, source, bare=bare)
+
+    def _gather_object(self, suite: Suite, node: SuiteObject) -> Nodes:
+        source = SuiteSource(node.nodeid, suite._path or node.path, suite._keys, suite._line)
+        with self._as_collection_error():
+            return self._load(node, source, bare=False)
+
+    def _load(self, node: pytest.Collector, source: SuiteSource, *, bare: bool) -> Nodes:
+        if not bare:
+            with suppress(VerdictError):  # Loading raises it again, with the place.
+                self._used.update(path.resolve() for path in files_used_by(source))
+        # pytest collects a file once for each argument that names it.
+        if source.name not in self._suites:
+            debugging = self._config.getoption("usepdb", False)
+            loader = SuiteLoader(source, self._runtime, self._overrides, debugging)
+            self._suites[source.name] = loader.load()
+        items = make_items(node, self._suites[source.name])
+        self._rerun_if_gate_failed(node, items)
+        return items
+
+    def _rerun_if_gate_failed(self, node: pytest.Collector, items: list[CaseItem]) -> None:
+        # Done now rather than when the gate failed, so that rows added since then run too.
+        if self._config.getoption("lf", False) or self._config.getoption("failedfirst", False):
+            failed = internals.last_failed(self._config)
+            if any(str(key).startswith(f"{node.nodeid}::gate[") for key in failed):
+                failed.update((internals.last_failed_key(item), True) for item in items)
+
+    def _names_a_case_in(self, path: Path) -> bool:
+        selections = (argument.partition("::") for argument in self._config.args)
+        folder = self._config.invocation_params.dir
+        return any(
+            case and (folder / file).resolve() == path.resolve() for file, _, case in selections
+        )
+
+    @contextmanager
+    def _as_collection_error(self) -> Iterator[None]:
+        try:
+            yield
+        except VerdictError as error:
+            message = str(error).replace(f"{self._config.invocation_params.dir}{os.sep}", "")
+            raise pytest.Collector.CollectError(printable(message)) from None

@@ -1,0 +1,100 @@
+"""Suites and their cases as pytest's nodes."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pytest
+
+from pytest_verdict.core.case import Origin
+from pytest_verdict.plugin import internals
+from pytest_verdict.suites.tasks import LoadedSuite, Task
+
+Nodes = Iterable[pytest.Item | pytest.Collector]
+
+
+class CaseFailed(Exception):
+    """Its message is the whole report: no traceback of ours would help."""
+
+
+class SuiteFile(pytest.Module):
+    """A `Module`, because module-scoped fixtures look for one above every item."""
+
+    def __init__(self, *, gather: Callable[["SuiteFile"], Nodes], **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._gather = gather
+
+    def _getobj(self) -> ModuleType:
+        module = ModuleType(self.path.name)
+        module.__file__ = str(self.path)
+        return module
+
+    def collect(self) -> Nodes:
+        return self._gather(self)
+
+
+class SuiteObject(pytest.Collector):
+    """A `Suite` in a test module."""
+
+    def __init__(self, *, gather: Callable[["SuiteObject"], Nodes], **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._gather = gather
+
+    def collect(self) -> Nodes:
+        return self._gather(self)
+
+
+def _evaluate() -> None:
+    """Stands where pytest expects a test function. `CaseItem.runtest` does the work."""
+
+
+class CaseItem(pytest.Function):
+    """A `Function`, so that autouse fixtures apply to it."""
+
+    def __init__(self, *, suite: LoadedSuite, task: Task, **arguments: Any) -> None:
+        super().__init__(callobj=_evaluate, **arguments)
+        self.suite = suite
+        self.task = task
+        self.extra_keyword_matches.update(task.case.tags)
+        if task.skip:
+            self.add_marker(pytest.mark.skip(reason=task.skip))
+
+    def runtest(self) -> None:
+        __tracebackhide__ = True
+        self.config.stash[RUN_CASE](self)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        origin = self.task.case.origin
+        here = origin is not None and origin.path == str(self.path)
+        return self.path, (origin.line or 1) - 1 if origin and here else 0, self.name
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:  # type: ignore[override]
+        if isinstance(excinfo.value, CaseFailed):
+            return str(excinfo.value)
+        return super().repr_failure(excinfo)
+
+
+RUN_CASE = pytest.StashKey[Callable[[CaseItem], None]]()
+
+
+def make_items(parent: pytest.Collector, suite: LoadedSuite) -> list[CaseItem]:
+    parent.add_marker(pytest.mark.evals)
+    if suite.skip:
+        parent.add_marker(pytest.mark.skip(reason=suite.skip))
+    items: list[CaseItem] = []
+    for task in suite.tasks:
+        shared = internals.fixture_info(items[0]) if items else None
+        items.append(
+            CaseItem.from_parent(parent, name=task.name, suite=suite, task=task, fixtureinfo=shared)
+        )
+    return items
+
+
+def relative(origin: Origin | None, root: Path) -> Origin | None:
+    """As the user would write it, and the same on every machine."""
+    prefix = f"{root}{os.sep}"
+    if origin is None or not origin.path.startswith(prefix):
+        return origin
+    return Origin(origin.path.removeprefix(prefix).replace(os.sep, "/"), origin.line)

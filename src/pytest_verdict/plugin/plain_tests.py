@@ -1,0 +1,132 @@
+"""Ordinary tests that use a judge."""
+
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from pytest_verdict.core.account import Cap
+from pytest_verdict.core.case import Origin
+from pytest_verdict.core.errors import FatalError, VerdictError, suggest
+from pytest_verdict.core.results import CaseResult, Outcome
+from pytest_verdict.core.score import Score
+from pytest_verdict.core.text import one_line, printable
+from pytest_verdict.plugin.execution import STOPPED, mark_xfail
+from pytest_verdict.plugin.nodes import CaseItem, relative
+from pytest_verdict.plugin.properties import add_properties
+from pytest_verdict.plugin.uplink import Parcel
+from pytest_verdict.suites.explanation import explain, explain_claims
+from pytest_verdict.suites.judge import Judge
+from pytest_verdict.suites.runtime import Runtime
+from pytest_verdict.suites.scope import Budget, Scorecard, scope
+
+_MARK_KEYS = ("judge", "budget")
+
+
+def judge_for(item: pytest.Item) -> Judge:
+    overridden = scope.current_runtime().settings.beats_suite("judge")
+    return Judge(None if overridden else _marked(item).get("judge"))
+
+
+def budget_for(item: pytest.Item) -> Budget:
+    return Budget(scope.test or Scorecard(item.path))
+
+
+def _marked(item: pytest.Item) -> dict[str, Any]:
+    """The `evals` marks' arguments, the nearest mark winning."""
+    marks = list(item.iter_markers("evals"))
+    given = {key: value for mark in reversed(marks) for key, value in mark.kwargs.items()}
+    problem = None
+    if any(mark.args for mark in marks):
+        problem = "Name its arguments: judge=..., budget=..."
+    for key in given.keys() - set(_MARK_KEYS):
+        problem = f"Unknown argument {key!r}. {suggest(key, _MARK_KEYS)}"
+    cap = given.get("budget")
+    if cap is not None and not (isinstance(cap, int | float) and cap >= 0):
+        problem = f"budget is {cap!r}. Give an amount of dollars, 0 or more."
+    if problem:
+        pytest.fail(f"@pytest.mark.evals: {problem}", pytrace=False)
+    return given
+
+
+class PlainTests:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._outer = scope.test
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        scope.test = None
+        if not isinstance(item, CaseItem):
+            cap = _marked(item).get("budget")
+            scope.test = Scorecard(item.path, () if cap is None else (Cap(item.nodeid, cap),))
+
+    def pytest_unconfigure(self) -> None:
+        scope.test = self._outer
+
+    def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> list[str] | None:
+        score = next((side for side in (left, right) if isinstance(side, Score)), None)
+        if score is None or not (score.reason or score.claims):
+            return None
+        if scope.test:
+            scope.test.explained = True
+        # The sentences come first, since pytest cuts an explanation short after eight lines.
+        faulty = [f'{c.verdict}: "{one_line(c.text, 200)}"' for c in score.claims if c.faulty]
+        detail = list(explain_claims(score)) if len(faulty) == 1 else faulty
+        return [f"{left!r} {op} {right!r}: {one_line(score.reason, 200)}", *detail]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        card = scope.test
+        if card is None or (call.when == "setup" and report.passed):
+            return report
+        error = call.excinfo.value if call.excinfo else None
+        parcel = Parcel(suite=item.nodeid.partition("::")[0], metrics=card.metrics)
+        if isinstance(error, FatalError):
+            parcel.fatal = printable(str(error))
+            item.session.shouldfail = STOPPED
+        elif isinstance(error, VerdictError) and error.reason == "dry_run":
+            report.outcome = "skipped"
+            report.longrepr = (report.location[0], (report.location[1] or 0) + 1, "dry run")
+        elif report.passed and card.not_applicable and call.when == "call":
+            mark_xfail(report, card.not_applicable)
+        parcel.results = self._results(item, card, report) if call.when != "teardown" else []
+        parcel.usage, parcel.notes = card.usage, list(card.notes)
+        for result in parcel.results:
+            add_properties(item, result.scores)
+            if report.failed and not card.explained and result.margin < 0:
+                report.sections.append(("eval scores", explain(result)))
+        if parcel.results or parcel.fatal or card.usage.calls or card.usage.cached:
+            parcel.attach(report)
+        # Whatever fixtures spend in teardown goes on a card of its own.
+        scope.test = None if call.when == "teardown" else Scorecard(card.path, card.caps)
+        return report
+
+    def _results(
+        self, item: pytest.Item, card: Scorecard, report: pytest.TestReport
+    ) -> list[CaseResult]:
+        name = item.nodeid.partition("::")[2]
+        here = Origin(str(item.path), (report.location[1] or 0) + 1)
+        return [
+            CaseResult.of(
+                case,
+                id=name if len(card.cases) == 1 else f"{name} ({number})",
+                origin=relative(here, self._runtime.settings.root),
+                scores=scores,
+                outcome=_outcome(report, scores),
+            )
+            for number, (case, scores) in enumerate(card.cases, 1)
+        ]
+
+
+def _outcome(report: pytest.TestReport, scores: dict[str, Score]) -> Outcome:
+    """The test's own assertions decide: it may well expect a low score."""
+    statuses = {score.status for score in scores.values()}
+    if report.failed:
+        return "error" if "error" in statuses else "failed"
+    if statuses == {"not_applicable"}:
+        return "not_applicable"
+    return "tolerated" if report.skipped and statuses != {"passed"} else "passed"

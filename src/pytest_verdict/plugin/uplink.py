@@ -1,0 +1,50 @@
+"""What the process that evaluates tells the process that gathers. They may be the same one."""
+
+from typing import Protocol
+
+import pytest
+from pydantic import BaseModel, Field
+
+from pytest_verdict.core.plan import MetricPlan, SuitePlan
+from pytest_verdict.core.results import CaseResult
+from pytest_verdict.core.usage import Usage
+
+_ATTRIBUTE = "verdict_parcel"
+
+
+class Collected(BaseModel):
+    plans: list[SuitePlan]
+    # Node ids of the selected plain tests that carry the `evals` mark.
+    tests: list[str]
+
+
+class Uplink(Protocol):
+    def announce(self, collected: Collected) -> None: ...
+
+    def say(self, line: str) -> None:
+        """Show a line on the terminal, unless another process has shown the same."""
+
+    def add_usage(self, usage: Usage) -> None:
+        """Count calls whose case never reached a report."""
+
+
+class Parcel(BaseModel):
+    """What one test found. It rides on the test's report."""
+
+    suite: str
+    results: list[CaseResult] = Field(default_factory=list)
+    usage: Usage = Field(default_factory=Usage)
+    # Why the run has to stop.
+    fatal: str | None = None
+    # A plain test has no plan beforehand, so it brings these along.
+    metrics: dict[str, MetricPlan] | None = None
+    notes: list[str] = Field(default_factory=list)
+
+    def attach(self, report: pytest.TestReport) -> None:
+        # One string: xdist can carry only exact built-in types, and dies on others.
+        setattr(report, _ATTRIBUTE, self.model_dump_json(exclude_defaults=True))
+
+    @staticmethod
+    def on(report: pytest.TestReport) -> "Parcel | None":
+        text = getattr(report, _ATTRIBUTE, None)
+        return None if text is None else Parcel.model_validate_json(text)

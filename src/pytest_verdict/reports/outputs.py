@@ -1,0 +1,27 @@
+"""All that is done with a finished run, checked beforehand so that no paid result is lost."""
+
+from pytest_verdict.core.errors import VerdictError
+from pytest_verdict.core.run import Run
+from pytest_verdict.core.settings import Settings
+from pytest_verdict.reports.exports import check_export, export_cases
+from pytest_verdict.reports.files import check_report_paths, write_reports
+from pytest_verdict.suites.history import find_baseline
+
+
+class Outputs:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        check_report_paths(settings)
+        check_export(settings)
+        self.baseline = find_baseline(settings)
+
+    def write(self, run: Run) -> tuple[list[str], list[str]]:
+        """What was written, and what could not be. One failure does not cost the others."""
+        written: list[str] = []
+        problems = []
+        for step in (write_reports, export_cases):
+            try:
+                written.extend(step(run, self._settings))
+            except (VerdictError, OSError) as error:
+                problems.append(f"Not written: {error}")
+        return written, problems

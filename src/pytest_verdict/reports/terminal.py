@@ -1,0 +1,150 @@
+"""The summary at the end of a run, as lines of plain text."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pytest_verdict.core.run import Run, SuiteResult
+from pytest_verdict.core.summary import Agreement, BaselineChange, MetricSummary, Tally
+from pytest_verdict.core.text import count, one_line, printable
+from pytest_verdict.reports.wording import estimate, metric_verdict, usage_line, with_interval
+from pytest_verdict.suites.baseline import difference
+from pytest_verdict.suites.blame import EXPLANATIONS
+from pytest_verdict.suites.explanation import first_fault, headline
+from pytest_verdict.suites.gates import some
+
+_LOWEST = 3
+_MOST_TAGS = 6
+
+
+class Line(NamedTuple):
+    """`tone` is a verdict or gate status, `title`, or nothing. It never carries meaning alone."""
+
+    text: str
+    tone: str = ""
+
+
+def summary_lines(run: Run, *, verbose: bool = False) -> list[Line]:
+    lines = _estimate(run) if run.dry_run else _summary(run, verbose)
+    return [Line(printable(line.text).rstrip(), line.tone) for line in lines]
+
+
+def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _estimate(run: Run) -> Iterator[Line]:
+    yield Line(f"Dry run: about {usage_line(run.usage)}. Nothing was spent or judged.", "title")
+    yield Line("Where a target has yet to answer, an output of a usual size was assumed.")
+
+
+def _summary(run: Run, verbose: bool) -> Iterator[Line]:
+    suites = [suite for suite in run.suites if suite.plan.selection != "skipped"]
+    for suite in suites:
+        yield from _suite(suite, verbose)
+        yield Line("")
+    for note in dict.fromkeys(note for suite in suites for note in suite.plan.notes):
+        yield Line(f"Note: {note}")
+    for interruption in run.interruptions:
+        yield Line(f"Stopped: {interruption}", "incomplete")
+    yield Line(f"Verdict: {run.verdict.upper()} ({usage_line(run.usage)})", run.verdict)
+
+
+def _suite(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
+    plan = suite.plan
+    size = count(len(plan.all_items), "case")
+    judge = f", judge {plan.judge}" if plan.judge else ""
+    yield Line(f"{suite.name} ({size}{judge})", "title")
+    if plan.selection != "whole":
+        later = "left to `verdict merge`" if plan.selection == "shard" else "skipped"
+        share = f"{len(plan.expected_items):,} of {size} selected"
+        yield Line(f"  {plan.selection}: {share}, so gates are {later}", "partial")
+    yield from _metrics(suite, verbose)
+    for gate in suite.gates:
+        if gate.status != "skipped":
+            text = gate.headline.removeprefix("incomplete: ")
+            yield Line(f"  gate[{gate.id}] {gate.status}: {text}", gate.status)
+    for name, metric in suite.metrics.items():
+        if k := max(metric.pass_at_k, default=0):
+            either, every = estimate(metric.pass_at_k[k]), estimate(metric.pass_all_k[k])
+            yield Line(f"  {name} over {k} repeats: pass@{k} {either}, pass^{k} {every}")
+        if metric.agreement:
+            yield from map(Line, _agreement(name, metric, metric.agreement))
+    if suite.baseline:
+        yield from map(Line, baseline_lines(suite.baseline))
+    yield from _lowest(suite)
+    for blame, meaning in EXPLANATIONS.items():
+        if names := [case.name for case in suite.cases if case.blame == blame]:
+            yield Line(f"  {blame} ({meaning}): {', '.join(names) if verbose else some(names)}")
+
+
+def _metrics(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
+    rows = [["metric", "mean [95% interval]", "passed", "errors", "n/a", "verdict"]]
+    for name, metric in suite.metrics.items():
+        rows.append([name, *_counts(metric), metric_verdict(suite, name)])
+        rows += [[f"  {who}", *_counts(part), ""] for who, part in metric.by_candidate.items()]
+        # Without -v, slices are shown only when there is a shortfall to find in them.
+        if verbose or metric.passed < metric.scored:
+            tags = sorted(metric.by_tag.items(), key=lambda tag: tag[1].mean or 0)
+            shown = tags if verbose else tags[:_MOST_TAGS]
+            rows += [[f"  @{one_line(tag, 30)}", *_counts(part), ""] for tag, part in shown]
+    for row, text in zip(rows, table(rows), strict=True):
+        yield Line(text, row[-1] if row[-1] in ("failed", "incomplete") else "")
+
+
+def _counts(counts: Tally) -> list[str]:
+    mean = with_interval(counts.mean, counts.interval)
+    return [
+        mean,
+        f"{counts.passed}/{counts.scored}",
+        str(counts.errors),
+        str(counts.not_applicable),
+    ]
+
+
+def _agreement(name: str, metric: MetricSummary, agreement: Agreement) -> Iterator[str]:
+    title = f"  {name} against {count(agreement.labelled, 'label')}"
+    if agreement.problem:
+        yield f"{title}: {agreement.problem}"
+        return
+    yield f"{title}:"
+    rows = [
+        ["balanced accuracy", estimate(agreement.balanced_accuracy)],
+        ["Cohen's kappa", estimate(agreement.kappa)],
+        ["false alarms", estimate(agreement.false_alarms)],
+        ["misses", estimate(agreement.misses)],
+    ]
+    if agreement.corrected_pass_rate:
+        caution = ", if the labelled rows are a random sample"
+        rows.append(["corrected pass rate", estimate(agreement.corrected_pass_rate) + caution])
+    if agreement.suggested_threshold is not None:
+        expected = f"cross-validated balanced accuracy {agreement.suggested_accuracy:.2f}"
+        advice = f"{agreement.suggested_threshold:g} (now {metric.threshold:g}; {expected})"
+        rows.append(["suggested threshold", advice])
+    for label, what in ((True, "failed, labelled pass"), (False, "passed, labelled fail")):
+        if ids := [one_line(row.id, 40) for row in agreement.disagreements if row.label == label]:
+            rows.append([what, some(ids)])
+    yield from table(rows, "    ")
+
+
+def baseline_lines(change: BaselineChange) -> Iterator[str]:
+    yield f"  against baseline {change.label or change.run_id}:"
+    rows = []
+    for name, metric in change.metrics.items():
+        rows.append([name, metric.problem or difference(metric)])
+        moved = (("  broke", metric.broke), ("  fixed", metric.fixed))
+        rows += [[what, some(names)] for what, names in moved if names]
+    unpaired = (("added", change.added), ("removed", change.removed), ("changed", change.changed))
+    rows += [[what, f"{some(names)} (not paired)"] for what, names in unpaired if names]
+    yield from table(rows, "    ")
+
+
+def _lowest(suite: SuiteResult) -> Iterator[Line]:
+    low = [case for case in suite.cases if case.margin < -1e-9 and case.outcome != "passed"]
+    if low:
+        share = f"{_LOWEST} of {len(low):,} that fell short" if len(low) > _LOWEST else "cases"
+        yield Line(f"  lowest {share}:")
+    for case in sorted(low, key=lambda case: case.margin)[:_LOWEST]:
+        yield Line(f"    {case.name} ({case.outcome}): {one_line(headline(case), 120)}")
+        if fault := first_fault(case):
+            yield Line(f"      {fault}")

@@ -1,0 +1,68 @@
+"""How figures are written, the same in every report."""
+
+from pytest_verdict.core.run import Run, SuiteResult, Verdict
+from pytest_verdict.core.summary import Estimate, Interval
+from pytest_verdict.core.text import count
+from pytest_verdict.core.usage import Usage
+from pytest_verdict.suites.outcomes import fails_item
+
+
+def with_interval(value: float | None, interval: Interval | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.2f}" + (f" [{interval[0]:.2f}, {interval[1]:.2f}]" if interval else "")
+
+
+def estimate(figure: Estimate | None) -> str:
+    return with_interval(figure.value, figure.interval) if figure else "-"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "cost unknown"
+    return f"${amount:,.2f}" if amount >= 1 or amount == 0 else f"${max(amount, 0.0001):.4f}"
+
+
+def usage_line(usage: Usage) -> str:
+    parts = [count(usage.calls, "call"), f"{usage.cached:,} cached"]
+    if usage.retries:
+        parts.append(count(usage.retries, "retry", "retries"))
+    if usage.input_tokens or usage.output_tokens:
+        parts.append(f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out")
+    return ", ".join([*parts, dollars(usage.cost_usd)])
+
+
+def metric_verdict(suite: SuiteResult, metric: str) -> Verdict:
+    """The suite's verdict, as far as this metric is the cause."""
+    gates = {gate.status for gate in suite.gates if gate.metric == metric}
+    scores = [(case, case.scores[metric]) for case in suite.cases if metric in case.scores]
+    if (
+        suite.missing
+        or "incomplete" in gates
+        or any(c.outcome == "error" == s.status for c, s in scores)
+    ):
+        return "incomplete"
+    if "failed" in gates or any(fails_item(metric, case, suite.plan) for case, _ in scores):
+        return "failed"
+    return "passed" if suite.plan.selection == "whole" else "partial"
+
+
+def reasons(run: Run) -> list[str]:
+    """What drove the run's verdict, the gravest first."""
+    lines = list(run.interruptions)
+    for suite in run.suites:
+        bad = (gate for gate in suite.gates if gate.status in ("failed", "incomplete"))
+        lines += [f"{suite.name}: {gate.headline}" for gate in bad]
+        for outcome, words in (("error", "could not be scored"), ("failed", "failed")):
+            if number := sum(case.outcome == outcome for case in suite.cases):
+                lines.append(
+                    f"{suite.name}: {number:,} of {count(len(suite.cases), 'case')} {words}"
+                )
+    lines += [f"{test} failed" for test in run.other_failures]
+    for suite in run.suites:
+        if suite.plan.selection in ("partial", "shard"):
+            share = (
+                f"{len(suite.plan.expected_items):,} of {count(len(suite.plan.all_items), 'case')}"
+            )
+            lines.append(f"{suite.name}: only {share} ran, so no gate was applied")
+    return lines
