@@ -1,8 +1,11 @@
 import os
+import sys
 
 import pytest
+from _pytest.pytester import SysModulesSnapshot
 from hypothesis import settings
 from support.ollama import ollama, ollama_server  # noqa: F401
+from support.projects import project  # noqa: F401
 from support.wire import wire  # noqa: F401
 
 settings.register_profile(
@@ -30,6 +33,24 @@ def _clean_environment(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("EVALS_", "MCP_", *_PROVIDER_PREFIXES)):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _keep_libraries_imported(tmp_path_factory):
+    """After an in-process run, pytester forgets only the modules of the project under test.
+
+    It would forget all, and compiled libraries such as NumPy cannot be imported twice.
+    """
+    scratch = str(tmp_path_factory.getbasetemp())
+
+    def forget_project(snapshot):
+        for name, module in list(sys.modules.items()):
+            if str(getattr(module, "__dict__", {}).get("__file__")).startswith(scratch):
+                del sys.modules[name]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(SysModulesSnapshot, "restore", forget_project)
+        yield
 
 
 def pytest_configure(config):

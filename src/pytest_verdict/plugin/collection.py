@@ -16,8 +16,7 @@ from pytest_verdict.plugin import internals
 from pytest_verdict.plugin.nodes import CaseItem, Nodes, SuiteFile, SuiteObject, make_items
 from pytest_verdict.plugin.selection import keep_shard, settle_selection
 from pytest_verdict.plugin.uplink import Collected, Uplink
-from pytest_verdict.suites.discovery import files_used_by, is_eval_file, read_source
-from pytest_verdict.suites.loading import SuiteLoader
+from pytest_verdict.suites.discovery import files_used_by, is_eval_file, load_suite, read_source
 from pytest_verdict.suites.overrides import Overrides
 from pytest_verdict.suites.runtime import Runtime
 from pytest_verdict.suites.source import SuiteSource
@@ -118,8 +117,8 @@ class Collection:
         # pytest collects a file once for each argument that names it.
         if source.name not in self._suites:
             debugging = self._config.getoption("usepdb", False)
-            loader = SuiteLoader(source, self._runtime, self._overrides, debugging)
-            self._suites[source.name] = loader.load()
+            suite = load_suite(source, self._runtime, self._overrides, debugging=debugging)
+            self._suites[source.name] = suite
         items = make_items(node, self._suites[source.name])
         self._rerun_if_gate_failed(node, items)
         return items

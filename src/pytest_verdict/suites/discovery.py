@@ -5,7 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pytest_verdict.datasets import source_files
+from pytest_verdict.suites.loading import SuiteLoader
+from pytest_verdict.suites.overrides import Overrides
+from pytest_verdict.suites.runtime import Runtime
 from pytest_verdict.suites.source import SuiteSource
+from pytest_verdict.suites.tasks import LoadedSuite
 
 _YAML = (".yaml", ".yml")
 _GOLDEN_SETS = (".jsonl", ".json", ".csv", ".tsv", ".xlsx")
@@ -30,6 +34,12 @@ def read_source(path: Path, name: str) -> tuple[SuiteSource, bool]:
         if isinstance(data, dict) and (marked or data.keys() & {"cases", "metrics"}):
             return SuiteSource(name, path, data, getattr(data, "line", None)), False
     return SuiteSource(name, path, {"cases": path}), True
+
+
+def load_suite(
+    source: SuiteSource, runtime: Runtime, overrides: Overrides, *, debugging: bool = False
+) -> LoadedSuite:
+    return SuiteLoader(source, runtime, overrides, debugging).load()
 
 
 def files_used_by(source: SuiteSource) -> list[Path]:
