@@ -1,6 +1,7 @@
 """Giving a subcommand the flags of some settings."""
 
 import argparse
+from collections.abc import Callable
 from typing import Any
 
 from pytest_verdict.core.settings import Settings
@@ -16,6 +17,15 @@ JUDGING = (
     "offline",
     "timeout",
 )
+
+
+def whole_number(least: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"give a whole number, {least} or more")
+        return int(text)
+
+    return parse
 
 
 def add_settings(parser: argparse.ArgumentParser, *names: str) -> None:

@@ -50,6 +50,12 @@ def _shard(text: str) -> tuple[int, int]:
     raise ValueError("I/N with I from 1 to N, such as 2/4")
 
 
+def _store(text: str) -> str:
+    if text.lower() == "none" or text.startswith(("postgresql://", "postgres://")):
+        return "none" if text.lower() == "none" else text
+    raise ValueError("a postgresql:// URL, or none")
+
+
 _dollars = _number(float, 0, "an amount of dollars, 0 or more")
 _seconds = _number(float, 1e-3, "a number of seconds above 0")
 _positive = _number(int, 1, "a whole number, 1 or more")
@@ -108,7 +114,9 @@ class Settings:
     export: str | None = _option(None, "FORMAT", "export the records, or cases with their outputs")
     label: str | None = _option(None, "TEXT", "name this run in the history")
     baseline: str | None = _option(None, "RUN", "fail on a drop from this run, label or file")
-    store: str | None = _option(None, "URL", "postgresql://... to share the history, or none")
+    store: str | None = _option(
+        None, "URL", "postgresql://... to share the history, or none", _store
+    )
     shard: tuple[int, int] | None = _option(None, "I/N", "run one stable slice of N", _shard)
 
     root: Path = field(default_factory=Path.cwd)
@@ -174,7 +182,7 @@ def _parse(option: Option, given: Any, origin: str, folder: Path) -> object:
             return tuple(map(option.parse, given.split() if isinstance(given, str) else given))
         value = option.parse(str(given).strip())
     except ValueError as wanted:
-        raise InputError(
-            f"{given!r} is not valid.", remedy=f"Give {wanted}.", where=origin
-        ) from None
+        # A URL may hold a password.
+        problem = "This URL is not valid." if "://" in str(given) else f"{given!r} is not valid."
+        raise InputError(problem, remedy=f"Give {wanted}.", where=origin) from None
     return folder / value.expanduser() if isinstance(value, Path) else value

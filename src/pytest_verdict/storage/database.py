@@ -35,6 +35,9 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def compact(self) -> None:  # noqa: B027
+        """Give back the space of deleted rows, where the database does not do so itself."""
+
     def migrate(self, part: str, steps: Sequence[str]) -> None:
         """Bring the tables of `part` up to date. Steps are only ever appended."""
         with self.transaction():
@@ -91,6 +94,10 @@ class SQLite(Database):
             self._connection.execute("BEGIN IMMEDIATE")
             with self._connection:
                 yield
+
+    def compact(self) -> None:
+        # Otherwise the file keeps its size, and the deleted text.
+        self.execute("VACUUM")
 
     def close(self) -> None:
         with self._lock:

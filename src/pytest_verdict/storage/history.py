@@ -1,0 +1,148 @@
+"""Every saved run."""
+
+import zlib
+from datetime import datetime
+from typing import Any, Self
+
+from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.run import Run
+from pytest_verdict.core.settings import Settings
+from pytest_verdict.storage.connect import connect, shared_store
+from pytest_verdict.storage.database import Database
+
+_SCHEMA = [
+    "CREATE TABLE runs (id TEXT PRIMARY KEY, started_at DOUBLE PRECISION NOT NULL, label TEXT,"
+    " sound INTEGER NOT NULL, outline TEXT NOT NULL)",
+    "CREATE INDEX runs_by_time ON runs (started_at)",
+    # Apart from the outlines, so that listing never reads past whole runs.
+    "CREATE TABLE run_bodies (id TEXT PRIMARY KEY, body BYTEA NOT NULL)",
+]
+_NOT_IN_OUTLINE: dict[str, Any] = {
+    "suites": {
+        "__all__": {
+            "cases": True,
+            "missing": True,
+            "baseline": True,
+            "comparison": True,
+            "plan": {"all_items", "selected_items"},
+            "gates": {"__all__": {"details"}},
+            "metrics": {"__all__": {"by_tag", "agreement"}},
+        }
+    }
+}
+_NEWEST_FIRST = "ORDER BY started_at DESC, id DESC"
+
+
+def is_sound(run: Run) -> bool:
+    """Whether a run may stand as its label's baseline.
+
+    One that regressed may not, or running the same change twice would pass.
+    """
+    whole = all(suite.plan.selection in ("whole", "skipped") for suite in run.suites)
+    gates = (gate for suite in run.suites for gate in suite.gates if gate.kind == "baseline")
+    return (
+        whole and run.verdict in ("passed", "failed") and all(g.status != "failed" for g in gates)
+    )
+
+
+class History:
+    """Raises `StorageError`. Reading a history that does not exist yet creates nothing."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._database: Database | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._database:
+            self._database.close()
+
+    def save(self, run: Run) -> None:
+        body = zlib.compress(run.model_dump_json().encode(), 1)
+        outline = run.model_dump_json(exclude=_NOT_IN_OUTLINE)
+        row = [run.run_id, run.started_at.timestamp(), run.label, int(is_sound(run)), outline]
+        database = self._open()
+        with database.transaction():
+            database.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?)", row)
+            database.execute("INSERT INTO run_bodies VALUES (?, ?)", [run.run_id, body])
+
+    def runs(self, limit: int | None = None, *, label: str | None = None) -> list[Run]:
+        """Outlines, the newest first: figures and gates, but no cases."""
+        where, values = ("", []) if label is None else ("WHERE label = ?", [label])
+        most = "" if limit is None else f"LIMIT {int(limit)}"
+        rows = self._read(f"SELECT id, outline FROM runs {where} {_NEWEST_FIRST} {most}", values)
+        return [Run.parse(outline, where=f"run {run_id}") for run_id, outline in rows]
+
+    def count(self) -> int:
+        return sum(row[0] for row in self._read("SELECT COUNT(*) FROM runs", []))
+
+    def load(self, reference: str, *, as_baseline: bool = False) -> Run:
+        """The run with this id, label or unique start of an id; or the `latest`."""
+        run_id = self._identify(reference, "AND sound = 1" if as_baseline else "")
+        for (body,) in self._read("SELECT body FROM run_bodies WHERE id = ?", [run_id]):
+            return Run.parse(zlib.decompress(body), where=f"run {run_id}")
+        raise _unknown(reference)
+
+    def prune(self, *, keep: int = 0, before: datetime | None = None) -> int:
+        """Delete all but the newest `keep` runs, if older than `before`. Baselines stay."""
+        rows = self._read(f"SELECT id, started_at, label, sound FROM runs {_NEWEST_FIRST}", [])
+        baselines = {label: run_id for run_id, _, label, sound in reversed(rows) if label and sound}
+        doomed = [
+            run_id
+            for run_id, started_at, label, _ in rows[keep:]
+            if baselines.get(label) != run_id and (not before or started_at < before.timestamp())
+        ]
+        if doomed:
+            database = self._open()
+            with database.transaction():
+                for run_id in doomed:
+                    database.execute("DELETE FROM runs WHERE id = ?", [run_id])
+                    database.execute("DELETE FROM run_bodies WHERE id = ?", [run_id])
+            database.compact()
+        return len(doomed)
+
+    def _identify(self, reference: str, condition: str) -> str:
+        if self._read("SELECT id FROM runs WHERE id = ?", [reference]):
+            return reference
+        newest = f"{condition} {_NEWEST_FIRST} LIMIT 1"
+        if found := self._read(f"SELECT id FROM runs WHERE label = ? {newest}", [reference]):
+            return str(found[0][0])
+        if self._read("SELECT id FROM runs WHERE label = ? LIMIT 1", [reference]):
+            raise InputError(
+                f"No run labelled {reference!r} can be a baseline:"
+                " each was partial, incomplete or a regression itself.",
+                remedy=f"Run all the evals with --evals-label {reference}.",
+                reason="not_found",
+            )
+        if reference == "latest":
+            found = self._read(f"SELECT id FROM runs WHERE 1 = 1 {newest}", [])
+        elif reference:
+            starting = "SELECT id FROM runs WHERE SUBSTR(id, 1, ?) = ? LIMIT 2"
+            found = self._read(starting, [len(reference), reference])
+        if len(found) > 1:
+            problem = f"Several runs begin with {reference!r}."
+            raise InputError(problem, remedy="Give more of the id.", reason="not_found")
+        if not found:
+            raise _unknown(reference)
+        return str(found[0][0])
+
+    def _read(self, query: str, values: list[Any]) -> list[Any]:
+        settings = self._settings
+        local = settings.store is None and (settings.home / "history.db").exists()
+        return self._open().execute(query, values) if local or shared_store(settings) else []
+
+    def _open(self) -> Database:
+        if self._database is None:
+            self._database = connect(self._settings, "history")
+            self._database.migrate("history", _SCHEMA)
+        return self._database
+
+
+def _unknown(reference: str) -> InputError:
+    return InputError(
+        f"There is no run, label or result file {reference!r}.",
+        remedy="`verdict runs` lists the saved runs, and --evals-label names one.",
+        reason="not_found",
+    )
