@@ -8,7 +8,7 @@ from string import ascii_uppercase
 from pytest_verdict.graders.extraction.conclusion import Reader, hedge
 from pytest_verdict.graders.extraction.markup import BOLD, unstyled
 from pytest_verdict.graders.extraction.numbers import NumberReader
-from pytest_verdict.graders.extraction.reply import DOUBT
+from pytest_verdict.graders.extraction.reply import DOUBT, REFUSAL, THEREFORE
 from pytest_verdict.graders.grader import NoAnswer
 
 _LABEL = re.compile(r"\(?([A-Za-z])[.):] +(?=\S)")
@@ -32,13 +32,13 @@ _PREDICATE = re.compile(r" (?:is|are|was|were|has|have|does|do|would|can|being|i
 _CLAUSE = re.compile(
     r"[;—]|,? \b(?:but|so|while|whereas|because|since|although|though|leaving|therefore|thus)\b"
     r"|,? (?=(?:and )?not\b(?<!is not)(?<!are not)(?<! be not)(?<!es not)(?<!do not)(?<!ld not)"
-    r"(?<!ly not)(?<!as not)(?<!'s not)|rather than|instead of|unlike)"
+    r"(?<!ly not)(?<!as not)(?<!'s not)|(?:rather )?than|instead of|unlike)"
     r"|, (?=which|it\b|and [A-Z] is)",
     re.IGNORECASE,
 )
 _RULED_OUT = re.compile(
     r"\b(?:not|no|never|neither|nor|cannot|incorrect|wrong|false|eliminat\w+|rul\w+(?: \w+)? out"
-    r"|exclud\w+|rather than|instead of|unlike|fails?|distractor|tempting"
+    r"|exclud\w+|than|instead of|unlike|fails?|distractor|tempting"
     r"|unlikely|too)\b|n['’]t\b|[✗❌]",
     re.IGNORECASE,
 )
@@ -48,9 +48,10 @@ _AFFIRMED = re.compile(
     r"|accurate)|leaves|remains)\b|[✓✔✅]",
     re.IGNORECASE,
 )
+_DECIDES = re.compile(r"\b(?:best|most|answer|choose|pick|select|go with|only)\b", re.IGNORECASE)
 _POINTS_AT = re.compile(
     r"(?:\b(?:is|be|it['’]s|choose|pick|select|with|say|think|believe|leaves|leaving|only|so|or|and"
-    r"|either|not|out|than|of|to|statement|therefore|thus|hence)|[:,]|\A\W{0,3}) ?\Z",
+    r"|either|both|not|out|than|of|to|statement|therefore|thus|hence)|[:,]|\A\W{0,3}) ?\Z",
     re.IGNORECASE,
 )
 
@@ -85,6 +86,7 @@ class ChoiceReader(Reader[Choice]):
         if ascii_uppercase.startswith(letters):
             choices = [_LABEL.sub("", choice, count=1) for choice in choices]
         self._choices = choices
+        self._numbers = NumberReader()
         self._count = len(choices) or 26
         texts = [_plain(choice).rstrip(".") for choice in choices]
         # Case tells options apart only where nothing else does, as with "Co" and "CO".
@@ -106,6 +108,11 @@ class ChoiceReader(Reader[Choice]):
 
     def agree(self, one: Choice, other: Choice) -> bool:
         return one == other or bool(one.text and one.text == other.text)
+
+    def refuses(self, sentence: str) -> bool:
+        said = self._fold(_plain(sentence))
+        refusals = (option for option, _ in self._texts if REFUSAL.search(option))
+        return super().refuses(sentence) and not any(option in said for option in refusals)
 
     def stated(self, text: str, *, delimited: bool) -> Choice | None:
         text = _plain(text)
@@ -168,7 +175,7 @@ class ChoiceReader(Reader[Choice]):
 
     def _by_value(self, text: str) -> Choice | None:
         """The one option that is the number in `text`, however either is written."""
-        numbers = NumberReader()
+        numbers = self._numbers
         if not self._choices or (answer := numbers.stated(text, delimited=False)) is None:
             return None
         matches = []
@@ -187,9 +194,16 @@ class ChoiceReader(Reader[Choice]):
         if len(said) == 1 and (alone := self.named(said[0]) or self._bare_value(said[0])):
             return alone
         offered = [self._offered(sentence) for sentence in said]
-        for sentence, options in reversed(list(zip(said, offered, strict=True))):
-            if affirmed := {index for index, clause in options if _AFFIRMED.search(clause)}:
-                return self._only(affirmed, sentence)
+        affirming = [
+            (sentence, affirmed)
+            for sentence, options in zip(said, offered, strict=True)
+            if (affirmed := {index for index, clause in options if _AFFIRMED.search(clause)})
+        ]
+        if affirming:
+            sentence, affirmed = affirming[-1]
+            if not (THEREFORE.match(sentence) or _DECIDES.search(sentence)):
+                affirmed = affirmed.union(*(earlier for _, earlier in affirming))
+            return self._only(affirmed, sentence)
         headings = [self._heading(sentence) for sentence in said]
         if len({heading for heading in headings if heading is not None}) > 1:
             # The options are listed or gone through, so only what follows can conclude.
@@ -253,8 +267,11 @@ class ChoiceReader(Reader[Choice]):
             opens = max(cut for cut in cuts if cut <= start)
             clause = text[opens : min(cut for cut in cuts if cut > start)]
             is_reason = re.match(r",? (?:because|since|while|whereas|although|though)", clause)
-            if not _RULED_OUT.search(clause) and not (is_reason and offered):
-                offered.append((index, clause))
+            if _RULED_OUT.search(clause) or (is_reason and offered):
+                continue
+            if re.match(r",? (?:but|so|therefore|thus|leaving)\b", clause):
+                offered = [earlier for earlier in offered if earlier[1] == clause]
+            offered.append((index, clause))
         return offered
 
     def _mention_at(self, text: str, start: int) -> tuple[int, int] | None:

@@ -5,9 +5,13 @@ from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
 
 from pytest_verdict.graders.extraction.reply import (
+    AMENDMENT,
     DOUBT,
     REFUSAL,
     RETRACTION,
+    THEREFORE,
+    WINDOW,
+    abridged,
     is_cut_off,
     sentences,
     visible,
@@ -28,6 +32,12 @@ def hedge(*answers: object) -> NoAnswer:
     return NoAnswer(f"The reply hedges between {' and '.join(map(str, answers))}.")
 
 
+def _after_last(pattern: re.Pattern[str], text: str) -> str | None:
+    text = text[-WINDOW:]
+    ends = [found.end() for found in pattern.finditer(text)]
+    return text[ends[-1] :] if ends else None
+
+
 class Reader(ABC, Generic[T]):
     """Reads one sort of answer. Either method may raise `NoAnswer`, as for a hedge."""
 
@@ -44,9 +54,12 @@ class Reader(ABC, Generic[T]):
     def agree(self, one: T, other: T) -> bool:
         return one == other
 
+    def refuses(self, sentence: str) -> bool:
+        return bool(REFUSAL.search(sentence))
+
     def find(self, reply: str) -> T:
         """The final answer of `reply`. Raises `NoAnswer`, saying why, when it has none."""
-        text = visible(reply)
+        text = abridged(visible(reply))
         found = statements(text)
         if found and (run_on := _NEXT_QUESTION.search(text, found[-1].end - 1)):
             text = text[: run_on.start()]
@@ -68,7 +81,7 @@ class Reader(ABC, Generic[T]):
         answer = self.stated(statement.text, delimited=statement.delimited)
         if answer is not None:
             return answer
-        if REFUSAL.search(statement.text):
+        if self.refuses(statement.text):
             raise NoAnswer("The reply declines to answer.")
         if statement.text and (statement.final or statement.end >= len(text)):
             answer = self._in_prose(statement.text)
@@ -77,12 +90,14 @@ class Reader(ABC, Generic[T]):
         return answer
 
     def _unless_withdrawn(self, answer: T, rest: str) -> T:
-        if retraction := RETRACTION.search(rest[-4000:]):
-            correction = rest[-4000:][retraction.end() :]
+        if (correction := _after_last(RETRACTION, rest)) is not None:
             corrected = None if is_cut_off(correction) else self._in_prose(correction)
             if corrected is None:
                 raise NoAnswer(f"The reply takes back {answer} and gives no other answer.")
             return corrected
+        if amendment := _after_last(AMENDMENT, rest):
+            amended = self.stated("".join(sentences(amendment)[:1]), delimited=False)
+            return answer if amended is None else amended
         for sentence in sentences(rest[:400])[:2]:
             if opening := _SECOND_THOUGHT.match(sentence) or DOUBT.search(sentence):
                 other = self.stated(DOUBT.sub("", sentence[opening.end() :]), delimited=False)
@@ -93,22 +108,20 @@ class Reader(ABC, Generic[T]):
     def _conclude(self, text: str) -> T:
         if is_cut_off(text):
             raise NoAnswer("The reply is cut off before it concludes.")
-        retractions = list(RETRACTION.finditer(text[-4000:]))
-        if retractions:
-            text = text[-4000:][retractions[-1].end() :]
-        if (answer := self._in_prose(text)) is None:
+        correction = _after_last(RETRACTION, text)
+        if (answer := self._in_prose(text if correction is None else correction)) is None:
             raise NoAnswer(f"The reply does not conclude with {self.noun}.")
         return answer
 
     def _in_prose(self, text: str) -> T | None:
         said = without_asides(text)
-        refusals = [index for index, sentence in enumerate(said) if REFUSAL.search(sentence)]
+        refusals = [index for index, sentence in enumerate(said) if self.refuses(sentence)]
         if not refusals:
             return self.concluded(said)
         # Only what follows a refusal can be an answer: "I can't be sure, but it is 12."
         _, *turn = re.split(r",? but (?=I(?:['’]d| think| would)|it|my)", said[refusals[-1]])
         later = said[refusals[-1] + 1 :]
-        resumed = [s for s in later if re.match(r"\W{0,4}(?:So|Therefore|Thus|Hence|My)\b", s)]
+        resumed = [sentence for sentence in later if THEREFORE.match(sentence)]
         if (answer := self.concluded([*turn, *resumed])) is None:
             raise NoAnswer("The reply declines to answer.")
         return answer

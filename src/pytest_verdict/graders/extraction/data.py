@@ -3,18 +3,19 @@
 import json
 import math
 import re
-from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from pytest_verdict.core.text import plain
 from pytest_verdict.graders.extraction.markup import FENCE, unwrap
-from pytest_verdict.graders.extraction.reply import visible
+from pytest_verdict.graders.extraction.reply import abridged, visible
 from pytest_verdict.graders.extraction.statements import statements
 from pytest_verdict.graders.grader import NoAnswer
 
 MAX_DEPTH = 100
+_MOST_VALUES = 10_000
 
 _OPENING = re.compile(r"""\{\s{0,200}["'}]|\[\s{0,200}(?:["{\[\]\d-]|true|false|null)""")
 _PART = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}\[\]]', re.DOTALL)
@@ -23,11 +24,20 @@ _CITATION = re.compile(r"\[\d{1,3}\]")
 
 def read_json(text: str) -> Any:
     """Strict JSON of a bounded depth, or else `ValueError`."""
-    if text.count("[") + text.count("{") > MAX_DEPTH and any(
-        depth > MAX_DEPTH for _, depth in _brackets(text, 0)
-    ):
-        raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
-    return plain(json.loads(text, parse_constant=_finite, parse_float=_finite))
+    too_deep = ValueError(f"it is nested more than {MAX_DEPTH} deep")
+    try:
+        data = json.loads(text, parse_constant=_finite, parse_float=_finite)
+    except RecursionError:
+        raise too_deep from None
+    level = [data]
+    for _ in range(MAX_DEPTH):
+        nested = (each for each in level if isinstance(each, dict | list))
+        level = [
+            item for each in nested for item in (each.values() if isinstance(each, dict) else each)
+        ]
+        if not level:
+            return plain(data)
+    raise too_deep
 
 
 def _finite(text: str) -> float:
@@ -55,10 +65,14 @@ def find_json(reply: str) -> Any:
     fenced = [block.strip() for block in FENCE.split(text)[1::2]]
     candidates = [block for block in fenced if block.startswith(("{", "["))]
     if not candidates:
-        inline = deque(_outermost(text), maxlen=50)
-        candidates = [span for span in inline if not _CITATION.fullmatch(span)] or [*inline]
+        inline = list(islice(_outermost(text), _MOST_VALUES))
+        if len(inline) == _MOST_VALUES:
+            raise NoAnswer(f"The reply holds {_MOST_VALUES:,} or more separate JSON values.")
+        candidates = [span for span in inline if not _CITATION.fullmatch(span)] or inline
     candidates = candidates or fenced
-    candidates = candidates or [unwrap(each.text.rstrip(".")) for each in statements(text)[:1]]
+    candidates = candidates or [
+        unwrap(each.text.rstrip(".")) for each in statements(abridged(text))[:1]
+    ]
     if not candidates:
         raise NoAnswer("The reply holds no JSON.")
     try:

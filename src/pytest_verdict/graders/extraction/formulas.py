@@ -12,6 +12,7 @@ from pytest_verdict.graders.maths.parser import MAX_LENGTH, parse_tokens
 from pytest_verdict.graders.maths.spans import runs, split
 from pytest_verdict.graders.maths.tokens import Token, respell, tokenize
 from pytest_verdict.graders.maths.tree import MathsError, Node, TooLarge, apply
+from pytest_verdict.graders.maths.values import Evaluator
 
 _SPAN = re.compile(r"\$\$.+?\$\$|\$[^$\n]+\$|\\\(.+?\\\)|\\\[.+?\\\]", re.DOTALL)
 _RESPELLINGS = [
@@ -128,10 +129,14 @@ class FormulaReader(Reader[Formula]):
 
     def __init__(self, *, several: bool) -> None:
         self._several = several
+        # One allowance of work for the whole reply, however many formulas it holds.
+        self.evaluator = Evaluator()
 
     def agree(self, one: Formula, other: Formula) -> bool:
         try:
-            return bool(one.tree and other.tree and equivalent(one.tree, other.tree))
+            return bool(
+                one.tree and other.tree and equivalent(one.tree, other.tree, self.evaluator)
+            )
         except MathsError:
             return False
 
@@ -153,7 +158,7 @@ class FormulaReader(Reader[Formula]):
 
     def concluded(self, said: list[str]) -> Formula | None:
         for sentence in reversed(said[-3:]):
-            found = _formulas(_REMARK.split(sentence)[0][:MAX_LENGTH]) or []
+            found = _formulas(_REMARK.split(sentence)[0][:MAX_LENGTH])
             bold = [unwrap(span) for span in BOLD.findall(sentence)]
             ranked = [
                 (formula.text in bold, bool(_RESULT.search(formula.before)), index)

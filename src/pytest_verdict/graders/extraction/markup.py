@@ -6,6 +6,9 @@ from collections.abc import Iterator
 # Two stars after a name or a digit are a power, as in x**2.
 BOLD = re.compile(r"(?<![\w)*])(?:\*\*|__)(?=[^\s*_])([^\n]{1,300}?)(?<=\S)(?:\*\*|__)(?!\w)")
 FENCE = re.compile(r"^[ \t]{0,8}```[\w+-]{0,20}[ \t]{0,8}$", re.MULTILINE)
+DISPLAY = re.compile(
+    r"\$\$.{1,999}?\$\$|\\\[.{1,999}?\\\]|\\begin\{(\w{1,12}\*?)\}.{1,999}?\\end\{\1\}", re.DOTALL
+)
 _BRACE = re.compile(r"\\[\\{}]|(\\[a-zA-Z]{1,20} ?)?\{|\}")
 _DELIMITER = re.compile(r"\\\\|\\[()\[\],;]|\$")
 _WRAPPERS = frozenset({"text", "mathrm", "mathbf", "boxed"})

@@ -7,8 +7,9 @@ from fractions import Fraction
 from pytest_verdict.graders.extraction.conclusion import Reader, hedge
 from pytest_verdict.graders.extraction.markup import BOLD, unwrap
 from pytest_verdict.graders.extraction.quantities import Quantity, is_label, quantities
-from pytest_verdict.graders.extraction.reply import DOUBT
+from pytest_verdict.graders.extraction.reply import DOUBT, THEREFORE
 from pytest_verdict.graders.grader import NoAnswer
+from pytest_verdict.graders.maths.values import Evaluator
 
 _MARKUP = re.compile(
     r"\\[()\[\],;! ]|\\(?:text\w{0,6}|math\w\w|boxed|left|right)\b|\\?[$€£¥₹]|[*_{}\"“”^]"
@@ -22,7 +23,8 @@ _LEADS = re.compile(rf"(?:{_SOFTENER} ?)*(?:[\w\\()' ]{{1,30}}(?:=|≈|\\approx)
 _EQUALS = re.compile(r"(?:=|≈|\\approx) ?\Z")
 _CONTINUES = re.compile(r"[^,;:.]{0,30}?(?:=|≈|\\approx) ?|[\w/ ]{0,20}?[-+×x/÷] ?")
 _RESULT = re.compile(
-    r"(?:\b(?:is|are|was|were|be|equals?|gives?|gets?|makes?|leaves?|leaving|giving|yields?|totals?"
+    r"(?:\b(?:is|are|was|were|be|as|equals?|gives?|gets?|makes?|leaves?"
+    r"|leaving|giving|yields?|totals?"
     r"|totall?ing|total of|it['’]s|that['’]s|(?:comes?|reduces|simplifies"
     r"|rounds|amounts|up|out) to)"
     rf"(?: us)?|[=≈:]|\\approx) ?(?:{_SOFTENER} ?)*\Z",
@@ -31,11 +33,13 @@ _RESULT = re.compile(
 _CIRCUMSTANCE = re.compile(
     r"\b(?:in|after|for|over|during|within|per|every|each|on|at|from|among|across|by|of|to buy|all"
     r"|the|these|those|his|her|their|than|into|when|if|since|because)(?: the"
-    r"| all)?(?: \w{3,6}st)? \Z",
+    r"| all)?(?: \w{3,6}st)? \Z"
+    r"|\b(?:after|before|when|if|while|by) [a-z ]{1,30}\Z",
     re.IGNORECASE,
 )
 _DENIED = re.compile(
-    r"(?:\bnot|n['’]t|\bnever|\bnor|\bneither|instead of|rather than|(?:more|less|greater|fewer)"
+    r"(?:(?:\bnot|n['’]t) (?:think|believe) [\w '’]{1,30}|\bnot|n['’]t|\bnever|\bnor|\bneither"
+    r"|instead of|rather than|(?:more|less|greater|fewer)"
     r" than|[<>≠]|\\(?:neq?|[lg]eq?))(?: be| equal(?: to)?)? ?\Z",
     re.IGNORECASE,
 )
@@ -50,11 +54,8 @@ _RESTATED = re.compile(
     r"(?:[a-z]{1,15} ?)?[,(]? ?(?:which is |i\.e\.,? |that is,? )?" + f"(?:{_SOFTENER} ?)*"
 )
 _BECAUSE = re.compile(r",? \(?(?:because|since)\b|, (?:as|which (?:matches|confirms|checks))\b")
-_THEREFORE = re.compile(r"\W{0,4}(?:so|therefore|thus|hence|in total|altogether)\b", re.IGNORECASE)
-_PLAN = re.compile(
-    r"\W{0,4}(?:(?:now|next|first|then),? )?(?:let['’]?s|let me|(?:we|I) (?:still )?need to)\b",
-    re.I,
-)
+_COMPOUND = re.compile(r"(?:hours?|hrs?|h|minutes?|min|feet|foot|ft|pounds?|lbs?),? (?:and )?")
+_RANGE = re.compile(r"(\d{1,9})[-–](\d{1,9})")
 _ITEM_NUMBER = re.compile(r"\A(?:\d{1,2}[.)]|[-*•]) (?=\D)|\A[-*•] ")
 
 
@@ -90,11 +91,15 @@ def _same(one: Quantity, other: Quantity) -> bool:
 class NumberReader(Reader[Number]):
     noun = "a number"
 
+    def __init__(self) -> None:
+        # One allowance of work for the whole reply, however many numbers it holds.
+        self._evaluator = Evaluator()
+
     def agree(self, one: Number, other: Number) -> bool:
         return any(_same(a, b) for a in one.forms for b in other.forms)
 
     def stated(self, text: str, *, delimited: bool) -> Number | None:
-        found = quantities(text if delimited else _without_exclamation(text))
+        found = quantities(text if delimited else _without_exclamation(text), self._evaluator)
         if not found:
             return None
         lead = _words(found[0].before)
@@ -123,19 +128,50 @@ class NumberReader(Reader[Number]):
         # A reply may give the bare answer first and explain afterwards.
         opening = unwrap(said[0].rstrip("."))
         if re.fullmatch(r"[-−$]{0,2}\d[\d,./]*%?", opening) and said[0] != "1.":
-            restated = any(map(_THEREFORE.match, said[1:]))
+            restated = any(map(THEREFORE.match, said[1:]))
             if not restated and not any(" " not in sentence for sentence in said[1:]):
                 return self.stated(opening, delimited=True)
-        numbered = [sentence for sentence in said[-12:] if _mentions(sentence)]
-        if not numbered or _PLAN.match(said[-1]):
+        numbered = [sentence for sentence in said[-12:] if self._mentions(sentence)]
+        if not numbered:
             return None
-        bold = [sentence for sentence in numbered[-3:] if _bold_numbers(sentence)]
+        bold = [sentence for sentence in numbered[-3:] if self._bold_numbers(sentence)]
         sentence = numbered[-1]
-        if bold and not _THEREFORE.match(sentence):
+        if bold and not THEREFORE.match(sentence):
             sentence = bold[-1]
         if sentence.endswith("?") or DOUBT.search(sentence):
             raise NoAnswer(f"The reply only wonders: {sentence}")
-        return _conclusion_of(sentence)
+        return self._conclusion_of(sentence)
+
+    def _mentions(self, sentence: str) -> list[Quantity]:
+        text = _without_exclamation(_ITEM_NUMBER.sub("", sentence))
+        return [
+            quantity for quantity in quantities(text, self._evaluator) if not is_label(quantity)
+        ]
+
+    def _bold_numbers(self, sentence: str) -> list[Quantity]:
+        spans = [span for span in BOLD.findall(sentence) if not span.endswith(":")]
+        return [quantity for span in spans for quantity in self._mentions(span)]
+
+    def _conclusion_of(self, sentence: str) -> Number | None:
+        """The number that a sentence is about, as against those that say when, why or of what."""
+        main = _BECAUSE.split(sentence)[0]
+        found = self._mentions(main) or self._mentions(sentence)
+        bold = {quantity.text for quantity in self._bold_numbers(sentence)}
+        ranked = []
+        depth = 0
+        for index, quantity in enumerate(found):
+            before = _words(quantity.before)
+            depth = max(depth + before.count("(") - before.count(")"), 0)
+            if _DENIED.search(before):
+                continue
+            rank = (
+                quantity.text in bold,
+                not depth and not (index and quantity.text.startswith("(")),
+                bool(_RESULT.search(before[-80:])),
+                not _CIRCUMSTANCE.search(before),
+            )
+            ranked.append((rank, index))
+        return _commit(found, max(ranked)[1]) if ranked else None
 
 
 def _without_exclamation(text: str) -> str:
@@ -143,41 +179,12 @@ def _without_exclamation(text: str) -> str:
     return re.sub(r"!+(?=[*\s]{0,3}\Z|\s[A-Z])", ".", text.strip())
 
 
-def _mentions(sentence: str) -> list[Quantity]:
-    text = _without_exclamation(_ITEM_NUMBER.sub("", sentence))
-    return [quantity for quantity in quantities(text) if not is_label(quantity)]
-
-
-def _bold_numbers(sentence: str) -> list[Quantity]:
-    spans = [span for span in BOLD.findall(sentence) if not span.endswith(":")]
-    return [quantity for span in spans for quantity in _mentions(span)]
-
-
-def _conclusion_of(sentence: str) -> Number | None:
-    """The number that a sentence is about, as against those that say when, why or of what."""
-    main = _BECAUSE.split(sentence)[0]
-    found = _mentions(main) or _mentions(sentence)
-    bold = {quantity.text for quantity in _bold_numbers(sentence)}
-    ranked = []
-    depth = 0
-    for index, quantity in enumerate(found):
-        before = _words(quantity.before)
-        depth = max(depth + before.count("(") - before.count(")"), 0)
-        if _DENIED.search(before):
-            continue
-        rank = (
-            quantity.text in bold,
-            not depth and not (index and quantity.text.startswith("(")),
-            bool(_RESULT.search(before[-80:])),
-            not _CIRCUMSTANCE.search(before),
-        )
-        ranked.append((rank, index))
-    return _commit(found, max(ranked)[1]) if ranked else None
-
-
 def _commit(found: list[Quantity], index: int) -> Number:
     """The number at `index`, unless a neighbour is offered in its place."""
     chosen = found[index]
+    ends = _RANGE.fullmatch(chosen.text)
+    if ends and int(ends[1]) < int(ends[2]):
+        raise hedge(*ends.groups())
     forms = [chosen]
     for left in range(max(index - 1, 0), min(index + 1, len(found) - 1)):
         first, second = found[left : left + 2]
@@ -189,6 +196,9 @@ def _commit(found: list[Quantity], index: int) -> Number:
         if _same(first, second):
             if _EQUALS.search(link) or _OR.fullmatch(link) or _RESTATED.fullmatch(link):
                 forms.append(other)
+        elif _COMPOUND.fullmatch(link) and second.unit.startswith(("min", "sec", "in", "o")):
+            whole = f"{first} {link}{second} {second.unit}"
+            return Number((Quantity(whole, None, "it is in two units"),))
         elif is_range or _OR.fullmatch(link):
             # "12 hours, or 720 minutes" says one thing twice.
             units = {first.unit.rstrip("s"), second.unit.rstrip("s")}

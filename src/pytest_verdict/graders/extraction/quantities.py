@@ -10,7 +10,7 @@ from pytest_verdict.graders.maths.parser import MAX_LENGTH, RELATIONS, parse_tok
 from pytest_verdict.graders.maths.spans import runs, split
 from pytest_verdict.graders.maths.tokens import Token, respell, tokenize
 from pytest_verdict.graders.maths.tree import MathsError
-from pytest_verdict.graders.maths.values import real_value
+from pytest_verdict.graders.maths.values import Evaluator, real_value
 
 SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "lakh": 10**5, "million": 10**6}
 SCALES |= {"crore": 10**7, "billion": 10**9, "trillion": 10**12}
@@ -36,6 +36,10 @@ _SPELT = re.compile(
 )
 _CALCULATOR_NOTE = re.compile(r"<<[^<>]{0,200}>>")
 _MINUS = re.compile(r"\b(?:negative|minus) (?=\$?\d)", re.IGNORECASE)
+_DASH = re.compile(r"(?<=[a-z]{3})(?<!are|was) [-–—] (?=\$?\d[\d,.]*(?: [a-z]+)?\.?\Z)")
+_DECIMAL_COMMA = re.compile(
+    r"(?<![\d.,(\[])(\d{1,3}(?:\.\d{3})+|\d{1,9})(?:,|\{,\})(\d\d?)(?![\d)\]]|[.,]\d)"
+)
 _AFTER = re.compile(
     r"(?:[\s$}~]|\\[,; )\]]|\\(?:text|mathrm|mbox) ?\{){0,8}"
     rf"(?:(?P<scale>{_SCALE})\b|(?P<percent>per ?cent\b)|(?P<unit>[a-z]+))?",
@@ -44,6 +48,13 @@ _AFTER = re.compile(
 _ORDINAL = re.compile(r"(?:st|nd|rd|th)\b|-[a-z]{2}")
 _UNIT_POWER = re.compile(r"(?:(?<=[a-zA-Z/][a-zA-Z}])|(?<=\d [a-zA-Z]))\^(?:\{-?\d\}|-?\d)")
 _VARIABLES = frozenset("abcnpqrxyz")
+_AFTER_VARIABLE = re.compile(
+    r"(?<![a-zA-Z])[a-zA-Z](?:[-+*/^_]? ?\{|[-+*/^_]| [-+*/] |\}\{|)\Z|\\[dt]?frac\{\Z"
+)
+_BEFORE_VARIABLE = re.compile(
+    r" ?(?:[-+*^] ?\{?|\\(?:sqrt|sin|cos|tan|ln|log|cdot) ?[{(]?"
+    r"|/(?=[abcnxyz]))[a-zA-Z](?![a-zA-Z])"
+)
 _NOT_UNITS = frozenset({"or", "and", "to", "maybe", "possibly", "perhaps", "but", "if"})
 
 
@@ -70,17 +81,21 @@ class Quantity:
         return self.text
 
 
-def quantities(sentence: str) -> list[Quantity]:
+def quantities(sentence: str, evaluator: Evaluator) -> list[Quantity]:
     """The numbers in `sentence`, from left to right. A calculation such as `3 × 4` is one."""
-    text = _CALCULATOR_NOTE.sub("", unbold(sentence[: MAX_LENGTH + 1])).replace("**", "^", 99)
-    text = _MINUS.sub("-", _SPELT.sub(_in_digits, text))
+    text = _CALCULATOR_NOTE.sub("", unbold(sentence[: MAX_LENGTH + 1]))
+    text = _MINUS.sub("-", _SPELT.sub(_in_digits, _DASH.sub(": ", text)))
+    text = _DECIMAL_COMMA.sub(lambda found: f"{found[1].replace('.', '')}.{found[2]}", text)
     text = _UNIT_POWER.sub(_unless_constant, respell(text))
-    spans = [(run[0].start, run[-1].end, run) for run in _numeric_runs(tokenize(text), text)]
+    spans = [
+        (run[0].start, run[-1].end, run)
+        for run in _numeric_runs(tokenize(text, tuples=False), text)
+    ]
     found = []
     for index, (start, end, run) in enumerate(spans):
         before = text[spans[index - 1][1] if index else 0 : start]
         after = text[end : spans[index + 1][0] if index + 1 < len(spans) else None]
-        quantity = replace(_evaluate(run, text), before=before, after=after)
+        quantity = replace(_evaluate(run, text, evaluator), before=before, after=after)
         if len(sentence) > MAX_LENGTH and not after:
             quantity = replace(quantity, value=None, fault="it is too long")
         found.append(_with_suffix(quantity))
@@ -142,7 +157,7 @@ def _numeric_runs(tokens: list[Token], text: str) -> Iterator[list[Token]]:
                     yield piece
 
 
-def _evaluate(run: list[Token], text: str) -> Quantity:
+def _evaluate(run: list[Token], text: str, evaluator: Evaluator) -> Quantity:
     written = text[run[0].start : run[-1].end]
     digits = [token for token in run if token.text not in ("-", "+", "%", "(", ")", "{", "}")]
     is_plain = len(digits) == 1 and digits[0].text.replace(".", "").isdecimal()
@@ -150,10 +165,10 @@ def _evaluate(run: list[Token], text: str) -> Quantity:
     percent = any(token.text == "%" for token in run[-2:])
     if any(token.text == ":" for token in run):
         return Quantity(written, None, "it is a time or a ratio")
-    if run[-1].text == "deg" and len(run) > 2 and run[-2].text == "^":
-        run = run[:-2]
     try:
-        return Quantity(written, real_value(parse_tokens(run)), percent=percent, places=places)
+        return Quantity(
+            written, real_value(parse_tokens(run), evaluator), percent=percent, places=places
+        )
     except MathsError as error:
         return Quantity(written, None, str(error))
 
@@ -174,9 +189,9 @@ def _with_suffix(quantity: Quantity) -> Quantity:
         return replace(quantity, text=text, value=quantity.value * scale, scale=scale)
     if suffix["percent"]:
         return replace(quantity, text=f"{quantity.text}%", value=quantity.value / 100, percent=True)
-    in_formula = re.search(r"(?<![a-zA-Z])[a-zA-Z](?: ?[-+*/^_] ?\{?|)\Z", quantity.before)
-    joins_variable = re.match(r" ?[-+*/^] ?[a-zA-Z](?![a-zA-Z])", quantity.after)
-    if (attached and unit in _VARIABLES) or in_formula or (joins_variable and not is_money):
+    sign = re.match(r"(?:[-+] ?)?", quantity.text)
+    in_formula = _AFTER_VARIABLE.search(quantity.before[-20:] + (sign[0] if sign else ""))
+    if (attached and unit in _VARIABLES) or in_formula or _BEFORE_VARIABLE.match(quantity.after):
         return replace(quantity, text=quantity.text + unit, value=None, fault="it has a variable")
     return replace(quantity, unit="" if unit in _NOT_UNITS else unit.lower())
 

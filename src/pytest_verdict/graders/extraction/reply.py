@@ -2,6 +2,7 @@
 
 import re
 
+from pytest_verdict.graders.extraction.markup import DISPLAY
 from pytest_verdict.graders.grader import NoAnswer
 
 _THOUGHT = r"(?:think|thinking|thought|reasoning|scratchpad|reflection|analysis)"
@@ -15,7 +16,7 @@ _END_TOKEN = re.compile(r"<\|(?:\w{0,12}end\w{0,12}|eot_id|return)\|>|</s>\s{0,4
 # A full stop in a number, or after an option's letter or an abbreviation, ends no sentence.
 SENTENCE_END = re.compile(
     r"(?<!\bapprox)(?<!\bi\.e)(?<!\be\.g)(?<!\bvs)(?<!\bRs)(?<!\bMr)(?<!\bMrs)(?<!\bDr)(?<!\bSt)"
-    r"(?<!\bsq)(?<![\s(*][A-Z])(?<!^[A-Z])[.!?][*\"”]{0,2}(?=\s(?![a-z])|\Z)|[。\n]"
+    r"(?<!\bsq)(?<![\n(*][A-Z])(?<![-*•] [A-Z])(?<!^[A-Z])[.!?][*\"”]{0,2}(?=\s(?![a-z])|\Z)|[。\n]"
 )
 REFUSAL = re.compile(
     r"\b(?:(?:can(?:no|['’])t|can not|could(?: no|n['’])t|unable to|not able to|impossible to"
@@ -33,19 +34,27 @@ REFUSAL = re.compile(
 DOUBT = re.compile(
     r"\b(?:(?:might|may|could)(?: also| well| instead)? be|maybe|perhaps|possibly)\b", re.IGNORECASE
 )
+# "That is wrong" takes an answer back only at once or after a "wait"; it is also said of options.
 RETRACTION = re.compile(
-    r"\b(?:(?:that|this|which)(?:['’]s| is| was) (?:wrong|incorrect"
-    r"|not (?:right|correct)|a mistake)"
-    r"|(?:that|this) (?:can['’]t|cannot) be (?:right|correct)|(?:that"
-    r"|this) isn['’]t (?:right|correct)"
-    r"|I (?:made|have made) (?:an? )(?:\w{1,12} )?(?:mistake|error)|my (?:mistake|bad|error)"
+    r"(?:\A|\b(?:wait|actually|hmm|oh|sorry))\W{0,6}(?:but |no\W{1,3})?(?:that|this)"
+    r"(?:(?:['’]s| is| was) (?:wrong|incorrect|not right|not correct|a mistake)"
+    r"| (?:can['’]t be|cannot be|isn['’]t) (?:right|correct))"
+    r"|\b(?:I (?:have )?made an? (?:\w{1,12} )?(?:mistake|error)|my (?:mistake|bad|error)\b"
     r"|I was (?:wrong|mistaken)|I (?:forgot|missed|overlooked|mis(?:read|counted|calculated))"
-    r"|I meant?\b|correction:|scratch that|oops|(?:wait|actually|hmm|sorry)[,.…—– -]{1,4}no\b"
-    r"|no[,.…—– -]{1,4}wait|let me (?:correct|fix)|on (?:second thoughts?|reflection)|make that"
-    r"|(?:actually|wait|sorry|no),(?= (?:it['’]s|it is|it should be|that should be) )"
-    r"|actually,?(?= \W{0,3}(?:\d{1,20}|(?-i:[A-Z]))\W{0,4}\Z)"
-    r"|it(?:['’]s| is) actually)",
+    r"|(?:sorry|no|er),? I meant?\b|correction:|scratch that|oops|let me (?:correct|fix)"
+    r"|(?:wait|actually|hmm|sorry)[,.…—– -]{1,4}no(?=\W{2}|\W?\Z)|no[,.…—– -]{1,4}wait"
+    r"|on (?:second thoughts?|reflection))",
     re.IGNORECASE,
+)
+# These replace an answer only if another follows directly.
+AMENDMENT = re.compile(
+    r"\b(?:wait|actually|sorry|hmm)\b(?:(?!check|verif|confirm)[^\n]){0,120}?"
+    r"\b(?:it['’]s|it is|(?:it|that) should be) |\b(?:I mean|make that),? "
+    r"|\bactually,? (?=\S{1,30}\Z)|\A\W{0,4}(?:no, )?it(?:['’]s| is) actually ",
+    re.IGNORECASE,
+)
+THEREFORE = re.compile(
+    r"\W{0,4}(?:so|therefore|thus|hence|in total|altogether|my (?:best|final))\b", re.IGNORECASE
 )
 # What follows a conclusion without replacing it: a check, a note, an offer of more help.
 _ASIDE = re.compile(
@@ -60,7 +69,11 @@ _DANGLING = re.compile(
     r"|so|then|which|with|from|for|be|get|gives|equals|if|but|because|need|[Tt]his|[Tt]he|[Ss]o"
     r"|[Nn]ow|[Nn]ext|[Tt]hen|[Tt]herefore|[Ww]e))\Z"
 )
-_WINDOW = 4000
+_PLAN = re.compile(
+    r"\W{0,4}(?:(?:now|next|first|then),? )?(?:let['’]?s|let me(?! know)|(?:we|I) need to)\b[^=:]*",
+    re.IGNORECASE,
+)
+WINDOW = 4000
 
 
 def visible(reply: str) -> str:
@@ -84,9 +97,17 @@ def visible(reply: str) -> str:
     raise NoAnswer("The reply holds only thinking." if position else "The reply is empty.")
 
 
+def abridged(text: str) -> str:
+    """A very long reply without its middle, as answers come first or last."""
+    if len(text) <= 10 * WINDOW:
+        return text
+    head, tail = text[:WINDOW].rpartition("\n")[0], text[-9 * WINDOW :]
+    return f"{head}\n\n{tail}"
+
+
 def sentences(text: str) -> list[str]:
     """The sentences and lines towards the end of `text`, where its conclusion is."""
-    text = text[-_WINDOW:]
+    text = DISPLAY.sub(lambda maths: maths[0].replace("\n", " "), text[-WINDOW:])
     ends = [end.end() for end in SENTENCE_END.finditer(text)]
     parts = (text[start:end] for start, end in zip([0, *ends], [*ends, None], strict=True))
     return [part.strip() for part in parts if any(map(str.isalnum, part))]
@@ -95,7 +116,7 @@ def sentences(text: str) -> list[str]:
 def without_asides(text: str) -> list[str]:
     """The sentences of `text`, less checks and notes. One that is a heading takes its paragraph."""
     kept = []
-    for paragraph in text[-_WINDOW:].split("\n\n"):
+    for paragraph in text[-WINDOW:].split("\n\n"):
         for sentence in sentences(paragraph):
             if not _ASIDE.match(sentence):
                 kept.append(sentence)
@@ -105,5 +126,10 @@ def without_asides(text: str) -> list[str]:
 
 
 def is_cut_off(text: str) -> bool:
-    """Whether the reply stops where no sentence or formula can."""
-    return bool(_DANGLING.search(text[-20:]))
+    """Whether the reply stops in mid-sentence, inside a box or JSON, or with work still planned."""
+    tail = text[-WINDOW:]
+    opened = max(tail.rfind("\\boxed{"), tail.rfind('{"'), tail.rfind("{\n"))
+    is_open = opened >= 0 and tail.count("{", opened) > tail.count("}", opened)
+    last = "".join(sentences(tail)[-1:])
+    is_planning = _PLAN.fullmatch(last) and not _ASIDE.match(last)
+    return bool(is_open or is_planning or _DANGLING.search(tail[-20:]))

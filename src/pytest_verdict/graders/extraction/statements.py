@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from pytest_verdict.graders.extraction.markup import FENCE, commands
-from pytest_verdict.graders.extraction.reply import SENTENCE_END
+from pytest_verdict.graders.extraction.markup import DISPLAY, FENCE, commands
+from pytest_verdict.graders.extraction.reply import AMENDMENT, RETRACTION, SENTENCE_END
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ _TAG = re.compile(
 _FIELD = re.compile(
     r"""["'](?:(?P<main>(?:final[_ ]?|correct[_ ]?)?answer)|result|choice|option|solution)["']"""
     r"""\s{0,9}:\s{0,9}(?:"(?P<text>(?:[^"\\]|\\.){0,2000})"|'(?P<quoted>[^']{0,2000})'"""
-    r"""|(?P<bare>\[[^{}]{0,2000}?\](?=\s{0,9}[,}])|[^\s"'{\[][^,}\n]{0,200}(?=[,}\n])))""",
+    r"""|(?P<bare>\[[^{}:]{0,2000}?\](?=\s{0,9}[,}])|[^\s"'{\[][^,}\n]{0,200}(?=[,}\n])))""",
     re.IGNORECASE | re.DOTALL,
 )
 _CUE = re.compile(
@@ -44,14 +44,14 @@ _CUE = re.compile(
 _DISOWNED = re.compile(
     r"\b(?:wrong|incorrect|tempting|naive|intuitive|common|previous|earlier|initial|original|first"
     r"|your|their|his|her|student['’]s|this|that|an?|each|whether the|sure the|sure if the"
-    r"|(?:not|n['’]t) (?:think|believe|mean|say)(?: that)? the"
+    r"|(?:not|\w{2,6}n['’]t) (?:think|believe|mean|say)(?: that)? the"
     r"|(?:might|may|could|would|people|many|some) (?:think|say|assume|guess)(?: that)? the"
     r"|thought(?: that)? the) \Z",
     re.IGNORECASE,
 )
 _CONDITION = re.compile(r"\b(?:if|unless|otherwise|had (?:we|it|the)|suppose)\b", re.IGNORECASE)
 _OPENING = re.compile(r"(?:\s|[*_]{2,3}(?=\s)|\}|:|>(?= )|```\w{0,12}\n){0,40}")
-_DISPLAY = re.compile(r"\$\$.+?\$\$|\\\[.+?\\\]|\\begin\{(\w+\*?)\}.+?\\end\{\1\}", re.DOTALL)
+_RESERVATION = re.compile(r",? (?:but|though|although) it (?:could|might|may)\b")
 _MATHS_MARK = re.compile(r"\\[()\[\],;]|\\q?quad|\\text|[$*{}]")
 _LINK = re.compile(
     r"(?:[\s,;]|[a-z](?:_\d)? ?=){0,12}?"
@@ -151,6 +151,8 @@ def _cues(text: str) -> Iterator[Statement]:
         opening = _OPENING.match(text, cue.end())
         start = opening.end() if opening else cue.end()
         said = _sentence_at(text, start)
+        turns = (pattern.search(said, 1) for pattern in (RETRACTION, AMENDMENT, _RESERVATION))
+        said = said[: min((turn.start() for turn in turns if turn), default=None)]
         yield Statement(
             FENCE.sub("", said).strip(),
             cue.start(),
@@ -163,6 +165,6 @@ def _cues(text: str) -> Iterator[Statement]:
 
 def _sentence_at(text: str, start: int) -> str:
     rest = text[start : start + _LONGEST]
-    display = _DISPLAY.match(rest)
+    display = DISPLAY.match(rest)
     end = SENTENCE_END.search(rest, display.end() if display else 0)
     return rest[: end.end()] if end else rest

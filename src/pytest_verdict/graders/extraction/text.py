@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pytest_verdict.graders.extraction.conclusion import Reader
 from pytest_verdict.graders.extraction.data import read_json
 from pytest_verdict.graders.extraction.markup import BOLD, FENCE, unstyled, unwrap
-from pytest_verdict.graders.extraction.reply import DOUBT, REFUSAL, sentences, visible
+from pytest_verdict.graders.extraction.reply import DOUBT, REFUSAL, abridged, sentences, visible
 from pytest_verdict.graders.extraction.statements import statements
 from pytest_verdict.graders.grader import NoAnswer, as_text
 
@@ -48,7 +48,7 @@ def _marked(text: str) -> str | None:
     try:
         return _Text().find(text)
     except NoAnswer:
-        if any(statement.text for statement in statements(text)):
+        if any(statement.text for statement in statements(abridged(text))):
             raise
     fenced = FENCE.split(text)
     return fenced[1].strip() if len(fenced) == 3 else None
@@ -77,14 +77,16 @@ def wordings(reply: str) -> list[str]:
     answer = _marked(text)
     if answer is None:
         return [text]
-    if stated := [statement for statement in statements(text) if answer in statement.text]:
-        return [answer, text[stated[0].start : stated[0].end].strip()]
-    return [answer] if statements(text) else [text, answer]
+    ends = abridged(text)
+    if not (stated := statements(ends)):
+        return [text, answer]
+    cued = [ends[each.start : each.end].strip() for each in stated if answer in each.text]
+    return [answer, *cued[:1]]
 
 
 def alternatives(reply: str) -> list[str]:
     """The answers that a stated "this or that" offers."""
-    text = visible(reply)
+    text = abridged(visible(reply))
     offered = (_marked(text) or "").removeprefix("either ").split(" or ")
     return offered if len(offered) > 1 and statements(text) else []
 
@@ -112,7 +114,11 @@ def find_elements(reply: str, is_expected: Callable[[list[str]], bool]) -> list[
     text = visible(reply)
     if is_expected(whole := split_elements(text)):
         return whole
-    listing = _listing(text)
+    if (elements := json_elements(text)) is not None:
+        return elements
+    if len(text) > len(ends := abridged(text)) and not statements(ends):
+        return whole
+    listing = _listing(ends)
     if (elements := json_elements(listing)) is not None:
         return elements
     if is_expected(literal := split_elements(listing)):
@@ -131,9 +137,9 @@ def find_elements(reply: str, is_expected: Callable[[list[str]], bool]) -> list[
 def _listing(text: str) -> str:
     stated = statements(text)
     if stated and not stated[0].delimited:
-        rest = text[stated[0].start :]
-        if bullets := _BULLET.findall(rest) if _BULLET.match(stated[0].text) else []:
-            return "\n".join(bullets)
+        cue, _, rest = text[stated[0].start :].partition("\n")
+        if stated[0].text not in cue and _BULLET.match(rest.strip()):
+            return "\n".join(_BULLET.findall(rest.strip().partition("\n\n")[0]))
     if stated or FENCE.search(text):
         return _marked(text) or text
     if REFUSAL.search(text[-400:]):

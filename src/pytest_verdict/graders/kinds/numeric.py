@@ -13,7 +13,7 @@ from pytest_verdict.graders.extraction.quantities import SCALES, Quantity, quant
 from pytest_verdict.graders.grader import Attempt, Grade, Grader, NoAnswer, as_text, unexecutable
 from pytest_verdict.graders.maths.parser import parse
 from pytest_verdict.graders.maths.tree import MathsError, TooLarge
-from pytest_verdict.graders.maths.values import real_value
+from pytest_verdict.graders.maths.values import Evaluator, real_value
 
 _Tolerance = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _ONLY_UNIT = re.compile(r"[$}]*(?:\s*(?:\\text\{)?[^\W\d]+(?:[ /][^\W\d]+){0,2}\}?)?[$.]*")
@@ -45,7 +45,7 @@ class Numeric(Grader):
     def from_gold(cls, gold: Any, choices: tuple[str, ...]) -> str:
         """An expected output may also have a unit, or be a worked solution that ends `#### 18`."""
         text = as_text(gold).rpartition("#### ")[2].strip()
-        found = quantities(text)
+        found = quantities(text, Evaluator())
         if len(found) == 1 and (value := found[0].value) is not None:
             only = found[0]
             is_alone = not only.before.strip("$€£¥₹ ") and _ONLY_UNIT.fullmatch(only.after[:99])
@@ -61,7 +61,7 @@ class Numeric(Grader):
         if attempt.extract:
             forms = NumberReader().find(attempt.text).forms
         else:
-            forms = (_as_it_stands(attempt.text),)
+            forms = (_as_it_stands(attempt),)
         allowed = self._tolerance(target.value, as_it_stands=not attempt.extract)
         for form in forms:
             for value in self._readings(form, target):
@@ -120,7 +120,10 @@ def _read_target(text: str) -> _Target:
         ) from None
 
 
-def _as_it_stands(text: str) -> Quantity:
+def _as_it_stands(attempt: Attempt) -> Quantity:
+    text = attempt.text
+    if isinstance(attempt.output, list | tuple | dict):
+        raise NoAnswer(f"{one_line(text)} is not a single number.")
     try:
         return Quantity(text, real_value(parse(text)))
     except TooLarge as error:

@@ -26,15 +26,12 @@ class Symbolic(Grader):
         target = _read_target(self.target)
         if target.op == "word":
             return _check_word(attempt, target.text)
-        if attempt.extract:
-            several = canonical(target).op in ("list", "set", "union")
-            answer = FormulaReader(several=several).find(attempt.text)
-        else:
-            answer = _as_it_stands(attempt.text)
+        reader = FormulaReader(several=canonical(target).op in ("list", "set", "union"))
+        answer = reader.find(attempt.text) if attempt.extract else _as_it_stands(attempt.text)
         fault = answer.fault
         if answer.tree is not None:
             try:
-                return Grade.of(equivalent(answer.tree, target), answer.text)
+                return Grade.of(equivalent(answer.tree, target, reader.evaluator), answer.text)
             except MathsError as error:
                 fault = str(error)
         return Grade.of(False, answer.text, f"It cannot be compared: {fault}.")

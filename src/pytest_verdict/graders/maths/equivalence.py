@@ -10,7 +10,14 @@ from fractions import Fraction
 from functools import lru_cache
 
 from pytest_verdict.graders.maths.shapes import canonical, defined_name, is_infinite
-from pytest_verdict.graders.maths.tree import STRUCTURES, MathsError, Node, apply, negative
+from pytest_verdict.graders.maths.tree import (
+    STRUCTURES,
+    MathsError,
+    Node,
+    apply,
+    negative,
+    unmarked,
+)
 from pytest_verdict.graders.maths.values import Evaluator, Undefined, Value, as_fraction
 
 # The range of each point, in thousandths: small and large, of either sign, and then whole numbers.
@@ -31,21 +38,26 @@ def _samples(symbol: str) -> list[Fraction]:
     return samples + [Fraction(2 * seeded.randint(1, 6) + n % 2) for n in range(_WHOLE_POINTS)]
 
 
-def equivalent(answer: Node, target: Node) -> bool:
+def equivalent(answer: Node, target: Node, evaluator: Evaluator) -> bool:
     """Raises `TooLarge` when `answer` cannot be worked out in bounded time."""
-    return answer == target or _Comparison(answer, target).same(
-        canonical(answer), canonical(target)
-    )
+    comparison = _Comparison(answer, target, evaluator)
+    pairs = [(answer, target)]
+    # 90° is both 90 and π/2, and 10% both 10 and 0.1, where the other side has no such sign.
+    for mark in ("degrees", "percent"):
+        bare = (unmarked(answer, mark), unmarked(target, mark))
+        if (bare[0] == answer) != (bare[1] == target):
+            pairs.insert(0, bare)
+    return any(comparison.same(canonical(one), canonical(other)) for one, other in pairs)
 
 
 def require_value(tree: Node) -> None:
     """Raise unless each expression in `tree` has a value somewhere."""
-    _Comparison(tree, tree).require_value(canonical(tree))
+    _Comparison(tree, tree, Evaluator()).require_value(canonical(tree))
 
 
 class _Comparison:
-    def __init__(self, answer: Node, target: Node) -> None:
-        self._evaluator = Evaluator()
+    def __init__(self, answer: Node, target: Node, evaluator: Evaluator) -> None:
+        self._evaluator = evaluator
         # A decimal written out as a calculator prints it stands for the exact number.
         is_rounded = any(
             len(node.text.partition(".")[2].lstrip("0")) >= _LONG_DECIMAL
@@ -69,7 +81,8 @@ class _Comparison:
         if answer.op == target.op == "relation":
             return self._same_relation(answer, target)
         if answer.op == "relation":
-            return defined_name(answer) is not None and self.same(answer.args[-1], target)
+            sides = answer.args[-1:] if defined_name(answer) else answer.args
+            return answer.text == "=" and all(self.same(side, target) for side in sides)
         if target.op == "relation":
             return defined_name(target) is not None and self.same(answer, target.args[-1])
         if answer.op in STRUCTURES or target.op in STRUCTURES:
@@ -88,7 +101,7 @@ class _Comparison:
         if ops == {"list", "brackets"}:
             # "x = 1, y = 2", or "1, 2" in that order, for the point (1, 2).
             is_point = target.text == "()" or (answer.text == "()" and _all_named(target))
-            return is_point and self._ordered(answer.args, target.args)
+            return is_point and self._ordered(_by_axis(answer), _by_axis(target))
         if ops == {"matrix", "brackets"}:
             return self._ordered(_cells(answer), _cells(target))
         if len(ops) > 1 or ops == {"word"}:
@@ -141,6 +154,11 @@ class _Comparison:
         return self._holds(differences, is_in_proportion)
 
     def _same_value(self, answer: Node, target: Node) -> bool:
+        if target.symbols and any(node.op == "Abs" for node in target.walk()):
+            # The bars of ln|x| are there for the points at which ln x has no value.
+            reach = [len(list(self._values([node], real=True))) for node in (answer, target)]
+            if reach[0] < reach[1]:
+                return False
         return self._holds(
             [answer, target], lambda one, other: self._evaluator.close(one, other, self._tolerance)
         )
@@ -154,6 +172,8 @@ class _Comparison:
                 if not test(one, other):
                     return False
                 points += 1
+                if points > 2 * _ENOUGH_POINTS and self._evaluator.half_spent:
+                    break
             if points >= (_ENOUGH_POINTS if has_symbols else 1):
                 return True
         return False
@@ -174,6 +194,12 @@ class _Comparison:
 
 def _all_named(items: Node) -> bool:
     return all(item.op == "relation" for item in items.args)
+
+
+def _by_axis(items: Node) -> Sequence[Node]:
+    if _all_named(items) and all(item.args[0].text in ("x", "y", "z") for item in items.args):
+        return sorted(items.args, key=lambda item: item.args[0].text)
+    return items.args
 
 
 def _cells(node: Node) -> list[Node]:

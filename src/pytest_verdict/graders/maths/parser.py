@@ -22,13 +22,12 @@ from pytest_verdict.graders.maths.tree import (
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 30
-MAX_EXPONENT = 5000
+MAX_EXPONENT = 2000
 
 RELATIONS = ("=", "~", "<", ">", "<=", ">=", "!=", "in")
 _OPENERS = ("(", "[", "{", "⌊", "⌈", "⟦", "frac", "binom", "root")
 _ENCLOSING = {"⌊": ("⌋", "floor"), "⌈": ("⌉", "ceiling"), "|": ("|", "Abs")}
 _REPEATING = re.compile(r"(\d*)\.(\d*)\\[a-z]+ ?\{?(\d+)\}?")
-_DEGREE = quotient(Node("constant", text="pi"), number(180))
 _END = Token("sign", "the end", 0, 0, False)
 
 
@@ -65,7 +64,6 @@ class _Parser:
         self._at = 0
         self._depth = 0
         self._in_bars = False
-        self._in_angle = False
 
     def _peek(self, ahead: int = 0) -> Token:
         at = self._at + ahead
@@ -140,7 +138,8 @@ class _Parser:
                 factors.append(self._signed(self._juxtaposed))
             elif sign != "/":
                 dividend = apply("Mul", *factors)
-                factors = [apply("Mod", dividend, self._nested(self._product))]
+                self._depth += 1  # Each remainder wraps the tree once more.
+                factors = [apply("Mod", dividend, self._signed(self._juxtaposed))]
             elif self._tokens[self._at - 2].kind == self._peek().kind == "number":
                 factors.append(apply("Pow", self._power(), number(-1)))
                 if self._starts_factor():
@@ -197,8 +196,8 @@ class _Parser:
         node = self._nested(self._atom)
         if self._take("!"):
             node = apply("factorial2" if self._take("!") else "factorial", node)
-        if self._take("deg") and self._in_angle:
-            node = apply("Mul", node, _DEGREE)
+        if self._take("deg"):
+            node = apply("degrees", node)
         is_modulo = self._peek(1).kind == "number" or self._sees("(", ahead=1)
         if not is_modulo and self._take("%"):
             node = apply("percent", node)
@@ -211,13 +210,12 @@ class _Parser:
         if token.kind == "word":
             raise self._unexpected()
         self._at += 1
-        if token.kind == "number":
-            return _literal(token.text)
         if token.kind == "function":
             return self._call(token.text)
         if self._take("_"):
+            # A numeral in another base, such as 52_8, is compared as written too.
             return Node("symbol", text=f"{token.text}_{self._subscript()}")
-        return Node(token.kind, text=token.text)
+        return _literal(token.text) if token.kind == "number" else Node(token.kind, text=token.text)
 
     def _subscript(self) -> str:
         start = self._at
@@ -253,11 +251,7 @@ class _Parser:
     def _bracketed(self, opening: str) -> Node:
         items = self.items()
         if opening in ("{", "\\{"):
-            if len(items) == 1 and self._take("|"):
-                items = [self._relation()]  # The condition of {x | x > 0} says it all.
-                self.expect("}", "\\}")
-                return items[0]
-            self.expect("}" if opening == "{" else "\\}")
+            self.expect("}", "\\}")
             return items[0] if opening == "{" and len(items) == 1 else apply("set", *items)
         closing = self.expect("⟩") if opening == "⟨" else self.expect(")", "]")
         pair = "()" if opening == "⟨" else opening + closing
@@ -283,12 +277,10 @@ class _Parser:
         power = self._nested(lambda: self._signed(self._atom)) if self._take("^") else None
         if power == negative(number(1, "1")) and name in TRIGONOMETRY:
             name, power = f"a{name}", None
-        in_angle, self._in_angle = self._in_angle, name in TRIGONOMETRY
         if self._take("("):
             arguments = self.items()
             self.expect(")")
         else:
             arguments = [self._signed(lambda: self._juxtaposed(argument=True))]
-        self._in_angle = in_angle
         call = apply(name, *arguments, *base)
         return call if power is None else apply("Pow", call, power)

@@ -42,15 +42,12 @@ def canonical(node: Node) -> Node:
     if node.op in ("list", "set"):
         items = [item for arg in node.args for item in _both_signs(arg)]
         parts = tuple(map(canonical, items))
-        # "x < 1 or x > 2" is a union.
-        if len(items) > 1 and all(
+        bounds = [
             item.op == "relation" and part.op == "brackets"
             for item, part in zip(items, parts, strict=True)
-        ):
-            is_one_variable = len(node.symbols) == 1
-            return apply(
-                "union" if is_one_variable else "list", *(parts if is_one_variable else items)
-            )
+        ]
+        if len(items) > 1 and all(bounds):
+            return _joined(parts) if len(node.symbols) == 1 else apply("list", *items)
         return replace(node, args=parts)
     if len(signs := _both_signs(node)) > 1:
         return canonical(apply("list", *signs))
@@ -66,6 +63,17 @@ def canonical(node: Node) -> Node:
     if node.op in STRUCTURES:
         return replace(node, args=tuple(map(canonical, node.args)))
     return node
+
+
+def _joined(intervals: tuple[Node, ...]) -> Node:
+    """`x < 1, x > 2` is a union, but the overlapping `x > 1, x < 2` is one interval."""
+    if len(intervals) == 2:
+        for above, below in (intervals, intervals[::-1]):
+            (start, top), (bottom, end) = above.args[:2], below.args[:2]
+            are_rays = (top, bottom) == (INFINITY, _MINUS_INFINITY)
+            if are_rays and real_value(start) < real_value(end):
+                return Node("brackets", (start, end), above.text[0] + below.text[1])
+    return apply("union", *intervals)
 
 
 def _both_signs(node: Node) -> list[Node]:

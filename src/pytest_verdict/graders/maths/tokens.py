@@ -23,24 +23,15 @@ def _names(text: str) -> frozenset[str]:
 
 
 TRIGONOMETRY = ("sin", "cos", "tan", "cot", "sec", "csc")
-_SAME_NAME = "sinh cosh tanh coth asinh acosh atanh atan2 exp log log10 log2 sqrt cbrt floor round"
+_SAME_NAME = _names(
+    "sinh cosh tanh coth asinh acosh atanh atan2 exp expm1 log log10 log2 log1p sqrt cbrt nthRoot "
+    "floor round fix sign square cube factorial permutations gamma erf gcd lcm mean hypot"
+)
 _FUNCTIONS = {
-    **{name: name for name in (*TRIGONOMETRY, *_SAME_NAME.split())},
+    **{name: name for name in (*TRIGONOMETRY, *_SAME_NAME)},
     **{f"{prefix}{name}": f"a{name}" for name in TRIGONOMETRY for prefix in ("a", "arc")},
-    **{name: name for name in ("factorial", "permutations", "gcd", "lcm", "sign", "nthRoot")},
-    **{name: name for name in ("mean", "hypot", "square", "cube", "fix", "log1p", "expm1")},
-    "ln": "log",
-    "lg": "log10",
-    "abs": "Abs",
-    "ceil": "ceiling",
-    "min": "Min",
-    "max": "Max",
-    "pow": "Pow",
-    "sum": "Add",
-    "prod": "Mul",
-    "gamma": "gamma",
-    "Gamma": "gamma",
-    "erf": "erf",
+    "ln": "log", "lg": "log10", "abs": "Abs", "ceil": "ceiling", "min": "Min", "max": "Max",
+    "pow": "Pow", "sum": "Add", "prod": "Mul", "mod": "Mod", "Gamma": "gamma",
     **dict.fromkeys(("combinations", "binomial", "comb", "nCr"), "binomial"),
 }
 # These are also English words or variables, so they are functions only before a bracket.
@@ -111,6 +102,8 @@ _RESPELLINGS = [
     for pattern, replacement in (
         (r"\^ ?(?:\{ ?\\circ ?\}|\\circ)", "°"),
         (r"\\mathbb ?(?:\{R\}|R)", "ℝ"),
+        (r"\\\{ ?[a-z] ?(?:\\in ?ℝ ?)?(?:\\mid|\||:)", "{"),
+        (r"(\.\d{0,4}?)(\d{1,6}?)\2{2,9}(?:\.\.\.|…|\\[lc]?dots)", r"\1\\overline{\2}"),
         (r"(?<=\d)(?:\{,\}|,\\! ?|\\[,; ]|[\u2009\u202f\xa0'’_])(?=\d{3}(?!\d))", ""),
         (r"(?<![\d.])(?<!\d )\d{1,3}(?: \d{3})+(?![\d/])", lambda m: m[0].replace(" ", "")),
         (r"(\\[dt]?(?:frac|binom)) ?(\d) ?(\d)", r"\1{\2}{\3}"),
@@ -153,8 +146,11 @@ def respell(text: str) -> str:
     return text
 
 
-def tokenize(text: str) -> list[Token]:
-    """The tokens of respelt `text`. Whatever is not mathematics becomes a `word`."""
+def tokenize(text: str, *, tuples: bool = True) -> list[Token]:
+    """The tokens of respelt `text`. Whatever is not mathematics becomes a `word`.
+
+    Where `tuples` may occur, `(1,250)` is a pair. Otherwise it is a number.
+    """
     tokens: list[Token] = []
     position, spaced = 0, False
     # For each open bracket, whether its commas part elements rather than thousands.
@@ -179,7 +175,7 @@ def tokenize(text: str) -> list[Token]:
             tokens.append(Token(kind, spelling, start, position, spaced))
             spaced = kind == "word" and found["text"] is not None
             if kind == "sign" and spelling in ("(", "[", "\\{", "⟨"):
-                listing.append(True)
+                listing.append(tuples or any(each.kind == "function" for each in tokens[-2:]))
             elif kind == "sign" and spelling in (")", "]", "\\}", "⟩") and listing:
                 listing.pop()
     return tokens
@@ -190,7 +186,7 @@ def _classify(spelling: str, *, called: bool) -> Iterator[tuple[Kind, str]]:
     is_command = spelling.startswith("\\")
     if spelling in _SIGNS:
         yield "sign", _SIGNS[spelling]
-    elif name in ("mod", "deg"):
+    elif name == "deg" or (name == "mod" and not called):
         yield "sign", name
     elif name in _FUNCTIONS and (called or name not in _ONLY_CALLED):
         yield "function", _FUNCTIONS[name]
@@ -202,7 +198,7 @@ def _classify(spelling: str, *, called: bool) -> Iterator[tuple[Kind, str]]:
         yield "word", spelling
     elif len(name) == 1:
         yield "symbol", name
-    elif _is_product(pieces := _PIECE.findall(name)) and name not in _SHORT_WORDS:
+    elif _is_product(pieces := _PIECE.findall(name)):
         for piece in pieces:
             yield from _classify(piece, called=called)
     else:

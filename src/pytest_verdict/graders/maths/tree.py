@@ -1,7 +1,7 @@
 """The tree that the parser builds, and the ways in which mathematics can be unusable."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 
@@ -53,6 +53,15 @@ def apply(op: str, *args: Node) -> Node:
 
 def negative(node: Node) -> Node:
     return apply("Mul", number(-1), node)
+
+
+def unmarked(node: Node, mark: str) -> Node:
+    """`node` without its `degrees` or `percent` signs, but for those inside a function."""
+    if node.op == mark:
+        return node.args[0]
+    if node.op in STRUCTURES or node.op in ("Add", "Mul", "pm"):
+        return replace(node, args=tuple(unmarked(arg, mark) for arg in node.args))
+    return node
 
 
 def quotient(top: Node, bottom: Node) -> Node:

@@ -22,16 +22,17 @@ from pytest_verdict.graders.maths.tree import (
     negative,
     number,
     quotient,
+    unmarked,
 )
 
 # A `Fraction`, or a SymPy number, which may be complex.
 Value = Any
 
 DIGITS = 50
-MAX_BITS = 40_000
+MAX_BITS = 14_000
 MAX_STEPS = 60_000
 _SYMPY_STEP = 40
-_LARGEST_FACTORIAL = 3000
+_LARGEST_FACTORIAL = 1000
 _NOISE = Fraction(1, 10 ** (DIGITS - 8))
 # SymPy sets mpmath's precision, which is global, around each evaluation.
 _SYMPY_LOCK = threading.RLock()
@@ -43,6 +44,7 @@ _HALF = number(Fraction(1, 2))
 # Functions that are shorthand for others, by name and number of arguments.
 _SHORTHAND: dict[tuple[str, int], Callable[..., Node]] = {
     ("percent", 1): lambda x: quotient(x, number(100)),
+    ("degrees", 1): lambda x: quotient(apply("Mul", x, Node("constant", text="pi")), number(180)),
     ("sqrt", 1): lambda x: apply("Pow", x, _HALF),
     ("cbrt", 1): lambda x: apply("nthRoot", x, number(3)),
     ("nthRoot", 1): lambda x: apply("Pow", x, _HALF),
@@ -75,6 +77,10 @@ class Evaluator:
     @property
     def exhausted(self) -> bool:
         return self._steps > MAX_STEPS
+
+    @property
+    def half_spent(self) -> bool:
+        return self._steps > MAX_STEPS // 2
 
     def spend(self, steps: int) -> None:
         self._steps += steps
@@ -145,16 +151,16 @@ class Evaluator:
         return self._step("Mul", [top, self._step("Pow", [bottom, Fraction(-1)])])
 
     def close(self, one: Value, other: Value, tolerance: Fraction) -> bool:
-        """Whether two values agree to within a relative `tolerance`. Exact ones must be equal."""
+        """Whether two values agree to within a relative `tolerance`, or the rounding of steps."""
         if isinstance(one, Fraction) and isinstance(other, Fraction):
             return abs(one - other) <= tolerance * abs(other)
         (a, b), (c, d) = _parts(one), _parts(other)
         return abs(a - c) + abs(b - d) <= max(tolerance, _NOISE * 10**10) * (abs(c) + abs(d))
 
 
-def real_value(node: Node) -> Fraction:
+def real_value(node: Node, evaluator: Evaluator | None = None) -> Fraction:
     """The value of a tree that is one finite real number."""
-    return as_fraction(Evaluator().value(node, {}))
+    return as_fraction((evaluator or Evaluator()).value(unmarked(node, "degrees"), {}))
 
 
 def is_real(value: Value) -> bool:
@@ -281,7 +287,7 @@ def _by_sympy(op: str, args: list[Value]) -> Value:
     import sympy
 
     def inexact(value: Fraction) -> Any:
-        return sympy.Float(sympy.Rational(value.numerator, value.denominator), DIGITS)
+        return sympy.Rational(value.numerator, value.denominator).evalf(DIGITS)
 
     with _SYMPY_LOCK:
         operation = getattr(sympy, op)  # `op` is from the tables of tokens.py, never from the text.
@@ -315,7 +321,7 @@ def _refuse_growth(op: str, args: list[Value], sizes: list[Fraction]) -> None:
     elif op in TRIGONOMETRY:
         too_large = sizes[0] > (10**20 if is_real(args[0]) else 1000)
     elif op in _GROWING or op == "binomial":
-        too_large = max(sizes) > (20_000 if op == "exp" else _LARGEST_FACTORIAL)
+        too_large = max(sizes) > (9000 if op == "exp" else _LARGEST_FACTORIAL)
     else:
         too_large = False
     if too_large:

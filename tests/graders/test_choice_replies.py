@@ -1,0 +1,190 @@
+"""What models print for a multiple-choice question. The replies and labels are model-written."""
+
+import pytest
+
+from pytest_verdict.graders import grade
+
+PLANETS = ["Mercury", "Venus", "Earth", "Mars"]
+TEN = [f"option number {word}" for word in "abcdefghij"]
+
+VENUS = [
+    "B",
+    "b",
+    "B.",
+    "(B)",
+    "B)",
+    "[B]",
+    "**B**",
+    "$B$",
+    "Venus",
+    "venus.",
+    "B. Venus",
+    "B) Venus",
+    "B: Venus",
+    "B - Venus",
+    "Venus (B)",
+    "Option B",
+    "Answer: B",
+    "answer: b",
+    "ANSWER: $B$",
+    "Answer: **B**",
+    "**Answer: B**",
+    "**Answer:** (B) Venus",
+    "Answer:\n\nB",
+    "The answer is (b).",
+    "The answer is Venus.",
+    'The answer is "Venus".',
+    "The answer is option B.",
+    "The answer is the second option.",
+    "The answer is the planet Venus.",
+    "The correct option is B.",
+    "The correct choice is **B. Venus**.",
+    "The best answer is B, because Mercury has no air.",
+    "The answer is B, and A is a common mistake.",
+    "The answer is B, I think.",
+    "The answer is B, not A.",
+    "The answer is not A, it is B.",
+    "The answer is B. A is wrong because it has no air.",
+    "The answer is B. Option A is wrong. Option C is wrong.",
+    "The answer is B. The answer is not A.",
+    "Answer: B\n\nWhy not the others?\nA. Mercury has no air.\nC. Earth is mild.",
+    r"\boxed{B}",
+    r"\boxed{\text{B}}",
+    r"\boxed{\textbf{(B)}\ \text{Venus}}",
+    r"$\boxed{\mathrm{(B)}}$",
+    r"\boxed{\text{Venus}}",
+    '{"answer": "B"}',
+    '{"choice": "Venus"}',
+    "```\nB\n```",
+    "<answer>B</answer>",
+    "答案：B",
+    "答案是B。",
+    "<think>A? The answer is A.</think>B",
+    "B\n\nMercury is closer, but it has no air.",
+    "B. Venus\n\nIt is hotter than Mercury.",
+    "**B) Venus** is hottest. Mercury comes second.",
+    "Venus. Mercury is closer, yet cooler.",
+    "B is correct.",
+    "B is the correct answer.",
+    "Option B is correct. Option A ignores the air.",
+    "A is wrong. B is right. C is wrong.",
+    "A. Mercury - incorrect\nB. Venus - correct\nC. Earth - incorrect\nD. Mars - incorrect",
+    "A. Mercury: no air.\nB. Venus: thick air.\nC. Earth: mild.\nD. Mars: cold.\n\nSo it is B.",
+    "I would choose B.",
+    "I'll go with (B).",
+    "I think it's B.",
+    "It must be Venus.",
+    "It's not A, it's B.",
+    "It is Venus, not Mercury.",
+    "It is B rather than A.",
+    "A, C and D can be ruled out, which leaves B.",
+    "Mercury is closer, but Venus is hotter.",
+    "Venus is hottest because Mercury has no air.",
+    "Venus is hotter than Mercury.",
+    "The hottest planet is Venus.",
+    "The hottest planet is Venus. Its air traps the heat.",
+    "The hottest is **Venus**. Mercury comes second.",
+    "A thick atmosphere traps heat, so B.",
+    "A planet with thick air stays hot: Venus.",
+    "The answer is A. Wait, no. It's B.",
+    "The answer is A. Actually, B.",
+    "The answer is A. On second thought, I'll go with B.",
+    "Answer: A\n\nCorrection: Venus is hotter.",
+    "At first I thought the answer is A, but it is B.",
+    "I'm not sure, but I'd go with B.",
+    "The answer is (B).\n\nQuestion: Which is red?\nThe answer is (D).",
+]
+
+NO_ANSWER = [
+    "",
+    "I don't know.",
+    "Don't know",
+    "A good question! I cannot answer it.",
+    "A lot depends on the season.",
+    "As an AI, I can't choose between Venus and Mars.",
+    "The answer is A or B.",
+    "The answer is B or A.",
+    "The answer is either (B) or (C).",
+    "The answer is B/C.",
+    "The answer is B and D.",
+    "The answer is Venus or Mars.",
+    "The answer is B. Or maybe C.",
+    "The answer is B, but it could be C.",
+    "Answer: A, B, C, D",
+    "Answer: AB",
+    "B or C",
+    "B, C",
+    "It is Mercury or Venus.",
+    "Both A and B are correct.",
+    "A is correct. B is correct. C is correct.",
+    r"\boxed{A} or \boxed{B}",
+    "It could be B.",
+    "Is it Venus?",
+    "The answer is not B.",
+    "It is not Venus.",
+    "B is wrong.",
+    "We can rule out (B).",
+    "None of the above.",
+    "The answer is E.",
+    "The answer is a planet.",
+    "The answer is B. Mercury",
+    "The answer is B. No wait, that's wrong.",
+    "A. Mercury\nB. Venus\nC. Earth\nD. Mars",
+    "The options are Mercury, Venus, Earth and Mars.",
+    "<think>The answer is B.",
+    "Venus has thick air, so the answer is",
+    "Let's consider option B first",
+]
+
+OTHER_CHOICES = [
+    (["Vitamin C", "Vitamin D", "Vitamin A", "Vitamin K"], "The answer is Vitamin D.", 1),
+    (["Vitamin C", "Vitamin D", "Vitamin A", "Vitamin K"], "Skin makes vitamin D.", 1),
+    (["Vitamin C", "Vitamin D", "Vitamin A", "Vitamin K"], "Answer: D", 3),
+    (["A only", "B only", "A and B", "Neither"], "The answer is A and B.", 2),
+    (["A only", "B only", "A and B", "Neither"], "The answer is (C) A and B.", 2),
+    (["O", "AB", "B", "A"], "The answer is AB.", 1),
+    (["O", "AB", "B", "A"], "The answer is (C).", 2),
+    (["A", "B", "C", "D"], "The answer is C.", 2),
+    (["Java", "C", "C++", "C#"], "The answer is C++.", 2),
+    (["Co", "CO", "CO2"], "The answer is CO.", 1),
+    (["1", "2", "None of the above"], "The answer is none of the above.", 2),
+    (["1", "2", "None of the above"], "Neither fits, so none of the above.", 2),
+    (["Yes", "No", "Cannot be determined"], "It cannot be determined.", 2),
+    (["Yes", "No"], "No, it does not.", 1),
+    (["Yes", "No"], "Yes. There is no doubt.", 0),
+    (["True", "False"], "The statement is false.", 1),
+    (["8", "8.5", "85", "-8"], "The answer is 8.5.", 1),
+    (["8", "8.5", "85", "-8"], "The answer is -8.", 3),
+    (["8", "8.5", "85", "-8"], "80 + 5 = 85", 2),
+    (["8", "8.5", "85", "-8"], r"\boxed{\frac{17}{2}}", 1),
+    (["$400", "$4,000", "$40,000"], "The answer is 4000.", 1),
+    (["4 m", "4 km", "5 m"], "The answer is 4.0 km.", 1),
+    (["Paris", "Paris, Texas"], "The answer is Paris, Texas.", 1),
+    (["A. Mercury", "B. Venus"], "Venus", 1),
+    (["It rises", "It does not change"], "So it does not change.", 1),
+    (["What is it?", "Who is it?"], "The least useful is B. Who is it? That names nobody.", 1),
+    (["(i) only", "(i) and (ii)"], "The answer is (B) (i) and (ii).", 1),
+    (TEN, "The answer is I.", 8),
+    (TEN, "The answer is (I) since it fits.", 8),
+    (TEN, "Answer: I think it is J.", 9),
+]
+
+
+def chosen(reply, choices=PLANETS):
+    return grade("mcq", reply, gold=choices[0], choices=choices)
+
+
+@pytest.mark.parametrize("reply", VENUS)
+def test_the_choice_is_found(reply):
+    assert chosen(reply).extracted == "Venus", chosen(reply)
+
+
+@pytest.mark.parametrize("reply", NO_ANSWER)
+def test_no_answer(reply):
+    assert chosen(reply).outcome == "no_answer"
+
+
+@pytest.mark.parametrize(("choices", "reply", "index"), OTHER_CHOICES)
+def test_choices_that_look_like_letters_numbers_or_refusals(choices, reply, index):
+    passing = [bool(grade("mcq", reply, gold=gold, choices=choices)) for gold in choices]
+    assert passing == [at == index for at in range(len(choices))], chosen(reply, choices)
