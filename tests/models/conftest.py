@@ -1,2 +1,1 @@
 from support.gateways import run  # noqa: F401
-from support.wire import wire  # noqa: F401

@@ -246,3 +246,10 @@ def test_names_are_completed_without_a_key(run):
 
     expected = ["anthropic:claude-sonnet-4-6", "jev:jev-latest", "ollama:qwen3:8b", "local"]
     assert run(names)[0] == expected
+
+
+def test_a_prompt_that_ollamas_openai_route_cut_is_refused(run, wire):
+    body = {"choices": [{"message": {"content": YES}}], "system_fingerprint": "fp_ollama"}
+    wire.reply = in_turn(Respond(200, {**body, "usage": {"prompt_tokens": 4096}}))
+    with pytest.raises(JudgeError, match="cut it to 4,096 tokens"):
+        run(lambda gateway: ask(gateway, "four" * 6000, "openai:qwen3"))

@@ -4,6 +4,7 @@ import argparse
 import time
 from contextlib import closing
 
+from pytest_verdict.cli.options import add_settings
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import count, printable
 
@@ -11,6 +12,7 @@ from pytest_verdict.core.text import count, printable
 def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     parser = commands.add_parser("budget", help="show or reset the spend of all runs")
     parser.add_argument("action", nargs="?", choices=("show", "reset"), default="show")
+    add_settings(parser, "store", "total_budget")
     parser.set_defaults(run=_run)
 
 

@@ -3,6 +3,7 @@
 import argparse
 import time
 
+from pytest_verdict.cli.options import add_settings
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import count, printable
@@ -12,6 +13,7 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
     parser = commands.add_parser("cache", help="show or clear the cached model replies")
     parser.add_argument("action", nargs="?", choices=("show", "clear"), default="show")
     parser.add_argument("--model", metavar="NAME", help="only this model's replies")
+    add_settings(parser, "store")
     parser.set_defaults(run=_run)
 
 

@@ -35,7 +35,7 @@ class JsonConnection(Connection):
     def body(self, request: Request) -> dict[str, Any]: ...
 
     @abstractmethod
-    def read(self, data: Any) -> Reply: ...
+    def read(self, data: Any, request: Request) -> Reply: ...
 
     def explain(self, fault: Fault, body: dict[str, Any]) -> Fault:
         """The fault to raise for an error response. A chance to ask differently next time."""
@@ -48,7 +48,7 @@ class JsonConnection(Connection):
             fault = http_fault(response.status_code, response.headers, response.text)
             raise self.explain(fault, body)
         try:
-            return self.read(response.json())
+            return self.read(response.json(), request)
         except (ValueError, LookupError, TypeError, AttributeError):
             return Reply(response.text, ending="invalid", detail="not a reply of this API")
 

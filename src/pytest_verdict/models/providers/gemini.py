@@ -51,7 +51,7 @@ class Gemini(JsonConnection):
             body["systemInstruction"] = {"parts": system}
         return {**body, "contents": contents, "generationConfig": config}
 
-    def read(self, data: Any) -> Reply:
+    def read(self, data: Any, request: Request) -> Reply:
         tokens = _tokens(data.get("usageMetadata") or {})
         if blocked := (data.get("promptFeedback") or {}).get("blockReason"):
             return Reply("", tokens, ending="refused", detail=blocked)

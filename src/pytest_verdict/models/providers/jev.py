@@ -19,7 +19,7 @@ class Jev(JsonConnection):
         asked = {"state": request.messages[0]["content"], "questions": request.questions}
         return {**self.access.params, "model": self.access.model, **asked}
 
-    def read(self, data: Any) -> Reply:
+    def read(self, data: Any, request: Request) -> Reply:
         usage = data["usage"]
         return Reply(
             json.dumps(data["answers"], ensure_ascii=False),

@@ -44,7 +44,7 @@ class Ollama(JsonConnection):
             return Fault(fault.kind, f"{fault.detail}; try `ollama pull {self.access.model}`")
         return fault
 
-    def read(self, data: Any) -> Reply:
+    def read(self, data: Any, request: Request) -> Reply:
         cut_off = data.get("done_reason") == "length"
         return Reply(
             data["message"]["content"] or "",

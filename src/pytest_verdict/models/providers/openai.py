@@ -67,7 +67,7 @@ class OpenAI(JsonConnection):
             return Fault("server", fault.detail)
         return fault
 
-    def read(self, data: Any) -> Reply:
+    def read(self, data: Any, request: Request) -> Reply:
         # OpenRouter reports a failure of its back end inside a 200.
         if error := data.get("error") or data["choices"][0].get("error"):
             code = error.get("code") if isinstance(error, dict) else None
@@ -76,6 +76,8 @@ class OpenAI(JsonConnection):
         message, finish = choice["message"], choice.get("finish_reason")
         if finish == "error":
             raise Fault("server", "the model stopped with an error")
+        if data.get("system_fingerprint") == "fp_ollama":
+            _check_whole(request, usage["prompt_tokens"])
         refusal, content = message.get("refusal"), message.get("content") or ""
         if not isinstance(content, str):
             content = "".join(part["text"] for part in content if part["type"] == "text")
@@ -91,6 +93,14 @@ class OpenAI(JsonConnection):
 
     def reported_cost(self, usage: dict[str, Any]) -> float | None:
         return None
+
+
+def _check_whole(request: Request, tokens: int) -> None:
+    """Ollama's OpenAI route cuts a long prompt to fit and says nothing, but its count shows it."""
+    fills_a_context = tokens >= 2048 and tokens.bit_count() == 1
+    if fills_a_context or 2000 < tokens < request.size / 10:
+        advice = "raise OLLAMA_CONTEXT_LENGTH on the server"
+        raise Fault("too_long", f"Ollama seems to have cut it to {tokens:,} tokens; {advice}")
 
 
 def _tokens(usage: dict[str, Any]) -> Tokens | None:
