@@ -11,6 +11,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from pytest_verdict.core.case import Case
+from pytest_verdict.core.comparison import VERSUS, ComparisonPlan
 
 Selection = Literal["whole", "partial", "shard", "skipped"]
 DEFAULT_MAX_NOT_APPLICABLE = 0.2
@@ -22,7 +23,10 @@ _LONGEST_NAME = 100
 
 def item_name(case_id: str, candidate: str | None = None) -> str:
     """The name of a case's test. An id that is not safe as one is tidied, and kept distinct."""
-    name = case_id if candidate is None else f"{case_id}/{candidate}"
+    return _tidy(case_id) if candidate is None else f"{_tidy(case_id)}/{_tidy(candidate)}"
+
+
+def _tidy(name: str) -> str:
     safe = _UNSAFE_IN_NAME.sub("_", name)[:_LONGEST_NAME]
     if not safe.isprintable():
         safe = "".join(character if character.isprintable() else "_" for character in safe)
@@ -37,11 +41,14 @@ class GateRule(BaseModel, frozen=True):
     value: float
     tag: str | None = None
     candidate: str | None = None
+    # The candidate to beat, or to be no worse than by the margin in `value`.
+    rival: str | None = None
 
     @property
     def id(self) -> str:
         tag = f"@{self.tag}" if self.tag else ""
-        return item_name(f"{self.metric}.{self.kind}{tag}", self.candidate)
+        who = f"{self.candidate}{VERSUS}{self.rival}" if self.rival else self.candidate
+        return item_name(f"{self.metric}.{self.kind}{tag}", who)
 
     def selects(self, case: Case) -> bool:
         return self.tag is None or self.tag.casefold() in map(str.casefold, case.tags)
@@ -64,6 +71,7 @@ class SuitePlan(BaseModel):
     metrics: dict[str, MetricPlan] = Field(default_factory=dict)
     rules: list[GateRule] = Field(default_factory=list)
     max_not_applicable: float | None = None
+    comparison: ComparisonPlan | None = None
     # The item name of every case, selected or not, and of those that this run is to judge.
     all_items: list[str] = Field(default_factory=list)
     selected_items: list[str] | None = None

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field
 
 from pytest_verdict.core.case import Case
+from pytest_verdict.core.comparison import Inference, Pair
 from pytest_verdict.core.plan import item_name
 from pytest_verdict.core.score import Score
 from pytest_verdict.core.usage import Usage
@@ -37,6 +38,9 @@ class CaseResult(Case, frozen=False, extra="ignore"):
     # Whether a failure lies with the `retriever`, the `generator` or `both`, where that is known.
     blame: Literal["retriever", "generator", "both"] | None = None
     usage: Usage = Field(default_factory=Usage)
+    # In a comparison, an item is one candidate's answer or a pair of answers.
+    inference: Inference | None = None
+    pair: Pair | None = None
 
     @classmethod
     def of(cls, case: Case, **results: Any) -> Self:

@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
+from pytest_verdict.core.comparison import Comparison
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.core.results import CaseResult
@@ -30,9 +31,12 @@ class GateResult(BaseModel):
 class SuiteResult(BaseModel):
     name: str
     verdict: Verdict = "incomplete"
+    # How many items the whole suite has, selected or not.
+    size: int = 0
     metrics: dict[str, MetricSummary] = Field(default_factory=dict)
     gates: list[GateResult] = Field(default_factory=list)
     baseline: BaselineChange | None = None
+    comparison: Comparison | None = None
     cases: list[CaseResult] = Field(default_factory=list)
     # Item names of the cases that were to be judged and never were.
     missing: list[str] = Field(default_factory=list)

@@ -27,6 +27,7 @@ def summarise_suite(
         for name, metric in plan.metrics.items()
     }
     suite = SuiteResult(name=plan.name, plan=plan, cases=cases, missing=missing, metrics=metrics)
+    suite.size = len(plan.all_items)
     if baseline is not None and plan.kind not in ("tests", "records"):
         suite.baseline = compare_with_baseline(suite, baseline)
     suite.gates = apply_gates(suite)
