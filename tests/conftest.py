@@ -5,6 +5,7 @@ import pytest
 from _pytest.pytester import SysModulesSnapshot
 from hypothesis import settings
 from support.ollama import ollama, ollama_server  # noqa: F401
+from support.postgres import postgres, postgres_server  # noqa: F401
 from support.projects import project  # noqa: F401
 from support.wire import wire  # noqa: F401
 

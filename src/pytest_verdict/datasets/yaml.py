@@ -34,17 +34,18 @@ def parse_yaml(text: str, where: object) -> Any:
     import yaml
 
     builder = _Builder(where)
+    # By name: where pytester has imported yaml twice, the C parser yields the first classes.
     handlers = {
-        yaml.ScalarEvent: builder.scalar,
-        yaml.AliasEvent: builder.alias,
-        yaml.MappingStartEvent: builder.open_mapping,
-        yaml.SequenceStartEvent: builder.open_list,
-        yaml.MappingEndEvent: builder.close,
-        yaml.SequenceEndEvent: builder.close,
+        "ScalarEvent": builder.scalar,
+        "AliasEvent": builder.alias,
+        "MappingStartEvent": builder.open_mapping,
+        "SequenceStartEvent": builder.open_list,
+        "MappingEndEvent": builder.close,
+        "SequenceEndEvent": builder.close,
     }
     try:
         for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
-            if handle := handlers.get(type(event)):
+            if handle := handlers.get(type(event).__name__):
                 handle(event)
     except yaml.MarkedYAMLError as error:
         start, mark = error.context_mark, error.problem_mark

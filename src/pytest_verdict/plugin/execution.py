@@ -71,6 +71,9 @@ class Execution:
         result.origin = relative(result.origin, self._config.rootpath)
         parcel.results = [result]
         add_properties(item, result.scores)
+        raised, self._runtime.user_code.last_raised = self._runtime.user_code.last_raised, None
+        if raised and result.outcome == "error" and self._config.getoption("usepdb", False):
+            raise raised
         if result.outcome in ("failed", "error"):
             raise CaseFailed(explain(result))
         if result.outcome != "passed":

@@ -72,6 +72,8 @@ class UserCode:
         self._jobs: Jobs = SimpleQueue()
         self._idle = threading.Semaphore(0)
         self._threads = 0
+        # For a debugger, which needs the exception itself rather than a description.
+        self.last_raised: BaseException | None = None
 
     @cached_property
     def _loop(self) -> LoopThread:
@@ -80,6 +82,13 @@ class UserCode:
 
     async def call(self, function: Callable[[], object]) -> object:
         """The result of `function()`, awaited if need be. Raises `UserCodeRaised`."""
+        try:
+            return await self._call(function)
+        except UserCodeRaised as raised:
+            self.last_raised = raised.original
+            raise
+
+    async def _call(self, function: Callable[[], object]) -> object:
         if inspect.iscoroutinefunction(function):
             return await asyncio.wrap_future(self._loop.submit(_await(function)))
         future: Future[object] = Future()

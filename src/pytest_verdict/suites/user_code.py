@@ -22,7 +22,6 @@ class UserCodeError(VerdictError):
 
     def __init__(self, what: str, original: BaseException, *, reason: str) -> None:
         super().__init__(f"{what} raised {describe_exception(original)}", reason=reason)
-        self.original = original
 
 
 def describe_exception(error: BaseException) -> str:

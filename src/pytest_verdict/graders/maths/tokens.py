@@ -30,8 +30,17 @@ _SAME_NAME = _names(
 _FUNCTIONS = {
     **{name: name for name in (*TRIGONOMETRY, *_SAME_NAME)},
     **{f"{prefix}{name}": f"a{name}" for name in TRIGONOMETRY for prefix in ("a", "arc")},
-    "ln": "log", "lg": "log10", "abs": "Abs", "ceil": "ceiling", "min": "Min", "max": "Max",
-    "pow": "Pow", "sum": "Add", "prod": "Mul", "mod": "Mod", "Gamma": "gamma",
+    "ln": "log",
+    "lg": "log10",
+    "abs": "Abs",
+    "ceil": "ceiling",
+    "min": "Min",
+    "max": "Max",
+    "pow": "Pow",
+    "sum": "Add",
+    "prod": "Mul",
+    "mod": "Mod",
+    "Gamma": "gamma",
     **dict.fromkeys(("combinations", "binomial", "comb", "nCr"), "binomial"),
 }
 # These are also English words or variables, so they are functions only before a bracket.
