@@ -6,12 +6,14 @@ import logging
 import time
 from collections.abc import Iterable
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.storage.connect import connect
-from pytest_verdict.storage.database import Database, SQLite, StorageError
+from pytest_verdict.storage.connect import shared_store
+from pytest_verdict.storage.database import Database, StorageError
+from pytest_verdict.storage.opening import open_part
 
 _SCHEMA = [
     "CREATE TABLE replies (key TEXT PRIMARY KEY, model TEXT NOT NULL, reply TEXT NOT NULL,"
@@ -33,13 +35,7 @@ class Holding(NamedTuple):
 
 
 def _open(settings: Settings) -> Database:
-    database = connect(settings, "cache")
-    try:
-        database.migrate("cache", _SCHEMA)
-    except StorageError:
-        database.close()
-        raise
-    return database
+    return open_part(settings, "cache", _SCHEMA)
 
 
 def holdings(settings: Settings) -> list[Holding]:
@@ -57,9 +53,7 @@ def clear(settings: Settings, models: Iterable[str]) -> None:
     with closing(_open(settings)) as database:
         for model in models:
             database.execute("DELETE FROM replies WHERE model = ?", [model])
-        if isinstance(database, SQLite):
-            # Otherwise the file keeps its size, and the deleted text.
-            database.execute("VACUUM")
+        database.compact()
 
 
 class Cache:
@@ -70,10 +64,16 @@ class Cache:
 
     @cached_property
     def _database(self) -> Database | None:
+        logger = logging.getLogger("pytest_verdict")
+        if shared_store(self._settings):
+            try:
+                return _open(self._settings)
+            except StorageError as error:
+                logger.warning("Using the local cache in place of the shared one. %s", error)
         try:
-            return _open(self._settings)
+            return _open(replace(self._settings, store=None))
         except StorageError as error:
-            logging.getLogger("pytest_verdict").warning("Running without the cache. %s", error)
+            logger.warning("Running without the cache. %s", error)
             return None
 
     def get(self, key: str) -> Any:

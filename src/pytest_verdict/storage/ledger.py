@@ -4,13 +4,13 @@ import threading
 import time
 import uuid
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.storage.connect import connect
 from pytest_verdict.storage.database import Database, StorageError
+from pytest_verdict.storage.opening import open_part
 
 _SCHEMA = [
     "CREATE TABLE spending (model TEXT PRIMARY KEY, calls BIGINT NOT NULL,"
@@ -42,18 +42,20 @@ class Ledger:
         self._settings = settings
         self._run = uuid.uuid4().hex
         self._holds: dict[str, float] = {}
+        self._unopened: StorageError | None = None
         self._closing = threading.Event()
         self._renewer: threading.Thread | None = None
 
     @cached_property
     def _database(self) -> Database:
-        database = connect(self._settings, "ledger")
+        # Tried only once: each try can take seconds, and there would be one for every call.
+        if self._unopened:
+            raise self._unopened.with_traceback(None)
         try:
-            database.migrate("ledger", _SCHEMA)
-        except StorageError:
-            database.close()
+            return open_part(self._settings, "ledger", _SCHEMA)
+        except StorageError as error:
+            self._unopened = error
             raise
-        return database
 
     def hold(self, ticket: str, usd: float, cap: float) -> tuple[bool, float]:
         """Set `usd` aside if it fits under `cap`. Returns whether it did, and the total spent."""
@@ -75,9 +77,8 @@ class Ledger:
     def settle(self, ticket: str | None, charge: Mapping[str, Any] | None) -> None:
         """Drop the ticket's hold, if any, and add the charge, if any, as one step."""
         was_held = self._holds.pop(ticket or "", None) is not None
-        if not (was_held or charge):
-            return
-        with self._database.transaction():
+        # One statement needs no transaction, which saves three round trips to a shared store.
+        with self._database.transaction() if was_held else nullcontext():
             if was_held:
                 self._publish_holds()
             if charge:
