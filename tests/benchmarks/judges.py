@@ -44,6 +44,7 @@ METRICS = {
         "contextual_relevancy",
     ],
 }
+RESULT = "--evals-json=run.json"
 missed = []
 
 
@@ -101,7 +102,7 @@ class Bench:
 
     def command(self, *flags, concurrency=CONCURRENCY):
         chosen = ["--evals-judge=openai:gpt-4.1", f"--evals-concurrency={concurrency}"]
-        return [sys.executable, "-m", "pytest", "--evals", "--evals-json=run.json", *chosen, *flags]
+        return [sys.executable, "-m", "pytest", "--evals", *chosen, *flags]
 
     def ours(self, label, *flags, concurrency=CONCURRENCY, status=0):
         timed = self.time(label, self.command(*flags, concurrency=concurrency))
@@ -218,10 +219,10 @@ def scale(peers):
 def faults(peers):
     """Faults, 500 cases"""
     with bench(500, fail_rate=0.2, garbage_rate=0.1) as run:
-        run.ours("20% failed, 10% garbage")
+        run.ours("20% failed, 10% garbage", RESULT)
         target("cases scored", run.scored, least=500)
     with bench(500, garbage_rate=1) as run:
-        run.ours("all garbage", status=1)
+        run.ours("all garbage", RESULT, status=1)
         target("cases scored", run.scored, 0)
         target("requests before the stop", len(run.wire.requests), 20 + CONCURRENCY)
 
@@ -237,7 +238,7 @@ def kill(peers):
             time.sleep(LATENCY / 2)
             process.kill()
         paid, in_flight = len(run.wire.requests), run.wire.in_flight
-        run.ours("the rerun", cap)
+        run.ours("the rerun", cap, RESULT)
         target("calls paid for twice", paid + len(run.wire.requests) - run.count, in_flight)
         target("cases scored", run.scored, least=200)
 

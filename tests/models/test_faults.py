@@ -44,6 +44,9 @@ GEMINI_DAILY = error(details=[{"violations": [{"quotaId": "RequestsPerDay"}], "r
         (400, json.dumps({"detail": {"error_type": "max_tokens_exceeded"}}), "too_long"),
         (400, error(code="content_filter"), "blocked"),
         (403, error(message="Your input was flagged"), "blocked"),
+        (400, error(message="Bad JSON", failed_generation="credit balance is too low"), "rejected"),
+        (400, error(message="max_tokens: 9000 > 8192, which is the maximum allowed"), "limit"),
+        (400, error(message="context length (90 in it, 4196 in the completion)"), "limit"),
         (400, error(message="messages.0: empty content"), "rejected"),
     ],
 )
@@ -125,6 +128,21 @@ def test_a_mangled_key_is_not_shown(run, wire, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-secret\nmore")
     with pytest.raises(FatalError, match=r"^OPENAI_API_KEY holds characters that no key has"):
         run(say)
+
+
+def test_a_limit_that_the_model_cannot_take_is_lowered_unless_the_user_chose_it(run, wire):
+    too_large = Respond(400, "max_tokens is too large. This model supports at most 2000.")
+    wire.reply = lambda *_: too_large if wire.requests[-1].output_limit > 2000 else None
+    run(lambda gateway: ask(gateway, model="openai:small"))
+    assert [call.output_limit for call in wire.requests] == [4196, 2098, 1049]
+    with pytest.raises(JudgeError, match="Lower max_tokens"):
+        run(lambda gateway: ask(gateway, params={"max_tokens": 3000}))
+
+
+def test_a_reply_that_fills_ollamas_context_is_not_asked_again(run, wire):
+    wire.reply = in_turn(Say("And so on", "cut_off", output_tokens=4000))
+    with pytest.raises(JudgeError, match=r"filled the context.*num_ctx"):
+        run(lambda gateway: ask(gateway, model="ollama:small"))
 
 
 def test_a_long_prompt_is_refused_with_its_size(run, wire):

@@ -52,6 +52,11 @@ def test_the_worst_case_is_never_passed(run, wire):
     assert 0.04 < run(dense, budget=0.05)[1].cost_usd <= 0.05
 
 
+def test_a_server_that_bills_past_the_limit_is_reserved_for_accordingly(run, wire):
+    wire.reply = lambda *_: Say("On and on.", output_tokens=100)
+    assert run(many, price=PRICE, budget=0.37, concurrency=1)[1].cost_usd == pytest.approx(0.3)
+
+
 def test_each_named_cap_holds_beside_the_others(run, wire):
     async def suite(gateway, name, usd):
         with charging(caps=(Cap(name, usd),)):

@@ -1,6 +1,7 @@
 """A chat model as the judge: one call for a question, with a verdict on every sentence."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -36,6 +37,8 @@ _BARE_CLAIMS = record(claims=list_of(TEXT), why_none=TEXT)
 _RELEVANCE = record(why=TEXT, verdict=one_of("relevant", "irrelevant", "no_statement"))
 # How much of what came before a later batch is shown, so that its pronouns can be resolved.
 _LEAD_IN_CHARACTERS = 1000
+# A case's metrics share its passages, and cases share those that are retrieved often.
+_passage_sentences = lru_cache(256)(split_sentences)
 
 
 class ChatJudge(Backend):
@@ -136,7 +139,7 @@ def _citable(passages: Sequence[str]) -> tuple[str, list[str]]:
     pieces = []
     for passage in passages:
         done = 0
-        for sentence in split_sentences(passage):
+        for sentence in _passage_sentences(passage):
             sources.append(sentence.text)
             pieces.append(f"{passage[done : sentence.start]}§{len(sources)} ")
             done = sentence.start

@@ -28,7 +28,12 @@ def final_error(
         case "parameter":
             problem = f"{name} refused the request ({detail})."
             return FatalError(problem, remedy="Check the model and its `params`.")
-        case "too_long":
+        case "limit" if model.output_limit:
+            problem = f"{name} refused the limit on output ({detail})."
+            return JudgeError(
+                problem, remedy="Lower max_tokens in its `params`.", reason="rejected"
+            )
+        case "too_long" | "limit":
             size = f"{request.size:,} bytes, about {request.size // 4:,} tokens"
             problem = f"The prompt ({size}) is too long for {name} ({detail})."
             remedy = "Shorten the case, or use a model with a longer context."

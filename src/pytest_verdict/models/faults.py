@@ -16,6 +16,8 @@ Kind = Literal[
     "unreachable",
     # The connection has changed how it asks, so the next attempt can follow at once.
     "adapted",
+    # The limit on output is more than the model allows, or than fits beside the prompt.
+    "limit",
     # The end of this request.
     "too_long",
     "blocked",
@@ -28,13 +30,18 @@ Kind = Literal[
 ]
 
 _QUOTA = re.compile(
-    r"insufficient_quota|credit.balance|(spend|usage)_limit_(exceeded|reached)"
-    r"|API usage limits|\"quotaId\": ?\"[^\"]*PerDay|limit: 0\b",
+    r"insufficient_quota|credit.balance.(is too low|exhausted)|API usage limits"
+    r"|(spend|usage)_limit_(exceeded|reached)|\"quotaId\": ?\"[^\"]*PerDay|limit: 0\b",
     re.IGNORECASE,
 )
 _TOO_LONG = re.compile(
     r"context.(length|size|window)|(prompt|input) is too long|max_tokens_exceeded"
     r"|input token count.*exceeds|request_too_large",
+    re.IGNORECASE,
+)
+_LIMIT = re.compile(
+    r"max_?(completion_|output_?)?tokens\b.{0,60}(too large|at most|less than|exceed|>)"
+    r"|\d+ in the (completion|output)\)",
     re.IGNORECASE,
 )
 _BLOCKED = re.compile(r"content_filter|content_policy|moderation|flagged|guardrail", re.IGNORECASE)
@@ -49,6 +56,8 @@ _PARAMETER = re.compile(
     r"|extra inputs are not permitted|unknown name",
     re.IGNORECASE,
 )
+# These repeat the text under judgement, which may itself talk of quotas and keys.
+_ECHOES = ("input", "flagged_input", "failed_generation")
 _GEMINI_DELAY = re.compile(r'"retryDelay": ?"(\d+(?:\.\d+)?)s"')
 
 
@@ -64,15 +73,21 @@ class Fault(Exception):
 
 def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
     """Read an error response of any provider. `headers` has lower-case names."""
+    message = body
+    with suppress(ValueError, RecursionError):
+        data = json.loads(body, object_hook=_without_echoes)
+        body, message = json.dumps(data), _message(data)
     wait = _wait(headers, body)
     kind = _kind(status, body, told_to_wait=wait is not None)
     if kind in ("rate_limit", "server") and headers.get("x-should-retry") == "false":
         kind = "rejected"
     elif kind == "rejected" and headers.get("x-should-retry") == "true":
         kind = "server"
-    with suppress(ValueError):
-        body = _message(json.loads(body))
-    return Fault(kind, f"HTTP {status}: {body}".rstrip(": "), wait=wait)
+    return Fault(kind, f"HTTP {status}: {message}".rstrip(": "), wait=wait)
+
+
+def _without_echoes(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name not in _ECHOES}
 
 
 def _kind(status: int, body: str, *, told_to_wait: bool) -> Kind:
@@ -80,6 +95,8 @@ def _kind(status: int, body: str, *, told_to_wait: bool) -> Kind:
         return "quota"
     if status in (402, 429, 529):
         return "rate_limit"
+    if status in (400, 422) and _LIMIT.search(body):
+        return "limit"
     if status == 413 or _TOO_LONG.search(body):
         return "too_long"
     if status in (408, 409) or status >= 500:

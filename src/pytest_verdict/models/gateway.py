@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Generic, NoReturn, TypeVar
 
 from pytest_verdict.core.account import Cap, current_account
@@ -14,7 +15,7 @@ from pytest_verdict.core.text import plain
 from pytest_verdict.core.usage import Usage
 from pytest_verdict.models.exchange import Exchange
 from pytest_verdict.models.line import ATTEMPTS, Line, usage_of
-from pytest_verdict.models.model import EMBEDDED, Model
+from pytest_verdict.models.model import EMBEDDED, MOST_OUTPUT_TOKENS, Model
 from pytest_verdict.models.provider import Reply, Request, Tokens
 from pytest_verdict.models.replies import from_entry, parse_json, to_entry, without_thinking
 from pytest_verdict.models.spec import ModelSpec
@@ -24,8 +25,6 @@ from pytest_verdict.storage.cache import Cache, cache_key
 T = TypeVar("T")
 
 _ANSWER_TOKENS = 2048
-# Retries for more room stop growing here, which every current model allows.
-_MOST_OUTPUT_TOKENS = 16_384
 _INVALID_FOR_A_REQUEST, _INVALID_FOR_A_RUN = 6, 20
 
 
@@ -54,7 +53,7 @@ class _Job(Generic[T]):
     # The cassette's key. It leaves out a base URL from the environment, which a fork may not have.
     key: str
 
-    @property
+    @cached_property
     def cache_key(self) -> str:
         return cache_key(self.key, self.line.model.url)
 
@@ -241,10 +240,10 @@ class Gateway:
                 raise JudgeError(f"{name} refused to answer ({detail}).", reason="refused")
             if reply.ending == "cut_off" and not (is_answer and fixed_limit and reply.text):
                 flaw = f"it was cut off at {limit:,} tokens"
-                more = fixed_limit or max(limit, min(2 * limit, _MOST_OUTPUT_TOKENS))
+                more = fixed_limit or max(limit, min(2 * limit, MOST_OUTPUT_TOKENS))
                 if more == limit and reply.tokens and reply.tokens.output > limit / 2:
                     attempts["invalid"] = _INVALID_FOR_A_REQUEST
-                request = replace(request, output_limit=more)
+                limit = more
             elif reply.ending == "invalid":
                 flaw = line.quote(reply.detail)
             else:
@@ -252,9 +251,11 @@ class Gateway:
                     return reply, job.read(reply)
                 except ValueError as error:
                     flaw = line.quote(str(error))
-                if request.schema is not None:
-                    note = f"Your last reply could not be used: {flaw}. Reply with only the JSON."
-                    request = replace(job.request.with_note(note), output_limit=limit)
+            if request.schema is not None:
+                # Without this, a model at temperature 0 would only repeat itself.
+                note = f"Your last reply could not be used: {flaw}. Reply briefly, in JSON alone."
+                request = job.request.with_note(note)
+            request = replace(request, output_limit=limit)
             attempts["invalid"] += 1
             problem = f"{name} gave no usable reply: {flaw}. It said: {line.quote(reply.text)!r}."
             await self._doubt(line, problem)

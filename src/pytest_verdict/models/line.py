@@ -32,6 +32,7 @@ _HOPELESS_REQUESTS = 3
 # A connection that closes sooner than this was dead before the model began to work.
 _STALE_SECONDS = 2.0
 _NOTICE_SECONDS = 5.0
+_LEAST_OUTPUT_TOKENS = 256
 # By then the first requests are on their way, and there is nothing to do but wait for them.
 _IDLE_AFTER_SECONDS = 0.15
 # A self-hosted server queues what it cannot run, and the deadline would pass in that queue.
@@ -47,6 +48,8 @@ class Line:
         if model.self_hosted and "concurrency" not in exchange.settings.origins:
             most = min(most, _SELF_HOSTED_CONCURRENCY)
         self._throttle = Throttle(most)
+        # Above 1 once a server has billed past the worst case, as by ignoring the limit.
+        self._overrun = 1.0
         self._reached = False
         self._unreachable_since: float | None = None
         self._hopeless = 0
@@ -73,6 +76,9 @@ class Line:
                 try:
                     return await self._attempt(request)
                 except Fault as fault:
+                    if fault.kind == "limit" and (smaller := self._with_less_room(request)):
+                        request = smaller
+                        continue
                     attempts[fault.kind] += 1
                     pause = self._pause_after(fault, request, attempts)
                     if fault.kind == "rate_limit":
@@ -81,9 +87,14 @@ class Line:
                         continue
             await asyncio.sleep(pause)
 
+    def _with_less_room(self, request: Request) -> Request | None:
+        if self.model.output_limit or request.output_limit < 2 * _LEAST_OUTPUT_TOKENS:
+            return None
+        return replace(request, output_limit=request.output_limit // 2)
+
     async def _attempt(self, request: Request) -> Reply:
         exchange, account = self._exchange, current_account()
-        settings, ticket = exchange.settings, None
+        settings, ticket, worst = exchange.settings, None, 0.0
         exchange.check_running()
         connection = self._connection
         capped = account.caps or settings.budget is not None or settings.total_budget is not None
@@ -93,7 +104,9 @@ class Line:
                 if capped and not self.price.is_free:
                     worst, ticket = self.price.worst_case(request), uuid.uuid4().hex
                     caps = [(cap.name, cap.usd) for cap in account.caps]
-                    await exchange.bursar.reserve(exchange.owner, ticket, worst, caps)
+                    await exchange.bursar.reserve(
+                        exchange.owner, ticket, worst * self._overrun, caps
+                    )
                 exchange.check_running()
                 # From here on the provider may bill for the call, whether or not we hear back.
                 charge, started = self._charge(None, None), time.monotonic()
@@ -107,6 +120,8 @@ class Line:
             reply = replace(reply, latency=time.monotonic() - started)
             reply = replace(reply, cost_usd=self.price.of_reply(reply))
             charge = self._charge(reply.tokens, reply.cost_usd)
+            if worst and reply.cost_usd:
+                self._overrun = max(self._overrun, reply.cost_usd / worst)
             account.usage.add(usage_of(reply))
             self._throttle.answered()
             self._reached, self._unreachable_since, self._hopeless = True, None, 0
@@ -139,9 +154,9 @@ class Line:
             raise (self._exchange.stop(error) if isinstance(error, FatalError) else error) from None
         if fault.kind == "rate_limit":
             self._throttle.refused()
+        self.note_retry(fault.detail)
         if fault.kind == "adapted":
             return 0.0
-        self.note_retry(fault.detail)
         if fault.wait is not None:
             return fault.wait + random.uniform(0, _FIRST_PAUSE)
         longest = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** (attempts.total() - 1))

@@ -22,6 +22,8 @@ _LIMIT_NAMES = (
 # These would replace the request, or multiply what it costs.
 _RESERVED = ("model", "messages", "stream", "n", "candidate_count", "candidateCount")
 _REASONING_TOKENS = 4096
+# Limits that we choose stop here.
+MOST_OUTPUT_TOKENS = 16_384
 
 
 @dataclass(frozen=True)
@@ -76,11 +78,13 @@ class Model:
 
     def limit_for(self, answer_tokens: int) -> int:
         """The limit on output for an answer of this size, with room to reason first."""
-        if self.output_limit or not self.provider.may_reason(self.id, self.params):
-            return self.output_limit or answer_tokens
-        thinking = self.params.get("thinking")
-        asked = thinking.get("budget_tokens") if isinstance(thinking, dict) else None
-        return answer_tokens + (asked if isinstance(asked, int) else _REASONING_TOKENS)
+        if self.output_limit:
+            return self.output_limit
+        match self.params:
+            case {"thinking": {"budget_tokens": int(asked)}}:
+                return min(answer_tokens, MOST_OUTPUT_TOKENS) + asked
+        room = _REASONING_TOKENS if self.provider.may_reason(self.id, self.params) else 0
+        return min(answer_tokens + room, MOST_OUTPUT_TOKENS)
 
     def access(self) -> Access:
         """What a connection needs. Only now must there be a key."""

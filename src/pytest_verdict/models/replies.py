@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from pytest_verdict.core.text import one_line, plain
@@ -23,7 +24,7 @@ def without_thinking(reply: Reply) -> Reply:
         thinking, _, text = text.partition("\n</think>")
     return replace(
         reply,
-        text=text.lstrip() if thinking else text,
+        text=text.lstrip() if opening or thinking else text,
         thinking=plain(reply.thinking) or thinking.strip(),
     )
 
@@ -51,10 +52,15 @@ def _no_constant(name: str) -> None:
     raise ValueError(f"it holds {name}")
 
 
-def _check(data: Any, schema: Mapping[str, Any]) -> None:
+@lru_cache
+def _validator(schema: str) -> Any:
     import jsonschema_rs
 
-    for error in list(jsonschema_rs.validator_for(dict(schema), offline=True).iter_errors(data)):
+    return jsonschema_rs.validator_for(json.loads(schema), offline=True)
+
+
+def _check(data: Any, schema: Mapping[str, Any]) -> None:
+    for error in list(_validator(json.dumps(schema)).iter_errors(data)):
         # Anthropic does not promise the letter case of an enum's values.
         options = getattr(error.kind, "options", ())
         meant = [one for one in options if str(one).lower() == str(error.instance).lower()]

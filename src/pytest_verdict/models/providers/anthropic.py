@@ -55,15 +55,15 @@ class Anthropic(Connection):
             max_retries=0,
             timeout=anthropic.Timeout(None, connect=CONNECT_SECONDS),
         )
+        # Looked up now, so that the imports behind it are no part of the first call's latency.
+        self._messages = self._client.messages.with_raw_response
 
     async def send(self, request: Request) -> Reply:
         import anthropic
 
         with_schema = request.schema is not None and self._takes_schema
         try:
-            response = await self._client.messages.with_raw_response.create(
-                **self._arguments(request, with_schema)
-            )
+            response = await self._messages.create(**self._arguments(request, with_schema))
         except anthropic.APIStatusError as error:
             fault = http_fault(error.status_code, error.response.headers, error.response.text)
             refused = fault.kind in ("rejected", "parameter")

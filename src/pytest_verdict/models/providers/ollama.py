@@ -10,6 +10,8 @@ from pytest_verdict.models.provider import Provider, Reply, Request, Tokens
 from pytest_verdict.models.providers.turns import text_of
 
 _BESIDE_OPTIONS = ("think", "keep_alive", "format", "tools")
+_SMALLEST_CONTEXT = 2000
+_MORE_CONTEXT = "raise OLLAMA_CONTEXT_LENGTH on the server, or num_ctx in params"
 
 
 class Ollama(JsonConnection):
@@ -38,17 +40,22 @@ class Ollama(JsonConnection):
 
     def explain(self, fault: Fault, body: dict[str, Any]) -> Fault:
         if fault.kind == "too_long":
-            advice = "raise OLLAMA_CONTEXT_LENGTH on the server, or num_ctx in params"
-            return Fault(fault.kind, f"{fault.detail}; {advice}")
+            return Fault(fault.kind, f"{fault.detail}; {_MORE_CONTEXT}")
         if fault.kind == "model":
             return Fault(fault.kind, f"{fault.detail}; try `ollama pull {self.access.model}`")
         return fault
 
     def read(self, data: Any, request: Request) -> Reply:
         cut_off = data.get("done_reason") == "length"
+        tokens = Tokens(int(data.get("prompt_eval_count", 0)), int(data.get("eval_count", 0)))
+        # Stopped short of its limit by a full context, so a higher limit would change nothing.
+        is_full = tokens.output < request.output_limit and sum(tokens) >= _SMALLEST_CONTEXT
+        if cut_off and is_full and _self_hosted(self.access.url, self.access.model):
+            detail = f"the reply was cut off when it filled the context, at {sum(tokens):,} tokens"
+            raise Fault("too_long", f"{detail}; {_MORE_CONTEXT}")
         return Reply(
             data["message"]["content"] or "",
-            Tokens(int(data.get("prompt_eval_count", 0)), int(data.get("eval_count", 0))),
+            tokens,
             ending="cut_off" if cut_off else "complete" if data.get("done", True) else "invalid",
             detail=data.get("done_reason") or "stopped early",
             thinking=data["message"].get("thinking") or "",
