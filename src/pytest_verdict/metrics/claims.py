@@ -10,6 +10,7 @@ from pytest_verdict.core.score import Claim, Score
 from pytest_verdict.core.text import count
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.metric import Metric
+from pytest_verdict.metrics.verdicts import share
 
 
 async def faithfulness(case: Case, judge: Backend) -> Score:
@@ -55,11 +56,8 @@ def share_supported(claims: Sequence[Claim], subject: str) -> Score:
     """Supported claims / claims. One that the passages do not mention is not supported."""
     if not claims:
         text = "answer" if subject == "actual_output" else "expected output"
-        return Score.not_applicable(f"The {text} makes no claim.")
-    marked = tuple(replace(claim, faulty=claim.verdict != "supported") for claim in claims)
-    supported = sum(not claim.faulty for claim in marked)
-    reason = f"{supported} of {count(len(claims), 'claim')} supported."
-    return Score(supported / len(claims), reason, claims=marked, subject=subject)
+        return Score(None, f"The {text} makes no claim.", subject=subject)
+    return share(claims, "supported", "claim", subject=subject)
 
 
 @hookimpl

@@ -4,12 +4,24 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import FatalError, InputError, VerdictError
 from pytest_verdict.core.score import DEFAULT_THRESHOLD, Score
 from pytest_verdict.judges.backend import Ability, Backend
+
+
+class Options(BaseModel):
+    """What a suite may say under a metric's name."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True
+    )
+
+    def needs(self) -> tuple[str, ...]:
+        """The fields that a case must have under these options, beside the metric's own."""
+        return ()
 
 
 @dataclass(frozen=True)
@@ -33,12 +45,18 @@ class Metric:
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def has_fields(self, case: Case, *, but: str = "") -> bool:
-        return all(_has(case, need) for need in self.needs if need != but)
+        return all(self._has(case, need) for need in self.needs if need != but)
+
+    def _has(self, case: Case, need: str) -> bool:
+        # A judge would give verdicts all the same, against a question or reference that is blank.
+        if self.asks and need in ("input", "expected_output"):
+            return bool((case.question if need == "input" else case.expected_output or "").strip())
+        return any(getattr(case, name) is not None for name in need.split("|"))
 
     def require_fields(self, case: Case, *, where: object = None, of: str = "this case") -> None:
         """Raise unless `case` has all that this metric needs."""
         for need in self.needs:
-            if not _has(case, need):
+            if not self._has(case, need):
                 columns = case.origin.columns if case.origin else ()
                 found = f" Columns found: {', '.join(columns)}." if columns else ""
                 names = need.split("|")
@@ -64,5 +82,6 @@ class Metric:
         return score.held_to(self.threshold)
 
 
-def _has(case: Case, need: str) -> bool:
-    return any(getattr(case, name) is not None for name in need.split("|"))
+def plain_name(name: str) -> str:
+    """A metric's name as it is registered, however it was typed."""
+    return name.strip().lower().replace(" ", "_").replace("-", "_")

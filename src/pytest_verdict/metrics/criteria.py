@@ -1,0 +1,161 @@
+"""G-Eval: criteria in plain words become steps, and the judge follows those to a level."""
+
+import hashlib
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AliasChoices, BeforeValidator, Field, StringConstraints, model_validator
+
+from pytest_verdict.core.case import Case
+from pytest_verdict.core.score import Claim, Fraction, Score
+from pytest_verdict.judges.backend import Backend, Question
+from pytest_verdict.judges.schemas import TEXT, for_each, in_order, list_of, one_of, record
+from pytest_verdict.metrics.metric import Metric, Options
+from pytest_verdict.metrics.verdicts import or_in_dry_run
+
+_LEVELS = ("5", "4", "3", "2", "1")
+_STEP = record(why=TEXT, verdict=one_of("met", "partly_met", "unmet"))
+_FEWEST_STEPS, _MOST_STEPS = 3, 6
+_USUAL_STEPS = ["A step is a sentence of about this length, which says what to look for."] * 4
+_USUAL_FIELDS = ("input", "expected_output", "context", "retrieval_context", "tools_called")
+
+Shown = Literal[
+    "input",
+    "actual_output",
+    "expected_output",
+    "context",
+    "retrieval_context",
+    "tools_called",
+    "expected_tools",
+    "metadata",
+]
+_Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+_OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, str | dict) else given)
+
+
+def _as_lines(given: object) -> object:
+    is_list = isinstance(given, list | tuple) and all(isinstance(line, str) for line in given)
+    return "\n".join(given) if is_list else given  # type: ignore[arg-type]
+
+
+class Example(Options):
+    """An output with the score that it deserves, or in `why` alone a remark in plain words."""
+
+    input: _Words | None = Field(None, validation_alias=AliasChoices("input", "question"))
+    output: _Words | None = Field(
+        None, validation_alias=AliasChoices("output", "actual_output", "answer")
+    )
+    score: Fraction | None = None
+    why: _Words | None = Field(None, validation_alias=AliasChoices("why", "reason"))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: object) -> object:
+        return {"why": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _teaches_something(self) -> Self:
+        if self.why is None and (self.output is None or self.score is None):
+            raise ValueError("Give an example an output and its score from 0 to 1, or a why")
+        return self
+
+    def __str__(self) -> str:
+        level = None if self.score is None else round(1 + 4 * self.score)
+        parts = {"input": self.input, "output": self.output, "level": level, "why": self.why}
+        return json.dumps({k: v for k, v in parts.items() if v is not None}, ensure_ascii=False)
+
+
+class Criteria(Options):
+    """What defines a metric. The judge sees `fields`, or else all that a case usually has."""
+
+    criteria: Annotated[_Words | None, BeforeValidator(_as_lines)] = None
+    steps: Annotated[list[_Words], Field(min_length=1, max_length=20), _OneOrMore] | None = None
+    examples: Annotated[list[Example], _OneOrMore] = Field(default_factory=list)
+    fields: Annotated[list[Shown], _OneOrMore] | None = None
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not (self.criteria or self.steps):
+            raise ValueError("Give it `criteria`: what a good answer is like, in plain words")
+        return self
+
+    @property
+    def content(self) -> dict[str, Any]:
+        return self.model_dump(include=set(Criteria.model_fields), exclude_defaults=True)
+
+    @property
+    def version(self) -> str:
+        return hashlib.sha256(json.dumps(self.content, sort_keys=True).encode()).hexdigest()[:8]
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        return {"criteria": self.criteria or "", "examples": list(map(str, self.examples))}
+
+
+StepSource = Callable[[Criteria, Backend], Awaitable[Sequence[str]]]
+
+
+async def write_steps(criteria: Criteria, judge: Backend) -> list[str]:
+    def read(reply: Any) -> list[str]:
+        steps = [step.strip() for step in reply["steps"] if step.strip()]
+        if not _FEWEST_STEPS <= len(steps) <= _MOST_STEPS:
+            raise ValueError(f"it has {len(steps)} steps, not {_FEWEST_STEPS} to {_MOST_STEPS}")
+        return steps
+
+    material = {"fields": ", ".join(dict.fromkeys(["actual_output", *_shown(criteria)]))}
+    schema = record(steps=list_of(TEXT))
+    return await judge.ask(Question("steps", material, schema, 500, criteria.variables), read)
+
+
+def criteria_metric(name: str, criteria: Criteria, steps_for: StepSource = write_steps) -> Metric:
+    """`steps_for` is asked, for each case, when `criteria` has no steps of its own."""
+
+    async def score(case: Case, judge: Backend) -> Score:
+        steps = criteria.steps or await or_in_dry_run(steps_for(criteria, judge), _USUAL_STEPS)
+        material = {
+            field: _as_text(case, field)
+            for field in dict.fromkeys([*_shown(criteria), "actual_output"])
+            if getattr(case, field) is not None
+        }
+        each = for_each(len(steps), _STEP)
+        shared = {"$defs": each.pop("$defs")}
+        schema = record(steps=each, why=TEXT, level=one_of(*_LEVELS)) | shared
+        variables = {**criteria.variables, "steps": list(steps)}
+        question = Question("criteria", material, schema, 200 + 100 * len(steps), variables)
+        return await judge.ask(question, lambda reply: _read(reply, steps))
+
+    return Metric(
+        name,
+        score,
+        criteria.criteria or " ".join(criteria.steps or ()),
+        needs=tuple(dict.fromkeys(["actual_output", *(criteria.fields or ())])),
+        asks="chat",
+        version=criteria.version,
+    )
+
+
+def _shown(criteria: Criteria) -> Sequence[str]:
+    return _USUAL_FIELDS if criteria.fields is None else criteria.fields
+
+
+def _as_text(case: Case, field: str) -> str:
+    value = case.question if field == "input" else getattr(case, field)
+    if field.endswith("context"):
+        return "\n\n".join(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _read(reply: Any, steps: Sequence[str]) -> Score:
+    level = int(reply["level"])
+    claims = tuple(
+        Claim(
+            step,
+            said["verdict"],
+            justification=said["why"],
+            faulty=said["verdict"] != "met" and level < len(_LEVELS),
+        )
+        for step, said in zip(steps, in_order(reply["steps"]), strict=True)
+    )
+    reason = f"Level {level} of {len(_LEVELS)}. {reply['why']}".strip()
+    return Score((level - 1) / (len(_LEVELS) - 1), reason, claims=claims, details={"level": level})
