@@ -1,11 +1,10 @@
 """Where the model comes from, and the converted copy that all of a user's projects share."""
 
 import logging
+import os
 import re
 import shutil
-import time
 from pathlib import Path
-from typing import Any, Self
 
 from pytest_verdict.core.errors import FatalError
 from pytest_verdict.core.settings import Settings
@@ -15,9 +14,8 @@ from pytest_verdict.storage.cache import cache_key
 DEFAULT_MODEL = "google/flan-t5-base"
 _FILES = ("config.json", "tokenizer.json", "model.safetensors")
 # Raise this whenever `convert` writes something else.
-_FORMAT = "v0"
+_FORMAT = "v1"
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_SECONDS_BETWEEN_LINES = 2
 
 _log = logging.getLogger("pytest_verdict")
 
@@ -28,7 +26,7 @@ class Checkpoint:
     def __init__(self, model: str, settings: Settings) -> None:
         self.name = model or DEFAULT_MODEL
         self._offline = settings.offline
-        folder = settings.root / Path(self.name).expanduser()
+        folder = settings.root / os.path.expanduser(self.name)  # noqa: PTH111 (never raises)
         on_hub = not model or (_HUB_ID.fullmatch(model) and not folder.is_dir())
         self._folder = None if on_hub else folder
 
@@ -66,20 +64,19 @@ class Checkpoint:
         return ready
 
     def _download(self) -> Path:
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import try_to_load_from_cache
+
+        from pytest_verdict.judges.local.download import download
 
         paths = [try_to_load_from_cache(self.name, name) for name in _FILES]
         if all(isinstance(path, str) for path in paths):
             return Path(str(paths[0])).parent
         if self._offline:
             raise self._not_fetched("the run is offline")
-        _log.info("Downloading %s for the embedded judge, once", self.name)
-        progress: Any = _Progress
         try:
-            paths = [hf_hub_download(self.name, name, tqdm_class=progress) for name in _FILES]
+            return download(self.name, _FILES)
         except Exception as error:  # The hub's client has no common base for its errors.
-            raise self._not_fetched(one_line(str(error.__cause__ or error))) from error
-        return Path(str(paths[0])).parent
+            raise self._not_fetched(one_line(str(error), 150)) from error
 
     def _not_fetched(self, why: str) -> FatalError:
         return FatalError(
@@ -108,24 +105,3 @@ class Checkpoint:
             ) from error
         finally:
             shutil.rmtree(partial, ignore_errors=True)
-
-
-class _Progress:
-    """Takes the place of the hub's progress bar, and logs a line now and then."""
-
-    def __init__(self, *, total: int | None = None, initial: int = 0, **_: object) -> None:
-        self.total = total
-        self.n = initial
-        self._shown_at = time.monotonic()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        pass
-
-    def update(self, size: int = 1) -> None:
-        self.n += size
-        if self.total and time.monotonic() - self._shown_at >= _SECONDS_BETWEEN_LINES:
-            self._shown_at = time.monotonic()
-            _log.info("Downloading the embedded judge: %d of %d MB", self.n / 1e6, self.total / 1e6)

@@ -16,8 +16,8 @@ from pytest_verdict.judges.local.model import REPLIES
 _Read = Callable[[str], Any]
 
 
-def convert(source: Path, target: Path, quantization: str | None = None) -> None:
-    """Write the model in `source` to `target`, able to say nothing but `REPLIES`."""
+def convert(source: Path, target: Path) -> None:
+    """Write the model in `source` to `target` in 8 bits, able to say nothing but `REPLIES`."""
     config = json.loads((source / "config.json").read_text(encoding="utf-8"))
     if (config["model_type"], config["feed_forward_proj"]) != ("t5", "gated-gelu"):
         raise ValueError("it is not a Flan-T5 model")
@@ -45,21 +45,18 @@ def convert(source: Path, target: Path, quantization: str | None = None) -> None
             layer.self_attention.relative_attention_max_distance = np.int32(
                 config.get("relative_attention_max_distance", 128)
             )
-            layer.validate()
-            layer.optimize(quantization)
 
     ids = Tokenizer.from_file(source / "tokenizer.json").compile().get_vocab()
     outputs = ["<pad>", "</s>", "<unk>", *REPLIES]
     output_ids = [ids[token] for token in outputs]
     embeddings = read("shared")
-    spec.encoder.embeddings[0].weight = embeddings[: len(ids)]
-    spec.decoder.embeddings.weight = embeddings[output_ids]
-    spec.decoder.projection.weight = read("lm_head")[output_ids]
+    _set_weight(spec.encoder.embeddings[0], embeddings[: len(ids)])
+    _set_weight(spec.decoder.embeddings, embeddings[output_ids])
+    _set_weight(spec.decoder.projection, read("lm_head")[output_ids])
     spec.register_source_vocabulary(sorted(ids, key=ids.__getitem__))
     spec.register_target_vocabulary(outputs)
     spec.config.bos_token = spec.config.decoder_start_token = "<pad>"
     spec.validate()
-    spec.optimize(quantization)
     spec.save(str(target))
     shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
 
@@ -71,13 +68,20 @@ def _fill_layer(layer: Any, read: _Read, name: str) -> None:
         _fill_attention(layer.attention, read, last, "EncDecAttention", ["q", "kv", "o"])
         last = f"{name}.2"
     layer.ffn.layer_norm.gamma = read(f"{last}.layer_norm")
-    layer.ffn.linear_0.weight = read(f"{last}.DenseReluDense.wi_0")
-    layer.ffn.linear_0_noact.weight = read(f"{last}.DenseReluDense.wi_1")
-    layer.ffn.linear_1.weight = read(f"{last}.DenseReluDense.wo")
+    _set_weight(layer.ffn.linear_0, read(f"{last}.DenseReluDense.wi_0"))
+    _set_weight(layer.ffn.linear_0_noact, read(f"{last}.DenseReluDense.wi_1"))
+    _set_weight(layer.ffn.linear_1, read(f"{last}.DenseReluDense.wo"))
 
 
 def _fill_attention(attention: Any, read: _Read, name: str, kind: str, fused: list[str]) -> None:
     attention.queries_scale = 1.0
     attention.layer_norm.gamma = read(f"{name}.layer_norm")
     for linear, parts in zip(attention.linear, fused, strict=True):
-        linear.weight = np.concatenate([read(f"{name}.{kind}.{part}") for part in parts])
+        _set_weight(linear, np.concatenate([read(f"{name}.{kind}.{part}") for part in parts]))
+
+
+def _set_weight(layer: Any, weight: Any) -> None:
+    # CTranslate2 can quantize too, but only with the whole model in memory at four times the size.
+    peaks = np.abs(weight).max(axis=1)
+    layer.weight_scale = 127 / np.where(peaks > 0, peaks, 127)
+    layer.weight = np.rint(weight * layer.weight_scale[:, np.newaxis]).astype(np.int8)

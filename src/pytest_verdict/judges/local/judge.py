@@ -1,4 +1,4 @@
-"""The embedded judge as a `Backend`: threads, the cache and usage around its three questions."""
+"""The embedded judge as a `Backend`: threads, the cache and usage around its two questions."""
 
 import asyncio
 import os
@@ -17,11 +17,13 @@ from pytest_verdict.judges.backend import Backend, Relevancy
 from pytest_verdict.judges.local.checkpoint import Checkpoint
 from pytest_verdict.judges.local.model import Model
 from pytest_verdict.judges.local.relevancy import check_relevancy
-from pytest_verdict.judges.local.support import check_support, find_contradictions
+from pytest_verdict.judges.local.support import check_support
 from pytest_verdict.storage.cache import Cache, cache_key
 
 # Answers kept in memory, so that a case's metrics share work even when the cache is off.
 _RECENT_ANSWERS = 256
+# Each takes working memory, and a container may see far more cores than it is allowed.
+_MOST_CORES = 8
 
 
 class LocalJudge(Backend):
@@ -30,14 +32,14 @@ class LocalJudge(Backend):
     abilities = frozenset({"claims", "relevancy"})
     caveat = "The embedded judge is for a first run, offline work and gross regressions."
     # Part of every cache key: raise it with any change that can move a verdict.
-    version = "0"
+    version = "1"
 
     def __init__(self, model: str, settings: Settings, cache: Cache, *, workers: int = 1) -> None:
         self.name = f"local:{model}" if model else "local"
         self._dry_run = settings.dry_run
         self._cache = cache
         self._checkpoint = Checkpoint(model, settings)
-        cores = max(1, _usable_cores() // workers)
+        cores = min(max(1, _usable_cores() // workers), _MOST_CORES)
         self._model = Model(self._checkpoint, cores)
         # These threads mostly wait for the model's own, and a spare one keeps those fed.
         self._threads = ThreadPoolExecutor(cores + 1, "verdict-local")
@@ -47,10 +49,8 @@ class LocalJudge(Backend):
     async def check_claims(
         self, text: str, passages: Sequence[str], *, question: str, contradictions: bool
     ) -> list[Claim]:
-        claims = await self._answer(check_support, text, list(passages), question)
-        if contradictions and any(claim.verdict != "supported" for claim in claims):
-            return await self._answer(find_contradictions, text, list(passages), question, claims)
-        return claims
+        # The model is asked a three-way question, so contradictions cost nothing more.
+        return await self._answer(check_support, text, list(passages), question)
 
     async def check_relevancy(self, text: str, *, question: str) -> Relevancy:
         return Relevancy(await self._answer(check_relevancy, text, question))
@@ -76,7 +76,7 @@ class LocalJudge(Backend):
         self, method: Callable[..., list[Claim]], material: Sequence[Any]
     ) -> tuple[list[Claim] | None, bool]:
         """The answer, which is `None` in a dry run, and whether it was reused."""
-        key = cache_key(self._checkpoint.identity, self.version, method.__name__, repr(material))
+        key = cache_key(self._checkpoint.identity, self.version, method.__name__, material)
         mine: Future[Any] = Future()
         with self._lock:
             answer = self._recent.setdefault(key, mine)
@@ -89,7 +89,7 @@ class LocalJudge(Backend):
             if (saved := self._cache.get(key)) is not None:
                 claims = [Claim(**claim) for claim in saved]
             elif not self._dry_run:
-                claims = method(self._model.ask, *material)
+                claims = method(self._model, *material)
                 self._cache.put(key, self.name, [asdict(claim) for claim in claims])
         except BaseException as error:
             mine.set_exception(error)

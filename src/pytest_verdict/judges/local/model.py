@@ -1,16 +1,30 @@
-"""Running the model: a prompt in, the probability of "yes" out."""
+"""Running the model: a prompt in, the first word of its reply out."""
 
 import math
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, Future, wait
-from typing import Any
+from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from typing import Any, NamedTuple, TypeVar
 
 from pytest_verdict.core.errors import FatalError
 from pytest_verdict.judges.local.checkpoint import Checkpoint
 
-REPLIES = ("▁yes", "▁no")
-Ask = Callable[[Sequence[str]], list[float]]
+# The last begins "it is not possible to tell".
+REPLIES = ("▁yes", "▁no", "▁it")
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Reply(NamedTuple):
+    """The logit of each of `REPLIES`. The difference of two is their log-odds."""
+
+    yes: float
+    no: float
+    cannot_tell: float
+
+
+def probability(log_odds: float) -> float:
+    return round((1 + math.tanh(log_odds / 2)) / 2, 3)
 
 
 class Model:
@@ -23,34 +37,34 @@ class Model:
     def __init__(self, checkpoint: Checkpoint, cores: int) -> None:
         self._checkpoint = checkpoint
         self._cores = cores
+        self._threads = ThreadPoolExecutor(cores, "verdict-model")
         self._closed = False
         self._lock = threading.Lock()
         self._loaded: Future[tuple[Any, Any]] | None = None
 
-    def ask(self, prompts: Sequence[str]) -> list[float]:
-        """For each prompt, how likely the reply is "yes" rather than "no"."""
-        probabilities = []
-        for start in range(0, len(prompts), self._cores):
-            tokenizer, translator = self._wait_for_model()
-            results = translator.translate_batch(
-                [
-                    tokenizer.tokenize(prompt, encode_special_tokens=True)
-                    for prompt in prompts[start : start + self._cores]
-                ],
-                max_batch_size=1,
-                max_input_length=0,
-                max_decoding_length=1,
-                beam_size=1,
-                return_logits_vocab=True,
-            )
-            probabilities += [_probability(result.logits[0][0]) for result in results]
-        return probabilities
+    def ask(self, prompt: str) -> Reply:
+        tokenizer, translator = self._wait_for_model()
+        import numpy as np
+
+        (result,) = translator.translate_batch(
+            [tokenizer.tokenize(prompt, encode_special_tokens=True)],
+            max_input_length=0,  # Never cut short.
+            max_decoding_length=1,
+            beam_size=1,
+            return_logits_vocab=True,
+        )
+        return Reply(*np.asarray(result.logits[0][0]).ravel()[-len(REPLIES) :].tolist())
+
+    def map(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Do `work` that asks the model on each item, on all of its cores."""
+        return list(self._threads.map(work, items))
 
     def close(self) -> None:
-        """Make every `ask` give up after its current prompts, and let go of the model."""
+        """Finish the prompts being read, refuse any more, and free the model's memory."""
         with self._lock:
             self._closed = True
             self._loaded = None
+        self._threads.shutdown(cancel_futures=True)
 
     def _wait_for_model(self) -> tuple[Any, Any]:
         while True:
@@ -87,10 +101,3 @@ class Model:
                 remedy="Delete this folder, and the next run makes it again.",
                 where=folder,
             ) from error
-
-
-def _probability(logits: Any) -> float:
-    import numpy as np
-
-    yes, no = np.asarray(logits).ravel()[-len(REPLIES) :].tolist()
-    return round(1 / (1 + math.exp(no - yes)), 3)

@@ -2,72 +2,129 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from typing import NamedTuple
 
 from pytest_verdict.core.score import Claim
-from pytest_verdict.core.sentences import Sentence, split_sentences
-from pytest_verdict.judges.local.model import Ask
+from pytest_verdict.core.sentences import split_sentences
+from pytest_verdict.judges.local.english import AUXILIARY, is_foreign, readable, terms
+from pytest_verdict.judges.local.evidence import Passages
+from pytest_verdict.judges.local.layout import pieces
+from pytest_verdict.judges.local.model import Model, probability
+from pytest_verdict.judges.local.statements import LONGEST_PART, Statement, find_statements
 
-_PROMPT = '{}\n\nBased on the paragraph above, can we conclude that "{}"?\n\nOPTIONS:\n- yes\n- no'
-_CONTRADICTS = '{}\n\nDoes the paragraph above contradict "{}"?\n\nOPTIONS:\n- yes\n- no'
-_NO_CLAIM = re.compile(
-    r"(?i)(?:(?:hi|hello|thanks|thank you|let me know|i don't know|i don't have)\b(?!.*\bbut\b).*"
-    r"|.*[?:])"
+# Word for word a question that Flan-T5 was trained on.
+_PROMPT = (
+    "Premise: {premise}\n\nHypothesis: {claim}\n\nDoes the premise entail the hypothesis?\n\n"
+    "OPTIONS:\n- yes\n- it is not possible to tell\n- no"
 )
-_EVIDENCE_WORDS = 150
+# Characters of evidence for a sentence, for a second look at a doubtful one, and for a clause.
+_ROOM, _WIDE_ROOM, _CLAUSE_ROOM = 600, 1200, 450
+
+# The model doubts faithful paraphrases, so its log-odds of support are raised by this much.
+_LENIENCE = 0.8
+# And lowered by this much for a figure that is nowhere in the passages or the question.
+_NEW_FIGURE = 2.0
+# It also says "no" to much that is only unmentioned, so it must prefer that by 9 to 1.
+_CONTRADICTION = math.log(9)
+
+_CLAUSE_START = re.compile(
+    r"(; |,? (?:but|while|whereas|because|although|which|where) |, (?:and|as|with|so|plus) "
+    r"|, (?=\w+ing\b))"
+)
+_CLAUSE_TERMS = 3
+_CLOSED_QUESTION = re.compile(rf"(?:.*, )?{AUXILIARY} (.+?)[ ?.!]*+", re.IGNORECASE)
 
 
-def statements(text: str) -> list[Sentence]:
-    return [found for found in split_sentences(text) if not _NO_CLAIM.fullmatch(found.text)]
+class _Finding(NamedTuple):
+    # Log-odds.
+    support: float
+    contradicted: bool
+    evidence: str
+    note: str = ""
 
 
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text.lower()))
+def check_support(model: Model, text: str, passages: Sequence[str], question: str) -> list[Claim]:
+    question = readable(question)
+    statements = find_statements(text, question)
+    if not statements:
+        return []
+    if all(one.is_fragment or one.agrees is not None for one in statements):
+        statements = _as_replies(statements, question)
+    checker = _Checker(model, Passages(passages), set(terms(question)))
+    return model.map(checker.judge, statements)
 
 
-def _evidence(claim: str, sentences: list[str]) -> list[int]:
-    words = [_words(sentence) for sentence in sentences]
-    counts = Counter(word for some in words for word in some)
-    wanted = _words(claim)
-    scores = [sum(math.log(1 + len(words) / counts[w]) for w in sorted(wanted & s)) for s in words]
-    chosen, size = [], 0
-    for index in sorted(range(len(words)), key=lambda index: -scores[index]):
-        if size >= _EVIDENCE_WORDS:
-            break
-        chosen.append(index)
-        size += len(sentences[index].split())
-    return chosen
+def _as_replies(statements: list[Statement], question: str) -> list[Statement]:
+    """Such answers as "Yes." and "30 days." mean nothing without what was asked."""
+    sentences = [found.text for found in split_sentences(question)] or [""]
+    asked = ([sentence for sentence in sentences if sentence.endswith("?")] or sentences)[-1]
+    asked = pieces(asked, LONGEST_PART)[-1]
+    if statements[0].agrees is not None and (closed := _CLOSED_QUESTION.fullmatch(asked)):
+        # "Is the pool open?" becomes "the pool open.", which the model reads well enough.
+        return [statements[0]._replace(parts=[f"{closed[1]}."])]
+    lead_in = f"{asked} " if asked.endswith("?") else ""
+    return [Statement(one.sentence, [lead_in + one.parts[0], *one.parts[1:]]) for one in statements]
 
 
-def check_support(ask: Ask, text: str, passages: Sequence[str], question: str) -> list[Claim]:
-    sentences = [found.text for passage in passages for found in split_sentences(passage)]
-    claims = []
-    for claim in statements(text):
-        chosen = _evidence(claim.text, sentences)
-        premise = " ".join(sentences[index] for index in sorted(chosen))
-        probability = ask([_PROMPT.format(premise, claim.text)])[0] if chosen else 0.0
-        claims.append(
-            Claim(
-                claim.text,
-                "supported" if probability >= 0.5 else "unsupported",
-                span=(claim.start, claim.end),
-                probability=probability,
-                evidence=" ".join(sentences[index] for index in chosen) or None,
+class _Checker(NamedTuple):
+    model: Model
+    passages: Passages
+    question_terms: set[str]
+
+    def judge(self, statement: Statement) -> Claim:
+        finding = min(self._check(part, statement.agrees is False) for part in statement.parts)
+        likelihood = probability(finding.support + _LENIENCE)
+        if likelihood >= 0.5:
+            return statement.judged("supported", likelihood, finding.evidence)
+        verdict = "contradicted" if finding.contradicted else "unsupported"
+        return statement.judged(verdict, likelihood, finding.evidence, finding.note)
+
+    def _check(self, claim: str, denied: bool) -> _Finding:
+        finding = self._look(claim, denied, _ROOM)
+        if finding.support < 0 and not finding.contradicted:
+            wider = self.passages.evidence_for(claim, _WIDE_ROOM)
+            if len(wider.quoted) > len(finding.evidence):
+                finding = max(finding, self._look(claim, denied, _WIDE_ROOM))
+        # A sentence that is mostly right hides a wrong clause, but a lone clause lacks its subject.
+        if not denied and not finding.contradicted and len(clauses := _clauses(claim)) > 1:
+            weakest, clause = min((self._look(one, False, _CLAUSE_ROOM), one) for one in clauses)
+            finding = finding._replace(
+                support=(finding.support + weakest.support) / 2,
+                contradicted=weakest.contradicted,
+                note=f'The weakest part is "{clause.rstrip(".")}".',
             )
-        )
-    return claims
+        return self._mind_unknown_terms(claim, finding)
+
+    def _look(self, claim: str, denied: bool, room: int) -> _Finding:
+        premise, quoted = self.passages.evidence_for(claim, room)
+        if not premise:
+            return _Finding(-math.inf, False, "")
+        yes, no, cannot_tell = self.model.ask(_PROMPT.format(premise=premise, claim=claim))
+        if denied:
+            yes, no = no - _CONTRADICTION, yes
+        support = yes - math.log(math.exp(no) + math.exp(cannot_tell))
+        return _Finding(support, no > yes and no - cannot_tell > _CONTRADICTION, quoted)
+
+    def _mind_unknown_terms(self, claim: str, finding: _Finding) -> _Finding:
+        for term in terms(claim):
+            if term not in self.passages and any(map(is_foreign, term)):
+                # To the model, all words of another script look alike.
+                return finding._replace(support=-math.inf, note=f"The passages lack {term}.")
+        for term in terms(" ".join(re.findall(r"\d[\d,.]*", claim))):
+            if term != "0" and term not in self.passages and term not in self.question_terms:
+                note = f"The passages lack the figure {term}."
+                return finding._replace(support=finding.support - _NEW_FIGURE, note=note)
+        return finding
 
 
-def find_contradictions(
-    ask: Ask, text: str, passages: Sequence[str], question: str, claims: Sequence[Claim]
-) -> list[Claim]:
-    return [
-        replace(claim, verdict="contradicted")
-        if claim.verdict == "unsupported"
-        and claim.evidence
-        and ask([_CONTRADICTS.format(claim.evidence, claim.text)])[0] >= 0.5
-        else claim
-        for claim in claims
-    ]
+def _clauses(sentence: str) -> list[str]:
+    """Its clauses, with any that is too short to judge joined to the one before."""
+    first, *rest = _CLAUSE_START.split(sentence)
+    clauses = [first]
+    for joint, clause in zip(rest[::2], rest[1::2], strict=True):
+        if min(len(terms(clause)), len(terms(clauses[-1]))) < _CLAUSE_TERMS:
+            clauses[-1] += joint + clause
+        else:
+            clauses.append(clause)
+    return clauses

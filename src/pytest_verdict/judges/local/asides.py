@@ -1,0 +1,140 @@
+"""The parts of a sentence that claim nothing: courtesies, abstentions and pointers to a source.
+
+Only a clause that is one of these from end to end is set aside. The rest of its sentence is judged.
+"""
+
+import re
+
+_JOINER = (
+    r"(?:but|however|(?:al)?though|because|since|while|yet|so(?! much| far)|which"
+    r"|(?:and|as)(?= (?:I|we|you|your|it|they|the|our|there|all)\b))\b"
+)
+_VERB = r"(?:is|are|was|were|will|can|cannot|ha(?:s|ve)|gets?|costs?|takes?|\w+(?:n't|'ll|'re))\b"
+_WORD = rf"(?: (?!{_JOINER})[^\s,;:!?—–-][^\s,;:!?—–]*+)"
+_TOPIC = rf"{_WORD}{{0,30}}"
+_TOPICS = rf"{_TOPIC}(?:(?:,{_TOPIC}){{0,6}}, or{_TOPIC})?"
+# Words with no figure, address or perk among them, and words with no verb of their own either.
+_VAGUE_WORD = rf"(?: (?!{_JOINER}|free\b)[a-z][a-z'-]*+(?![\d@/]|\.\w))"
+_VAGUE = rf"{_VAGUE_WORD}{{0,16}}"
+_THING = rf"(?:(?! {_VERB}){_VAGUE_WORD}){{0,8}}"
+
+_NUMBERED = r"(?:passage|source|document|context|chunk)s? #?\d\d?\b(?:(?:, | and )\d\d?\b)*"
+_SOURCE = (
+    rf"(?:{_NUMBERED}|(?:(?:the|these|this|those|our|my|your) )?"
+    r"(?:(?:given|provided|above|available|retrieved|supplied|first|second|third) )?"
+    r"(?:passages?|context|documents?|documentation|articles?|texts?|sources?|excerpts?"
+    r"|information|knowledge base)\b"
+    r"(?: (?:you )?(?:provided|given|above|available|I have)\b)?(?: in the \w+ ?passages)?)"
+)
+_NOT = r"(?: not|n't|not)"
+_I = r"(?:I|we)(?:'m|'re| am| are)?"
+_TOLD = r"(?:\w+ly )?(?:mentioned|specified|stated|provided|given|described|addressed|covered)"
+_CANNOT = (
+    rf"(?:\w+ly )?(?:(?:do|can|could|did|was){_NOT}(?: able to)?|can't|(?:un|not )able to)"
+    r"(?: \w+ly)?"
+)
+_NEWS = r"(?:information|info|details?|data|mention|answer|idea)"
+
+_COURTESIES = (
+    r"(?:hi|hello|hey|dear|greetings|good (?:morning|afternoon|evening))(?: (?:there|again))?"
+    r"(?:,? (?-i:[A-Z][a-z]+)(?: (?-i:[A-Z][a-z]+))?)?",
+    r"sure(?: thing)?|certainly|of course|absolutely|ok(?:ay)?|alright|great|oh|ah|well|wow|got it"
+    r"|no (?:problem|worries)|don't worry|you're (?:very )?welcome|(?:good|great) news|(?:good)?bye"
+    r"|(?:un)?fortunately|sadly|cheers|take care|good luck|(?:best|kind|warm) (?:regards|wishes)"
+    r"|best|regards|sincerely|I see|understood|enjoy|happy \w+ing",
+    r"(?:that's|that is|what) an? (?:\w+ ){1,2}question|(?:good|great|excellent) question",
+    rf"(?:many )?thank(?:s| you)(?: (?:so|very) much| a lot| again)?(?: for{_THING})?"
+    r"(?:, (?-i:[A-Z][a-z]+)(?=[.!]|$))?",
+    rf"{_I} (?:\w+ly )?(?:appreciate|understand)(?: (?:your|the){_THING}| how{_VAGUE})?",
+    rf"(?:{_I} |my |our )?(?:so |very |\w+ly )?(?:sorry|afraid|apologi[sz]e|apologies)"
+    rf"(?: (?:for|about){_THING}(?: (?:has|have) caused(?: you)?)?| to hear{_VAGUE})?",
+    rf"(?:{_I} |(?:I|we)(?:'d|'ll| would| will) be )?(?:always |more than )?(?:happy|glad|here)"
+    rf" (?:to|I could) (?:help|assist)(?: you| out| further)?(?: with{_THING}| if{_VAGUE})?",
+    rf"I can (?:\w+ly )?(?:help|assist)(?: you)?(?: with{_THING})?|let me (?:check|explain|help)",
+    rf"(?:{_I} )?hope (?:this|that|it)(?: \w+)? (?:help|answer|clarifie|clear)s{_THING}",
+    r"have an? \w+ (?:day|evening|weekend|week|trip|stay|flight|time|one)",
+    rf"(?:please |just )?let (?:me|us) know(?: (?:if|whether|how|what){_VAGUE})?",
+    r"(?:please |just )?(?:feel free to |(?:do not|don't) hesitate to )?"
+    r"(?:ask|reach out|get in touch|let (?:me|us) know|contact (?:us|me))"
+    rf"(?: (?:to|with) (?:us|me))?(?: again)?(?: (?:if|with any){_VAGUE})?",
+    r"(?:if|should) (?:you (?:have|need) (?:any |some )?(?:other |more |further |additional )?"
+    rf"(?:questions|help|assistance|anything|information)|there(?:'s| is) anything){_VAGUE}",
+    r"(?:please |I (?:recommend|suggest) )(?:contact|check with|reach)(?:ing)?(?: out to)?"
+    r"(?: (?:our|the|customer|support|service|team|directly))+"
+    r"(?: for (?:more |further )?(?:help|assistance|details|information))?",
+)
+_ABSTENTIONS = (
+    rf"(?:{_I} )?{_CANNOT} (?:know|answer|say|tell|find|determine|confirm"
+    rf"|(?:have|see)(?: \w+){{0,3}} {_NEWS})\b{_TOPICS}",
+    # With "we", these would be a policy.
+    rf"I(?:'m| am)? {_CANNOT} (?:help|assist|(?:provide|give|share)(?: \w+){{0,3}} {_NEWS})\b"
+    + _TOPICS,
+    rf"{_I} (?:not (?:\w+ly )?(?:sure|certain)|unsure|have no {_NEWS})\b{_TOPICS}|not sure|no idea",
+    rf"{_SOURCE} do(?:es)?{_NOT} (?:\w+ly )?(?:say|mention|specify|state|provide|contain|include"
+    rf"|give|offer|cover|address|discuss|explain|indicate|answer)\b{_TOPICS}",
+    rf"(?:none|neither) of {_SOURCE}{_TOPICS}",
+    rf"there(?:'s| is| are)(?: no|{_NOT})(?: \w+){{0,2}} {_NEWS}\b{_TOPICS}",
+    rf"[\w']+{_WORD}{{0,14}}?(?:{_NOT}| no{_WORD}{{1,4}}?) {_TOLD} (?:in|by) {_SOURCE}",
+    rf"(?:none|not) {_TOLD}(?: in {_SOURCE})?|(?:it|this|that|the \w+(?: \w+){{0,3}}) is{_NOT}"
+    r" (?:\w+ly )?(?:mentioned|specified|stated)",
+    r"it(?:'s| is) (?:unclear|not clear|(?:difficult|hard|impossible|not possible) to"
+    rf" (?:\w+ly )?(?:say|tell|determine|answer))\b{_TOPICS}|it cannot be determined{_TOPICS}",
+    rf"without (?:more|further|additional) (?:context|{_NEWS})|as an AI(?: language model)?",
+)
+# This and `_POINTER` take long to compile, so that is left to their first use.
+_ASIDE = (
+    rf"(?i)(?:^|[,;:!—–] ?| - | (?={_JOINER}|and\b))(?:(?:{_JOINER}|and|or),? )?"
+    rf"(?:{'|'.join(_ABSTENTIONS + _COURTESIES)})"
+    rf"(?=[.!) ]*+$| ?[,;:!]| ?[—–]| - | {_JOINER}| and (?:have|thank|sorry|let))"
+)
+
+_SAYS = (
+    r"(?:also |further |specifically )?(?:(?:state|say|mention|note|suggest|indicate|explain"
+    r"|highlight|describe|discuss|report|provide|show|explore|emphasize|list|conclude)s?)"
+)
+_POINTER = (
+    rf"(?i) ?[(\[](?:see |source: )?{_NUMBERED}(?:(?:[,;]| and) {_NUMBERED})*[)\]]"
+    r"| ?\[\^?\d{1,3}(?:, ?\d{1,3})*\]| ?[(\[]source: [^])]{1,80}[])]"
+    r"|(?:, )?(?<!is )(?<!are )\b(?:based (?:solely |only )?on|according to"
+    rf"|as (?:per|{_TOLD} (?:in|by))) {_SOURCE}(?=[,.:;)]|$)"
+    rf"|^(?:from|in) {_SOURCE},|(?:^|(?<=[,:] ))(?=the |passage|source|doc){_SOURCE} {_SAYS} that\b"
+    rf"|\b{_NUMBERED}(?: {_SAYS}\b(?: that\b)?)?|^the (?:article|passage|text) {_SAYS}\b"
+)
+_OPENING = re.compile(
+    r"(?:[\s,;:!—–]|- |(?:but|and|so|yet|though)\b"
+    r"|(?:however|therefore|thus|also|additionally|furthermore|moreover|overall|finally|lastly"
+    r"|first(?:ly)?|second(?:ly)?|next|then|meanwhile|in (?:addition|summary|conclusion|short)"
+    r"|for (?:example|instance)|on the other hand|in contrast|that said),"
+    r"|(?:answer|note|summary|a|step \d+):"
+    r"|(?:to answer|the answer to) (?:the|your) question(?: is)?[,:]"
+    r"|did you know(?: that)?\b"
+    r"|(?:please )?(?:note|keep in mind|remember) that\b|I'm afraid(?: that)?\b"
+    r"|it(?:'s| is) (?:also )?(?:important to note|worth noting) that\b"
+    r"|it (?:appears|seems|can be \w+ed) that\b|we can (?:say|see|conclude|infer) that\b)*+",
+    re.IGNORECASE,
+)
+_QUESTION = re.compile(
+    r"(?:^|[,;:—–] ?| - )(?:(?:but|and|so|or) )?(?:(?:what|wh[oy]|when|where|which|how|is|are|was"
+    r"|were|do|does|did|can|could|will|would|shall|should|may|have|has)(?:n't|'s)?\b.*|right)\?\W*$",
+    re.IGNORECASE,
+)
+_CONDITION = re.compile(r"(?:if|when|once|before|to|just to)\b[^,;]*", re.IGNORECASE)
+
+
+def without_asides(sentence: str) -> str:
+    """What a `readable` sentence asserts, which may be nothing."""
+    text = _trimmed(re.sub(_POINTER, "", sentence))
+    if text.rstrip("\"') ").endswith("?"):
+        if question := _QUESTION.search(text):
+            text = text[: question.start()]
+        elif "did you know" not in sentence.lower():
+            return ""
+    text = _trimmed(re.sub(_ASIDE, "", text))
+    # Such as "If it is broken," once "let me know" has gone.
+    if _CONDITION.fullmatch(text) and f"{text.rstrip('.!')}," in sentence:
+        return ""
+    return text if any(character.isalnum() for character in text) else ""
+
+
+def _trimmed(text: str) -> str:
+    return _OPENING.sub("", text, count=1).strip()

@@ -1,0 +1,106 @@
+"""Text as the model can read it, and the words and numbers that it is compared by."""
+
+import html
+import re
+import unicodedata
+from functools import lru_cache
+
+from pytest_verdict.core.errors import JudgeError
+from pytest_verdict.core.text import one_line
+
+AUXILIARY = "(?:is|are|was|were|do|does|did|has|have|can|could|will|would|should|may|must)"
+
+_LINK = re.compile(r"!?\[([^][]{1,200})\]\(([^()\s]{1,500})\)")
+_MARKUP = re.compile(r"\*{1,3}(?=\S)|(?<=\S)\*{1,3}|__|`|</?(?:[abipu]|br|em|li|strong|[ou]l) ?/?>")
+# What the model's vocabulary lacks would reach it as one and the same unknown token.
+_SPELT = str.maketrans(
+    {"<": " less than ", ">": " more than ", "≤": " at most ", "≥": " at least ", "≠": " is not "}
+    | {"~": " about ", "≈": " about ", "×": " x ", "−": "-", "⁄": "/", "{": "(", "}": ")"}
+    | {"’": "'", "‘": "'", "“": '"', "”": '"', "¥": " yen ", "₹": " rupees ", "¢": " cents "}
+    | {"✓": " yes ", "✔": " yes ", "✗": " no ", "✘": " no ", "❌": " no "}
+)
+_FRACTION = re.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])")
+_NO_CENTS = re.compile(r"(?<=\d)\.00(?![.,]?\d)")
+_AFTERNOON = re.compile(r"(?<![\d:])(1[3-9]|2[0-3]):([0-5]?\d)(?![\d:])")
+_ARROW = re.compile(r"[-=]>")
+# More letters of another script than a name or a term would have.
+_FOREIGN_LETTERS = 10
+
+_WORD = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?|[^\W\d_]+(?:'[a-z]+)?")
+_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+    fifteen sixteen seventeen eighteen nineteen"""
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_NUMBERS = {word: n for n, word in enumerate(_SMALL.split())} | {
+    word: 10 * n for n, word in enumerate(_TENS.split(), start=2)
+}
+_COMPOUND = re.compile(rf"\b({'|'.join(_TENS.split())})[- ]({'|'.join(_SMALL.split()[1:10])})\b")
+_FUNCTION_WORDS = """a about above after again all also although am among an and another any are
+    around as at be because been before being between both but by can cannot could despite did do
+    does doing down due during each either even for from further had has have having he her here
+    him his how however i if in including into is it its itself just like many may me might more
+    most much must my no nor not now of off on once one only onto or other our out over own per same
+    several shall she should since so some still such than that the their them themselves then there
+    these they this those though through thus to too under until up upon us various very via was we
+    well were what when where whereas whether which while who whom whose why will with within
+    without would yes yet you your st nd rd th"""
+_STOP_WORDS = frozenset(_FUNCTION_WORDS.split())
+
+
+def readable(text: str) -> str:
+    """One line without markup, accents or emoji, and with signs spelt out."""
+    text = _MARKUP.sub("", _LINK.sub(r"\1 (\2)", html.unescape(text)))
+    text = _AFTERNOON.sub(_on_both_clocks, _NO_CENTS.sub("", text))
+    text = unicodedata.normalize("NFKD", _FRACTION.sub(" ", _ARROW.sub(" to ", text)))
+    if not text.isascii():
+        text = "".join(filter(_is_read, text.translate(_SPELT)))
+    return " ".join(text.translate(_SPELT).split())
+
+
+def _on_both_clocks(time: re.Match[str]) -> str:
+    return f"{time[0]} ({int(time[1]) - 12}:{time[2]:0>2} pm)"
+
+
+def _is_read(character: str) -> bool:
+    return character == "°" or unicodedata.category(character) not in {"Mn", "So", "Sk", "Cf", "Cs"}
+
+
+def is_foreign(character: str) -> bool:
+    return character.isalpha() and "LATIN" not in unicodedata.name(character, "")
+
+
+def require_english(text: str, what: str, *, may_be_a_name: bool = False) -> None:
+    """Refuse text that is mostly in another script, of which the model would read nothing."""
+    if text.isascii():
+        return
+    letters = [letter for letter in unicodedata.normalize("NFKC", text) if letter.isalpha()]
+    foreign = list(filter(is_foreign, letters))
+    # A wide character is a syllable or a word.
+    size = sum(2 if unicodedata.east_asian_width(letter) == "W" else 1 for letter in foreign)
+    if size > len(letters) - len(foreign) and not (may_be_a_name and size <= _FOREIGN_LETTERS):
+        raise JudgeError(
+            f"The embedded judge reads English, and {what} is in another script: "
+            f'"{one_line(text, 40)}".',
+            remedy="Choose a chat judge with --evals-judge PROVIDER:MODEL.",
+        )
+
+
+def terms(text: str) -> list[str]:
+    """The stems of the words that carry meaning, and the numbers, however they were written."""
+    text = _COMPOUND.sub(lambda found: str(_NUMBERS[found[1]] + _NUMBERS[found[2]]), text.lower())
+    return [term for word in _WORD.findall(text) if (term := _term(word))]
+
+
+@lru_cache(maxsize=50_000)
+def _term(word: str) -> str:
+    if word[0].isdecimal():
+        whole, _, decimals = word.replace(",", "").partition(".")
+        return f"{whole.lstrip('0') or 0}.{decimals.rstrip('0')}".rstrip(".")
+    if word.endswith("n't") or (word := word.partition("'")[0]) in _STOP_WORDS:
+        return ""
+    return str(_NUMBERS[word]) if word in _NUMBERS else _stem(word)
+
+
+def _stem(word: str) -> str:
+    from snowballstemmer import stemmer
+
+    return str(stemmer("english").stemWord(word))

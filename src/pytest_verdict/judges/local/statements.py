@@ -1,0 +1,109 @@
+"""The sentences of an answer that assert something, each reworded to stand by itself."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pytest_verdict.core.score import Claim
+from pytest_verdict.core.sentences import Sentence
+from pytest_verdict.judges.local.asides import without_asides
+from pytest_verdict.judges.local.english import AUXILIARY, require_english, terms
+from pytest_verdict.judges.local.layout import Line, pieces, read_lines
+
+LONGEST_PART = 500
+_FRAGMENT_WORDS = 5
+_VERB = re.compile(rf"\b(?:{AUXILIARY}|cannot|\w+n't)\b", re.IGNORECASE)
+_YES_OR_NO = re.compile(
+    r"(?:(?P<yes>yes|yeah|yep|sure|of course|absolutely|certainly)|no|nope"
+    r"|(?:unfortunately|sadly|I'm afraid),? not?)"
+    rf"(?:,? (?:I|we|you|it|they|there) (?:{AUXILIARY}|ca|wo)(?:n't| ?not)?)?\W*",
+    re.IGNORECASE,
+)
+
+# A lead-in that is no sentence without what follows it.
+_INCOMPLETE = re.compile(
+    r"^(?:here|below)(?:'s| is| are)\b|\b(?:as follows|the following|these steps)\b"
+    r"|\b(?:is|are|to|includes?|need)$",
+    re.IGNORECASE,
+)
+_ANNOUNCEMENT = re.compile(
+    r"^(?:here|below)(?:'s| is| are) |\b(?:(?:in|within|under) )?\d+ words\b"
+    r"|,? (?:including|such as|for example)$",
+    re.IGNORECASE,
+)
+_ABOUT_THE_ANSWER = """follows following steps ways summary summarize article news answer question
+    key main points few brief short requested example tips know less list details passages overview
+    instructions proper possible potential conclude infer differences similarities"""
+
+
+class Statement(NamedTuple):
+    sentence: Sentence
+    # What it asserts, in parts short enough for the model.
+    parts: list[str]
+    # For a bare yes or no, which of the two.
+    agrees: bool | None = None
+
+    @property
+    def is_fragment(self) -> bool:
+        return _is_fragment(self.parts[0])
+
+    def judged(self, verdict: str, probability: float, evidence: str = "", note: str = "") -> Claim:
+        return Claim(
+            self.sentence.text,
+            verdict,
+            span=(self.sentence.start, self.sentence.end),
+            probability=probability,
+            evidence=evidence or None,
+            justification=note or None,
+        )
+
+
+def find_statements(text: str, question: str) -> list[Statement]:
+    """A bare yes or no is a statement only in an answer that has no other."""
+    require_english(text, "the text to judge")
+    lines, replies = [], []
+    for line in read_lines(text):
+        require_english(line.sentence.text, "a sentence to judge", may_be_a_name=True)
+        parts = [kept for part in pieces(line.text, LONGEST_PART) if (kept := without_asides(part))]
+        if reply := _YES_OR_NO.fullmatch(line.text) or _YES_OR_NO.fullmatch(" ".join(parts)):
+            # "Sure!" is a mere courtesy unless it is the whole answer.
+            if parts or line.sentence.text == text.strip():
+                replies.append(Statement(line.sentence, [reply[0]], agrees=bool(reply["yes"])))
+        elif parts:
+            lines.append((line, parts))
+    return list(_under_lead_ins(lines, set(terms(question)))) or replies[:1]
+
+
+def _under_lead_ins(lines: list[tuple[Line, list[str]]], asked: set[str]) -> Iterator[Statement]:
+    """A lead-in is judged with its short items, and with its first if it says anything new."""
+    empty = set(terms(_ABOUT_THE_ANSWER))
+    lead_in = ""
+    waiting: Statement | None = None
+    for line, parts in lines:
+        if line.introduces and len(parts) == 1:
+            if waiting and len(lead_in) > LONGEST_PART:
+                yield waiting
+                waiting = None
+            whole = parts[0].rstrip(": ")
+            words = _ANNOUNCEMENT.sub("", whole)
+            news = set(terms(words)) - empty
+            above: list[str] = [lead_in] if waiting else []
+            lead_in = ": ".join([*above, words] if news else above)
+            if not (_is_fragment(whole) or _INCOMPLETE.search(whole)):
+                yield Statement(line.sentence, [lead_in or words])
+                waiting, lead_in = None, words
+            elif news - asked:
+                waiting = Statement(line.sentence, [lead_in])
+            continue
+        if line.starts_afresh and not waiting:
+            lead_in = ""
+        if lead_in and (waiting or _is_fragment(parts[0])):
+            parts = [f"{lead_in}: {parts[0]}", *parts[1:]]
+        yield Statement(line.sentence, parts)
+        waiting = None
+    if waiting:
+        yield waiting
+
+
+def _is_fragment(text: str) -> bool:
+    return len(text.split()) <= _FRAGMENT_WORDS and not _VERB.search(text)
