@@ -93,6 +93,14 @@ VENUS = [
     "At first I thought the answer is A, but it is B.",
     "I'm not sure, but I'd go with B.",
     "The answer is (B).\n\nQuestion: Which is red?\nThe answer is (D).",
+    "Answer: 'B'",
+    "The answer is B.Venus",
+    "Ｂ",
+    "Although Mercury is closer, Venus is the hottest.",
+    "Many pick A, but B is correct.",
+    "Option B is the most accurate, as it is not cooled at night.",
+    "The planet that does not cool at night is Venus.",
+    "Therefore, the statement that is false is (B).",
 ]
 
 NO_ANSWER = [
@@ -134,6 +142,9 @@ NO_ANSWER = [
     "<think>The answer is B.",
     "Venus has thick air, so the answer is",
     "Let's consider option B first",
+    "I am torn between A and B.",
+    "Venus has clouds. The answer is Jupiter.",
+    "Option B says Venus. The answer is E.",
 ]
 
 OTHER_CHOICES = [

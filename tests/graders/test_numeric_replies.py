@@ -224,6 +224,18 @@ CORRECT = [
     (12, "The answer is 12. Some people get 14, but that is wrong."),
     (12, "The answer is 12. You might think the answer is 14."),
     (12, "Answer: 12\nConfidence: 95%"),
+    (8, "The answer is 8. I initially got 6, but I made a mistake in step 2."),
+    (8, "She can't give away partial cookies, so each gets 8."),
+    (8, "We don't know x yet. Solving 2x = 16 gives x = 8."),
+    (8, "The largest it could be is 8."),
+    (72, "72 clips. She sold 48 in April and 24 in May."),
+    (42, "She reads 42 pages to finish half of the remaining 84."),
+    (100, "Answer: The total cost is $100.\n\nExplanation: 4 tickets at $25."),
+    (100, "The answer must be 4 times the price of 25.\nSo the total is 100."),
+    (100, "Answer:\n1. Each ticket costs $25.\n2. Four cost $100."),
+    (100, "Answer: 4 tickets cost 4 * 25 = 100 dollars."),
+    (100, "The final answer is <b>100</b>."),
+    (100, "The total is 100. So the answer is correct."),
 ]
 
 WRONG = [
@@ -309,6 +321,14 @@ NO_ANSWER = [
     "The total is 5 +",
     r"The total is \boxed{5",
     "She has 5 apples. Next, we need to find the price",
+    "5 is wrong.",
+    "The answer cannot be 5.",
+    "The answer is 5?",
+    "There are 5 apples. The answer is unknown.",
+    "There are 5 apples. Answer: N/A",
+    "x = 5 gives a contradiction, so there is no solution.",
+    "\\boxed{5 \\text{ or more}}",
+    "This is a hard one.",
 ]
 
 

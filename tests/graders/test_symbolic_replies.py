@@ -106,6 +106,11 @@ SAME = [
     (r"\begin{pmatrix} 1/2 \\ -1 \end{pmatrix}", r"\frac12\begin{pmatrix}1\\-2\end{pmatrix}"),
     (r"\begin{pmatrix} 1 \\ 2 \\ 3 \end{pmatrix}", "(1, 2, 3)"),
     ("[[1, 0], [0, 1]]", r"\left(\begin{array}{cc} 1 & 0 \\ 0 & 1 \end{array}\right)"),
+    ("x+y", "f(x,y) = x+y"),
+    ("\\sqrt5", "AB = \\sqrt5"),
+    ("1/2", "\\sin\\theta = 0.5"),
+    ("\\sqrt5", "\\textbf{(B)}\\ \\sqrt5"),
+    ("(1, 2)", "\\begin{pmatrix} 1 \\\\[4pt] 2 \\end{pmatrix}"),
 ]
 
 DIFFERENT = [
@@ -157,6 +162,9 @@ DIFFERENT = [
     ("[[1, 2], [3, 4]]", r"\begin{pmatrix} 1 & 3 \\ 2 & 4 \end{pmatrix}"),
     ("[[1, 2], [3, 4]]", r"\begin{pmatrix} 1 & 2 & 3 & 4 \end{pmatrix}"),
     (r"\text{even}", r"\text{odd}"),
+    ("2", "2 \\text{ million}"),
+    ("x", "x \\text{ squared}"),
+    ("10", "2x = 10"),
 ]
 
 REPLIES = [

@@ -7,7 +7,14 @@ from pydantic import ValidationError
 
 from pytest_verdict.core.errors import suggest
 from pytest_verdict.core.hooks import registered
-from pytest_verdict.graders.grader import Attempt, Grade, Grader, JudgedGrader, unexecutable
+from pytest_verdict.graders.grader import (
+    Attempt,
+    Grade,
+    Grader,
+    JudgedGrader,
+    NoAnswer,
+    unexecutable,
+)
 
 if TYPE_CHECKING:
     from pytest_verdict.judges.backend import Backend
@@ -16,6 +23,7 @@ __all__ = [
     "Attempt",
     "Grade",
     "Grader",
+    "NoAnswer",
     "grade",
     "grade_with",
     "grader_kinds",

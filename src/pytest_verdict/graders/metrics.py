@@ -49,7 +49,7 @@ def _options_of(kind: type[Grader]) -> type[BaseModel]:
         if name != "kind"
     }
     if kind.reference:
-        fields[kind.reference] = (Any, None)
+        fields[kind.reference] = (fields[kind.reference][0] | None, None)
     return create_model(kind.name, __config__=kind.model_config, **fields, extract=(bool, True))
 
 

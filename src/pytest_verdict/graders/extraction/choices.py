@@ -11,6 +11,7 @@ from pytest_verdict.graders.extraction.numbers import NumberReader
 from pytest_verdict.graders.extraction.reply import DOUBT, REFUSAL, THEREFORE
 from pytest_verdict.graders.grader import NoAnswer
 
+_NARROW = str.maketrans("ＡＢＣＤＥＦＧＨＩＪ’−", "ABCDEFGHIJ'-")
 _LABEL = re.compile(r"\(?([A-Za-z])[.):] +(?=\S)")
 _FILLER = re.compile(
     r"(?:[\s:\"'“*_-](?!\d)|(?:either|both|probably|likely|most|clearly|definitely|therefore|thus"
@@ -20,7 +21,7 @@ _FILLER = re.compile(
 _LETTER = re.compile(
     r"(?P<named>(?i:(?:the )?(?:answer )?(?:option|choice|letter|answer|alternative)s?):? )?"
     r"(?:[(\[（] ?(?P<bracketed>[A-Za-z]) ?[)\]）]"
-    r"|(?P<bare>[A-Za-z])(?![A-Za-z0-9'’^=+]|[-.]\w| [=+*/^<>]))"
+    r"|(?P<bare>[A-Za-z])(?![A-Za-z0-9^=+]|'\w|-\w|\.[a-z\d]|\.[A-Z]\b| [=+*/^<>]))"
 )
 _ORDINAL = re.compile(r"the (first|second|third|fourth|fifth) (?:option|choice|one)\b", re.I)
 _ORDINALS = ("first", "second", "third", "fourth", "fifth")
@@ -33,17 +34,22 @@ _CLAUSE = re.compile(
     r"[;—]|,? \b(?:but|so|while|whereas|because|since|although|though|leaving|therefore|thus)\b"
     r"|,? (?=(?:and )?not\b(?<!is not)(?<!are not)(?<! be not)(?<!es not)(?<!do not)(?<!ld not)"
     r"(?<!ly not)(?<!as not)(?<!'s not)|(?:rather )?than|instead of|unlike)"
-    r"|, (?=which|it\b|and [A-Z] is)",
+    r"|, (?=which|it\b|as\b|and [A-Z] is)",
     re.IGNORECASE,
 )
+_DESCRIPTION = re.compile(
+    r"(?<=[a-z]) that (?:(?:is|are|does|do|can) ?(?:not|n't)|is false|is incorrect)\b",
+    re.IGNORECASE,
+)
+_CONCESSION = re.compile(r"(?:although|though|while|despite|even though) [^,]*,", re.IGNORECASE)
 _RULED_OUT = re.compile(
     r"\b(?:not|no|never|neither|nor|cannot|incorrect|wrong|false|eliminat\w+|rul\w+(?: \w+)? out"
-    r"|exclud\w+|than|instead of|unlike|fails?|distractor|tempting"
+    r"|exclud\w+|than|instead of|unlike|fails?|distractor|many|some (?:people|might|may)|tempting"
     r"|unlikely|too)\b|n['’]t\b|[✗❌]",
     re.IGNORECASE,
 )
 _AFFIRMED = re.compile(
-    r"\b(?:correct|right (?:one|answer|choice)|is right|best|answer|choose|chose|pick|select"
+    r"\b(?:correct|right (?:one|answer|choice)|is right|best|answer|guess|choose|chose|pick|select"
     r"|go(?:ing)? with|my choice|must be|most (?:likely|appropriate"
     r"|accurate)|leaves|remains)\b|[✓✔✅]",
     re.IGNORECASE,
@@ -51,7 +57,8 @@ _AFFIRMED = re.compile(
 _DECIDES = re.compile(r"\b(?:best|most|answer|choose|pick|select|go with|only)\b", re.IGNORECASE)
 _POINTS_AT = re.compile(
     r"(?:\b(?:is|be|it['’]s|choose|pick|select|with|say|think|believe|leaves|leaving|only|so|or|and"
-    r"|either|both|not|out|than|of|to|statement|therefore|thus|hence)|[:,]|\A\W{0,3}) ?\Z",
+    r"|either|both|but|guess|not|out|than|of|to|statement|therefore|thus"
+    r"|hence)|[:,]|\A\W{0,3}) ?\Z",
     re.IGNORECASE,
 )
 
@@ -71,8 +78,8 @@ class Choice:
 
 def _plain(text: str) -> str:
     """Text as options are compared: no markup, thousands separators or spare spaces."""
-    text = re.sub(r"(?<=\d),(?=\d{3})|\\(?=%)", "", unstyled(text)).replace("−", "-")
-    return " ".join(text.replace("’", "'").split())
+    text = re.sub(r"(?<=\d),(?=\d{3})|\\(?=%)", "", unstyled(text))
+    return " ".join(text.translate(_NARROW).split())
 
 
 class ChoiceReader(Reader[Choice]):
@@ -261,6 +268,11 @@ class ChoiceReader(Reader[Choice]):
         # An option's own words, such as "not" or "but", say nothing about it.
         for _, start, end in mentions:
             text = text[:start] + "X".ljust(end - start, "_") + text[end:]
+        # Nor does the "not" of "the one that is not cold is B". A concession offers nothing.
+        text = _DESCRIPTION.sub(lambda found: " " * len(found[0]), text)
+        if conceded := _CONCESSION.match(text):
+            mentions = [mention for mention in mentions if mention[1] >= conceded.end()]
+            text = " " * conceded.end() + text[conceded.end() :]
         cuts = [0, *(cut.start() for cut in _CLAUSE.finditer(text)), len(text)]
         offered: list[tuple[int, str]] = []
         for index, start, _ in mentions:

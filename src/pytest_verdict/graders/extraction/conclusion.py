@@ -25,6 +25,7 @@ T = TypeVar("T")
 # A base model that has answered goes on to make up the next question of its prompt.
 _NEXT_QUESTION = re.compile(r"\n(?:Q|Question|Problem|Human|User): ")
 _SECOND_THOUGHT = re.compile(r"[\W_]{0,6}(?:or|alternatively,? it)\b", re.IGNORECASE)
+_HISTORY = re.compile(r"\b(?:initially|at first|originally|earlier)\b[^.\n]*", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"[<\[({]?(?:your |the |final )*(?:answer|number|letter)[>\])}]?|\.{3}")
 
 
@@ -73,7 +74,9 @@ class Reader(ABC, Generic[T]):
             if other := next((g for g in guessed if not self.agree(g, guessed[0])), None):
                 raise hedge(other, guessed[0])
             return guessed[0]
-        return self._conclude(text)
+        # "The answer is unknown" is not overruled by the working that led up to it.
+        is_blunt = firm and len(firm[0].text.split()) <= 3
+        return self._conclude(text[firm[0].start :] if is_blunt else text)
 
     def _read(self, statement: Statement, text: str) -> T | None:
         if _PLACEHOLDER.fullmatch(statement.text[:40]):
@@ -90,6 +93,7 @@ class Reader(ABC, Generic[T]):
         return answer
 
     def _unless_withdrawn(self, answer: T, rest: str) -> T:
+        rest = _HISTORY.sub("", rest)
         if (correction := _after_last(RETRACTION, rest)) is not None:
             corrected = None if is_cut_off(correction) else self._in_prose(correction)
             if corrected is None:
@@ -121,7 +125,7 @@ class Reader(ABC, Generic[T]):
         # Only what follows a refusal can be an answer: "I can't be sure, but it is 12."
         _, *turn = re.split(r",? but (?=I(?:['’]d| think| would)|it|my)", said[refusals[-1]])
         later = said[refusals[-1] + 1 :]
-        resumed = [sentence for sentence in later if THEREFORE.match(sentence)]
+        resumed = [sentence for sentence in later if THEREFORE.match(sentence) or " = " in sentence]
         if (answer := self.concluded([*turn, *resumed])) is None:
             raise NoAnswer("The reply declines to answer.")
         return answer

@@ -19,6 +19,8 @@ _RESPELLINGS = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"(?<=\d)\.(?=\})", ""),
+        (r"\A\\text(?:bf)?\{ ?\([A-E]\) ?\}(?:\\? )?(?=\S)", ""),
+        (r"\A[a-zA-Z]\([a-z](?:, ?[a-z])*\)(?= ?=[^=]*\Z)", "F_0"),
         (r"(?<=[a-zA-Z])(?:'+|\^\{?\\prime\}?|\^\{-1\})(?=\(\w\) ?=)", ""),
         (r"(?:\\frac\{dy\}\{dx\}|dy/dx|y')(?= ?=)", "y"),
         (r"(?<=[)\]]) ?U ?(?=[(\[])", r" \\cup "),
@@ -33,12 +35,14 @@ _LEADS = re.compile(
     r"(?:(?:either|exactly|simply|just|probably|therefore|thus|then|equal to|given by|the"
     r"|interval|set|point|matrix|vector|expression|equation|line|[:,])\s*)*"
 )
+_PROSE = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z]{2}")
 _JOINS = re.compile(r",? ?(?:(?P<or>or(?: maybe| possibly| perhaps| equivalently,?)?)|and|,)")
 _DENIED = re.compile(r"(?:\bnot|n['’]t|instead of|rather than)(?: be| equal(?: to)?)?\Z")
 _RESULT = re.compile(
     r"(?:\b(?:is|are|be|equals|gets?|gives|leaving|obtain|yields|to|so|as)|[:=])\Z"
 )
 _REMARK = re.compile(r",? (?:because|since|where|when|for (?:all|any|every)|provided|assuming)\b")
+_ALTERING = frozenset({"squared", "cubed", "over", "plus", "minus", "million", "billion"})
 _UNIT = re.compile(r"(?:\^ ?\{?-?\d\}?|[a-zA-Z /.])*")
 
 
@@ -69,7 +73,12 @@ def read_whole(text: str) -> Node:
         for token in tokens
     ]
     words = [at for at, token in enumerate(joined) if token.kind == "word" and is_text[at]]
-    if words and _UNIT.fullmatch(_MARKUP.sub("", text[tokens[words[0]].start :])):
+    is_altered = any(token.text in _ALTERING for token in tokens)
+    if (
+        words
+        and not is_altered
+        and _UNIT.fullmatch(_MARKUP.sub("", text[tokens[words[0]].start :]))
+    ):
         joined = joined[: words[0]]
     return parse_tokens(joined)
 
@@ -89,8 +98,8 @@ def _formulas(sentence: str) -> list[Formula]:
 
     def is_maths(token: Token) -> bool:
         if token.kind == "word":
-            # An unknown command must spoil its formula, and not be skipped.
-            return text.startswith(token.text, token.start) and token.text.startswith("\\")
+            # An unknown command, or a word such as "squared", must spoil its formula.
+            return token.text in _ALTERING or token.text.startswith("\\")
         in_span = any(start <= token.start < end for start, end in spans)
         is_letter = token.kind in ("symbol", "constant") and text[token.start].isalpha()
         if in_span or not is_letter:
@@ -149,7 +158,7 @@ class FormulaReader(Reader[Formula]):
                 return None if tree.op == "word" else Formula(text, tree)
             except MathsError as error:
                 # Words may surround a formula, but no part of a broken one is an answer.
-                if not re.search(r"(?<![\\a-zA-Z])[a-zA-Z]{2,}", text) or "\\begin" in text:
+                if not _PROSE.search(text) or re.search(r"\\begin|\bif\b", text):
                     return Formula(text, None, str(error))
         found = _formulas(text.rstrip("!") if not delimited and text[-2:-1].isdigit() else text)
         if not found or not _LEADS.fullmatch(found[0].before[:80]):

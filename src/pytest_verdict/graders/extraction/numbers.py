@@ -12,7 +12,8 @@ from pytest_verdict.graders.grader import NoAnswer
 from pytest_verdict.graders.maths.values import Evaluator
 
 _MARKUP = re.compile(
-    r"\\[()\[\],;! ]|\\(?:text\w{0,6}|math\w\w|boxed|left|right)\b|\\?[$€£¥₹]|[*_{}\"“”^]"
+    r"\\[()\[\],;! ]|\\(?:text\w{0,6}|math\w\w|boxed|left|right)\b"
+    r"|\\?[$€£¥₹]|</?(?:b|i|em|strong)>|[*_{}\"“”^]"
 )
 _SOFTENER = (
     r"(?:about|approximately|approx\.?|roughly|around|nearly|exactly|precisely|simply|just|only"
@@ -33,12 +34,13 @@ _RESULT = re.compile(
 _CIRCUMSTANCE = re.compile(
     r"\b(?:in|after|for|over|during|within|per|every|each|on|at|from|among|across|by|of|to buy|all"
     r"|the|these|those|his|her|their|than|into|when|if|since|because)(?: the"
-    r"| all)?(?: \w{3,6}st)? \Z"
+    r"| all)?(?: \w{3,6}st| \w{3,9}ing)? \Z"
     r"|\b(?:after|before|when|if|while|by) [a-z ]{1,30}\Z",
     re.IGNORECASE,
 )
 _DENIED = re.compile(
-    r"(?:(?:\bnot|n['’]t) (?:think|believe) [\w '’]{1,30}|\bnot|n['’]t|\bnever|\bnor|\bneither"
+    r"(?:(?:\bnot|n['’]t) (?:think|believe) [\w '’]{1,30}|\bnot|cannot"
+    r"|n['’]t|\bnever|\bnor|\bneither"
     r"|instead of|rather than|(?:more|less|greater|fewer)"
     r" than|[<>≠]|\\(?:neq?|[lg]eq?))(?: be| equal(?: to)?)? ?\Z",
     re.IGNORECASE,
@@ -54,6 +56,9 @@ _RESTATED = re.compile(
     r"(?:[a-z]{1,15} ?)?[,(]? ?(?:which is |i\.e\.,? |that is,? )?" + f"(?:{_SOFTENER} ?)*"
 )
 _BECAUSE = re.compile(r",? \(?(?:because|since)\b|, (?:as|which (?:matches|confirms|checks))\b")
+_DISMISSED = re.compile(r"(?:is|was) (?:wrong|incorrect|not)\b|or (?:more|less|fewer|greater)\b")
+_GOES_ON = re.compile(r"(?:[a-z]{1,15} )?(?:costs?|makes?|gives?|times|plus|minus|divided) [a-z ]*")
+_NO_SOLUTION = re.compile(r"\b(?:there is|has) no (?:real |such )?(?:solution|answer)\b")
 _COMPOUND = re.compile(r"(?:hours?|hrs?|h|minutes?|min|feet|foot|ft|pounds?|lbs?),? (?:and )?")
 _RANGE = re.compile(r"(\d{1,9})[-–](\d{1,9})")
 _ITEM_NUMBER = re.compile(r"\A(?:\d{1,2}[.)]|[-*•]) (?=\D)|\A[-*•] ")
@@ -98,9 +103,12 @@ class NumberReader(Reader[Number]):
     def agree(self, one: Number, other: Number) -> bool:
         return any(_same(a, b) for a in one.forms for b in other.forms)
 
+    def refuses(self, sentence: str) -> bool:
+        return super().refuses(sentence) or bool(_NO_SOLUTION.search(sentence))
+
     def stated(self, text: str, *, delimited: bool) -> Number | None:
         found = quantities(text if delimited else _without_exclamation(text), self._evaluator)
-        if not found:
+        if not found or text.endswith("?"):
             return None
         lead = _words(found[0].before)
         if not _LEADS.fullmatch(lead.removeprefix("either ")[:80]):
@@ -113,8 +121,11 @@ class NumberReader(Reader[Number]):
                 break
             if _EQUALS.search(link):
                 index = ahead
-        following = found[index + 1 : index + 2]
-        for other in following:
+        if _DISMISSED.match(_words(found[index].after)):
+            return None
+        for other in found[index + 1 : index + 2]:
+            if _GOES_ON.fullmatch(_words(other.before)):
+                return None  # It only opens a sum in words: "4 tickets cost 100".
             is_list = delimited or not other.unit or other.unit == found[index].unit
             is_calculation = other.places is None and "=" in other.after
             is_another = not is_calculation and not _same(found[index], other)
@@ -127,8 +138,9 @@ class NumberReader(Reader[Number]):
             return None
         # A reply may give the bare answer first and explain afterwards.
         opening = unwrap(said[0].rstrip("."))
-        if re.fullmatch(r"[-−$]{0,2}\d[\d,./]*%?", opening) and said[0] != "1.":
-            restated = any(map(THEREFORE.match, said[1:]))
+        bare = re.fullmatch(r"[-−$]{0,2}\d[\d,./]*%?( [a-z]+)?", opening)
+        if bare and said[0] != "1.":
+            restated = any(THEREFORE.match(each) or (bare[1] and "=" in each) for each in said[1:])
             if not restated and not any(" " not in sentence for sentence in said[1:]):
                 return self.stated(opening, delimited=True)
         numbered = [sentence for sentence in said[-12:] if self._mentions(sentence)]
@@ -162,7 +174,7 @@ class NumberReader(Reader[Number]):
         for index, quantity in enumerate(found):
             before = _words(quantity.before)
             depth = max(depth + before.count("(") - before.count(")"), 0)
-            if _DENIED.search(before):
+            if _DENIED.search(before) or _DISMISSED.match(_words(quantity.after)):
                 continue
             rank = (
                 quantity.text in bold,

@@ -49,7 +49,7 @@ _ORDINAL = re.compile(r"(?:st|nd|rd|th)\b|-[a-z]{2}")
 _UNIT_POWER = re.compile(r"(?:(?<=[a-zA-Z/][a-zA-Z}])|(?<=\d [a-zA-Z]))\^(?:\{-?\d\}|-?\d)")
 _VARIABLES = frozenset("abcnpqrxyz")
 _AFTER_VARIABLE = re.compile(
-    r"(?<![a-zA-Z])[a-zA-Z](?:[-+*/^_]? ?\{|[-+*/^_]| [-+*/] |\}\{|)\Z|\\[dt]?frac\{\Z"
+    r"(?<![a-zA-Z])[a-zA-Z](?:[-+*/^_]? ?\{|[-+*/^_]| [-+*/] |\}\{?|)\Z|\\[dt]?frac\{\Z"
 )
 _BEFORE_VARIABLE = re.compile(
     r" ?(?:[-+*^] ?\{?|\\(?:sqrt|sin|cos|tan|ln|log|cdot) ?[{(]?"
@@ -123,7 +123,9 @@ def _in_digits(spelt: re.Match[str]) -> str:
     if spelt["part"]:
         return f"{whole}/{_PARTS[spelt['part'].lower()]}"
     # Mostly a pronoun: "one of them", "each one", "no one".
-    is_pronoun = re.search(r"(?:each|no|which|this|that|the|every|any) \Z", _left_of(spelt))
+    is_pronoun = re.search(
+        r"\b(?:each|no|which|this|that|the|every|any|an? \w+) \Z", _left_of(spelt)
+    )
     if spelt[0].lower() == "one" and (is_pronoun or spelt.string.startswith(" of", spelt.end())):
         return spelt[0]
     decimals = "".join(str(_WORDS[word]) for word in (spelt["decimals"] or "").lower().split())
@@ -131,7 +133,7 @@ def _in_digits(spelt: re.Match[str]) -> str:
 
 
 def _left_of(found: re.Match[str]) -> str:
-    return found.string[max(found.start() - 8, 0) : found.start()].lower()
+    return found.string[max(found.start() - 16, 0) : found.start()].lower()
 
 
 def _numeric_runs(tokens: list[Token], text: str) -> Iterator[list[Token]]:

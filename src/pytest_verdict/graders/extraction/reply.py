@@ -19,7 +19,8 @@ SENTENCE_END = re.compile(
     r"(?<!\bsq)(?<![\n(*][A-Z])(?<![-*•] [A-Z])(?<!^[A-Z])[.!?][*\"”]{0,2}(?=\s(?![a-z])|\Z)|[。\n]"
 )
 REFUSAL = re.compile(
-    r"\b(?:(?:can(?:no|['’])t|can not|could(?: no|n['’])t|unable to|not able to|impossible to"
+    r"\b(?<!he )(?<!they )(?:torn between|(?:can(?:no|['’])t|can not"
+    r"|could(?: no|n['’])t|unable to|not able to|impossible to"
     r"|not possible to|no way to|won['’]t|will not)(?: \w{1,14}){0,2}?"
     r" (?:determin|answer|sa(?:y|id)|tell|solv|calculat|comput|provid|giv|help|know|decid|pin"
     r"|choos|pick|assist|work (?:it|this|that) out|be sure|be certain|find)"
@@ -32,7 +33,9 @@ REFUSAL = re.compile(
     re.IGNORECASE,
 )
 DOUBT = re.compile(
-    r"\b(?:(?:might|may|could)(?: also| well| instead)? be|maybe|perhaps|possibly)\b", re.IGNORECASE
+    r"\b(?<!est it )(?:(?:might|may|could)(?: also| well| instead)? be"
+    r"|maybe|perhaps|possibly)\b",
+    re.IGNORECASE,
 )
 # "That is wrong" takes an answer back only at once or after a "wait"; it is also said of options.
 RETRACTION = re.compile(
@@ -59,7 +62,8 @@ THEREFORE = re.compile(
 # What follows a conclusion without replacing it: a check, a note, an offer of more help.
 _ASIDE = re.compile(
     r"[\W_]{0,6}(?:(?:to |let['’]?s |let me |let us |we can |you can |quick |sanity |as a )?"
-    r"(?:double[- ])?(?:check|verif|confirm)|note\b|indeed\b|let me know|(?:I )?hope|feel free"
+    r"(?:double[- ])?(?:check|verif|confirm)|note\b|explanation\W{0,2}:"
+    r"|indeed\b|let me know|(?:I )?hope|feel free"
     r"|if you|would you|for (?:reference|comparison|context)|confidence|source|a common mistake"
     r"|(?:this|that|which) (?:matches|checks|confirms|agrees|is consistent|makes sense))",
     re.IGNORECASE,

@@ -49,6 +49,10 @@ _DISOWNED = re.compile(
     r"|thought(?: that)? the) \Z",
     re.IGNORECASE,
 )
+# A comment on the answer, or the first step of the working.
+_NOT_AN_ANSWER = re.compile(
+    r"(?:correct|right|consistent|reasonable|valid|helpful|as follows)\b|(?<=\n)1\. \W{0,2}[A-Z]"
+)
 _CONDITION = re.compile(r"\b(?:if|unless|otherwise|had (?:we|it|the)|suppose)\b", re.IGNORECASE)
 _OPENING = re.compile(r"(?:\s|[*_]{2,3}(?=\s)|\}|:|>(?= )|```\w{0,12}\n){0,40}")
 _RESERVATION = re.compile(r",? (?:but|though|although) it (?:could|might|may)\b")
@@ -150,6 +154,8 @@ def _cues(text: str) -> Iterator[Statement]:
             continue
         opening = _OPENING.match(text, cue.end())
         start = opening.end() if opening else cue.end()
+        if _NOT_AN_ANSWER.match(text, start):
+            continue
         said = _sentence_at(text, start)
         turns = (pattern.search(said, 1) for pattern in (RETRACTION, AMENDMENT, _RESERVATION))
         said = said[: min((turn.start() for turn in turns if turn), default=None)]

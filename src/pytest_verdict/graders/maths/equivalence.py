@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from functools import lru_cache
 
-from pytest_verdict.graders.maths.shapes import canonical, defined_name, is_infinite
+from pytest_verdict.graders.maths.shapes import canonical, defined_name, is_infinite, states_result
 from pytest_verdict.graders.maths.tree import (
     STRUCTURES,
     MathsError,
@@ -81,7 +81,7 @@ class _Comparison:
         if answer.op == target.op == "relation":
             return self._same_relation(answer, target)
         if answer.op == "relation":
-            sides = answer.args[-1:] if defined_name(answer) else answer.args
+            sides = answer.args[-1:] if states_result(answer) else answer.args
             return answer.text == "=" and all(self.same(side, target) for side in sides)
         if target.op == "relation":
             return defined_name(target) is not None and self.same(answer, target.args[-1])

@@ -37,6 +37,13 @@ def defined_name(relation: Node) -> Node | None:
     return left if is_call or is_point else None
 
 
+def states_result(equation: Node) -> bool:
+    """Whether the left side only says what was asked for, as in `AB = 5` or `sin θ = 1/2`."""
+    left, right = equation.args[0], equation.args[-1]
+    is_name = left.symbols and not any(node.op in ("Add", "number") for node in left.walk())
+    return bool(defined_name(equation) or (is_name and not left.symbols & right.symbols))
+
+
 def canonical(node: Node) -> Node:
     """`node` in the shape in which it is compared."""
     if node.op in ("list", "set"):

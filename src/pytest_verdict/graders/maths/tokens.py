@@ -110,6 +110,7 @@ _RESPELLINGS = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"\^ ?(?:\{ ?\\circ ?\}|\\circ)", "°"),
+        (r"(?<=\\\\)\[[\d.]{1,4}(?:pt|em|ex|mm)\]", ""),
         (r"\\mathbb ?(?:\{R\}|R)", "ℝ"),
         (r"\\\{ ?[a-z] ?(?:\\in ?ℝ ?)?(?:\\mid|\||:)", "{"),
         (r"(\.\d{0,4}?)(\d{1,6}?)\2{2,9}(?:\.\.\.|…|\\[lc]?dots)", r"\1\\overline{\2}"),
