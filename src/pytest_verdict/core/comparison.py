@@ -16,9 +16,12 @@ Conclusion = Literal["better", "worse", "cannot tell"]
 
 RUBRIC = "rubric."
 OVERALL = "rubric.overall"
-CONSISTENCY = "consistency"
+CONSISTENCY = "rubric.consistency"
 # A pair's score: 1 when the candidate wins, 0 when its rival does, and 0.5 for a tie.
 PREFERENCE = "preference"
+# Keys of `Score.details`: why an answer is unacceptable, and the value that each judge gave.
+CRITICAL_ISSUE = "critical_issue"
+BY_JUDGE = "by_judge"
 # Joins the two names in a pair's.
 VERSUS = "-vs-"
 
@@ -189,5 +192,7 @@ class Comparison(BaseModel):
     position_bias: dict[str, PositionBias] = Field(default_factory=dict)
     judge_agreement: list[JudgeAgreement] = Field(default_factory=list)
     label_agreement: LabelAgreement | None = None
+    # Cases in which one candidate's answer was not the same in every item that used it.
+    split_cases: list[str] = Field(default_factory=list)
     # The gravest first.
     notable_failures: list[Failure] = Field(default_factory=list)

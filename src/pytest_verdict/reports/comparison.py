@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from pytest_verdict.core.comparison import (
-    CONSISTENCY,
+    OVERALL,
     RUBRIC,
     Comparison,
     ComparisonPlan,
@@ -53,12 +53,8 @@ def comparison_tables(suite: SuiteResult, *, most_failures: int | None = None) -
     return [Table(title, _without_empty_columns(rows)) for title, rows in tables if rows[1:]]
 
 
-def is_out_of_five(metric: str) -> bool:
-    return metric.startswith(RUBRIC) or metric == CONSISTENCY
-
-
 def as_shown(metric: str, value: float) -> float:
-    return 1 + 4 * value if is_out_of_five(metric) else value
+    return 1 + 4 * value if metric.startswith(RUBRIC) else value
 
 
 def _without_empty_columns(rows: list[list[str]]) -> list[list[str]]:
@@ -118,7 +114,7 @@ _DIFFERENCE = ["metric", "candidates", "difference", "win/loss/tie", "corrected 
 def _difference(found: Difference) -> list[str]:
     gap, conclusion = "-", str(found.conclusion)
     if found.mean is not None:
-        scale = 4 if is_out_of_five(found.metric) else 1
+        scale = 4 if found.metric.startswith(RUBRIC) else 1
         value, low, high = (scale * figure for figure in (found.mean.value, *found.mean.interval))
         gap = f"{value:+.2f} [{low:+.2f}, {high:+.2f}]"
     if found.cases_needed:
@@ -138,7 +134,7 @@ def _difference(found: Difference) -> list[str]:
 def _slices(
     what: str, slices: Mapping[str, Mapping[str, Standing]], plan: ComparisonPlan
 ) -> list[list[str]]:
-    metric = f"{RUBRIC}overall" if plan.rubric else plan.decided_by
+    metric = OVERALL if plan.rubric else plan.decided_by
     rows = [[what, "candidate", metric, "win/loss/tie", "critical"]]
     for key, standings in slices.items():
         for name, standing in standings.items():

@@ -1,7 +1,7 @@
 """Evaluating one case: target, then metrics, as many times as the suite asks."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -12,6 +12,7 @@ from pytest_verdict.core.results import Attempt, CaseResult
 from pytest_verdict.core.score import Score
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.metric import Metric
+from pytest_verdict.metrics.rubric.conditional import ConditionalMetric
 from pytest_verdict.suites.blame import assign_blame
 from pytest_verdict.suites.repeats import reduce_scores
 from pytest_verdict.suites.spec import Reduction
@@ -45,23 +46,12 @@ class Evaluator:
 
     async def evaluate(self, case: Case) -> CaseResult:
         """Raises only `FatalError`; whatever else goes wrong is in the scores."""
-        attempts = await together([self._attempt(case, index) for index in range(self.repeats)])
-        result = min(attempts, key=lambda attempt: attempt.margin) if attempts[1:] else attempts[0]
-        if attempts[1:]:
-            result.repeats = [Attempt.model_validate(a, from_attributes=True) for a in attempts]
-            result.scores = {
-                name: reduce_scores([attempt.scores[name] for attempt in attempts], "mean", shown)
-                for name, shown in result.scores.items()
-            }
-        result.blame = assign_blame(result.scores)
-        return result
+        return join_attempts(
+            await together([self._attempt(case, index) for index in range(self.repeats)])
+        )
 
     async def _attempt(self, case: Case, index: int) -> CaseResult:
-        metrics = [
-            metric
-            for metric in self.metrics.values()
-            if metric.name not in self.optional or metric.has_fields(case, but="actual_output")
-        ]
+        metrics = metrics_for(case, self.metrics, self.optional)
         thinking = None
         if self.target is not None:
             try:
@@ -88,6 +78,29 @@ class Evaluator:
 
         scores = await together([ask(index) for index in range(self.judge_repeats)])
         return reduce_scores(scores, self.judge_reduce)
+
+
+def metrics_for(case: Case, metrics: Mapping[str, Metric], optional: Set[str]) -> list[Metric]:
+    """Those that concern this case; or all, which then say why none has anything to judge."""
+    return [
+        metric
+        for metric in metrics.values()
+        if (metric.name not in optional or metric.has_fields(case, but="actual_output"))
+        and (not isinstance(metric, ConditionalMetric) or metric.concerns(case))
+    ] or list(metrics.values())
+
+
+def join_attempts(attempts: Sequence[CaseResult]) -> CaseResult:
+    """The worst of a case's repeats, with the mean of each score."""
+    result = min(attempts, key=lambda attempt: attempt.margin) if attempts[1:] else attempts[0]
+    if attempts[1:]:
+        result.repeats = [Attempt.model_validate(a, from_attributes=True) for a in attempts]
+        result.scores = {
+            name: reduce_scores([attempt.scores[name] for attempt in attempts], "mean", shown)
+            for name, shown in result.scores.items()
+        }
+    result.blame = assign_blame(result.scores)
+    return result
 
 
 def uses_judge(metric: Metric) -> bool:

@@ -10,12 +10,30 @@ def decide_outcome(result: CaseResult, plan: SuitePlan) -> Outcome:
     statuses = {name: score.status for name, score in result.scores.items()}
     if not statuses or "error" in statuses.values():
         return "error"
-    if result.critical:
+    if _is_critical(result, plan):
         return "passed" if set(statuses.values()) == {"passed"} else "failed"
     if failed := [name for name, status in statuses.items() if status == "failed"]:
-        covered = all(covering_gate(name, result, plan) for name in failed)
+        covered = all(why_tolerated(name, result, plan) for name in failed)
         return "tolerated" if covered else "failed"
     return "passed" if "passed" in statuses.values() else "not_applicable"
+
+
+def why_tolerated(metric: str, result: CaseResult, plan: SuitePlan) -> str | None:
+    """Why a failed score on `metric` does not fail this case's test, if it does not."""
+    if _is_control(result, plan):
+        return f"{result.candidate} is a control"
+    if plan.comparison and metric in plan.comparison.only_measured:
+        return f"the suite sets no bar for {metric}"
+    gate = covering_gate(metric, result, plan)
+    return f"gate[{gate.id}] decides" if gate else None
+
+
+def _is_control(result: CaseResult, plan: SuitePlan) -> bool:
+    return plan.comparison is not None and result.candidate in plan.comparison.controls
+
+
+def _is_critical(result: CaseResult, plan: SuitePlan) -> bool:
+    return result.critical and not _is_control(result, plan)
 
 
 def covering_gate(metric: str, result: CaseResult, plan: SuitePlan) -> GateRule | None:
@@ -37,4 +55,6 @@ def fails_item(metric: str, result: CaseResult, plan: SuitePlan) -> bool:
     status = result.scores[metric].status
     if result.outcome not in ("failed", "error") or status in ("passed", "error"):
         return False
-    return result.critical or (status == "failed" and not covering_gate(metric, result, plan))
+    if _is_critical(result, plan):
+        return True
+    return status == "failed" and not why_tolerated(metric, result, plan)

@@ -5,7 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
+from pytest_verdict.core.comparison import Mode
 from pytest_verdict.core.score import Fraction
+from pytest_verdict.metrics.checks import spelt_out
 from pytest_verdict.models.spec import ModelSpec
 
 Reduction = Literal["mean", "majority_vote", "worst_case"]
@@ -54,18 +56,19 @@ def _as_metric(given: object) -> object:
 
 
 def _as_metrics(given: object) -> object:
-    if isinstance(given, str) or callable(given):
-        return {given: None}
+    if isinstance(given, str | dict) or callable(given):
+        given = [given]
     if not isinstance(given, list | tuple):
         return given
     entries: dict[object, object] = {}
     for entry in given:
         entries.update(entry if isinstance(entry, dict) else {entry: None})
-    return entries
+    return {key: spelt_out(key, value) for key, value in entries.items()}
 
 
 _MetricEntry = Annotated[
-    MetricSpec, BeforeValidator(_as_metric, json_schema_input_type=Fraction | MetricSpec | None)
+    MetricSpec,
+    BeforeValidator(_as_metric, json_schema_input_type=float | str | list[str] | MetricSpec | None),
 ]
 _Metrics = Annotated[
     dict[Any, _MetricEntry],
@@ -105,7 +108,48 @@ Target = Annotated[
 ]
 
 
-class SuiteSpec(Section, title="pytest-verdict suite"):
+class ComparisonGate(Section):
+    candidate: str
+    """The candidate under test."""
+    beats: str | None = None
+    """The candidate that it must be shown to be better than."""
+    no_worse_than: str | None = None
+    """The candidate that it must be shown to trail by no more than the margin."""
+    margin: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """How far behind it may be, on the scale from 0 to 1."""
+    metric: str | None = None
+    """By default, the metric on which a case is won."""
+
+
+def _as_list(given: object) -> object:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+_NamedOrListed = Annotated[Any, WithJsonSchema({"type": ["object", "array"]})]
+
+
+class ComparisonKeys(Section):
+    candidates: _NamedOrListed = None
+    """The models, functions, URLs or columns to compare, by name."""
+    judges: _NamedOrListed = None
+    """Several judges for a comparison, in place of `judge`."""
+    mode: Annotated[Mode, BeforeValidator(lambda given: str(given).lower())] = "absolute"
+    """Score each answer alone, judge blind pairs, or do both."""
+    gates: Annotated[list[ComparisonGate], BeforeValidator(_as_list)] = Field(default_factory=list)
+    """What must be shown of one candidate against another."""
+    control: Annotated[list[str] | None, BeforeValidator(_as_list, str | list[str])] = None
+    """Candidates that are not held to the metrics' bars. By default, those to be beaten."""
+    weights: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]] = Field(
+        default_factory=dict
+    )
+    """The weight of a metric in rubric.overall, or of one judge. The default is 1."""
+    both_orders: bool = True
+    """Judge each pair both ways round, and count a verdict that changes as a tie."""
+    seed: int = 0
+    """Decides which answer of a pair is shown first."""
+
+
+class SuiteSpec(ComparisonKeys, title="pytest-verdict suite"):
     """Paths are relative to the suite's file."""
 
     cases: Annotated[Any, WithJsonSchema({"type": ["string", "array"]})]
@@ -140,6 +184,8 @@ class SuiteSpec(Section, title="pytest-verdict suite"):
     """Skip the suite, rather than refuse it, under a judge that cannot do its metrics."""
     metrics: _Metrics = Field(default_factory=dict)
     """Each metric with its threshold, or with its gates and options."""
+    rubric: str | Path | None = None
+    """The rubric behind the rubric.* metrics: a path, or a version such as v1."""
     max_not_applicable: Fraction | None = None
     """The share of cases that may hold nothing to judge. The default is 0.2."""
     repeats: _Repeats = 1

@@ -14,11 +14,14 @@ from pydantic import ValidationError
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError, VerdictError
+from pytest_verdict.core.usage import Usage
 from pytest_verdict.datasets.fields import fields_from
 from pytest_verdict.suites.runtime import Runtime
 from pytest_verdict.suites.spec import PromptedModel
 from pytest_verdict.suites.threads import UserCodeRaised
 from pytest_verdict.suites.user_code import UserCodeError
+
+_TOKEN_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 
 
 class TargetError(VerdictError):
@@ -32,6 +35,8 @@ class Reply:
     fields: Mapping[str, Any]
     latency: float
     thinking: str | None = None
+    # What the answer took when it was first given, if a model of ours gave it.
+    usage: Usage | None = None
 
     def applied_to(self, case: Case) -> Case:
         # Never the recorded answer: judging it in place of a missing one would be a false green.
@@ -146,12 +151,22 @@ class ModelTarget(Target):
 
     async def reply(self, case: Case) -> Reply:
         try:
-            generated = await self._runtime.gateway.generate(self._spec, self.messages(case))
+            generated = await self._runtime.gateway.generate(self._for(case), self.messages(case))
         except VerdictError as error:
             if error.reason != "dry_run":
                 raise
             return stand_in(case)
-        return Reply({"actual_output": generated.text}, generated.latency, generated.thinking)
+        fields = {"actual_output": generated.text}
+        return Reply(fields, generated.latency, generated.thinking, generated.usage)
+
+    def _for(self, case: Case) -> PromptedModel:
+        """A case's own `generation_params` beat the model's."""
+        if not isinstance(own := case.metadata.get("generation_params"), dict) or not own:
+            return self._spec
+        params = self._spec.params
+        if own.keys() & _TOKEN_LIMITS:
+            params = {name: value for name, value in params.items() if name not in _TOKEN_LIMITS}
+        return self._spec.model_copy(update={"params": {**params, **own}})
 
     def messages(self, case: Case) -> list[dict[str, Any]]:
         system = [{"role": "system", "content": self._spec.system}] if self._spec.system else []
