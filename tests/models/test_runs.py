@@ -126,6 +126,36 @@ def test_a_cap_holds_across_workers_and_is_used_up(rag, wire, cap):
     assert {score["error"] for score in refused} == {"budget_exceeded"}
 
 
+def test_a_worker_that_dies_does_not_leave_the_others_waiting(rag, project, wire):
+    def slow_and_fatal_at_first(prompt, schema):
+        wire.latency = 60 if len(wire.requests) == 1 else 0
+        if len(wire.requests) == 1:
+            project.write("die", "")
+
+    project.write(
+        "conftest.py",
+        """
+        import os, pathlib, threading, time
+
+        def watch():
+            while not pathlib.Path("die").exists():
+                time.sleep(0.02)
+            os.remove("die")
+            os._exit(1)
+
+        if os.environ.get("PYTEST_XDIST_WORKER") == "gw0":
+            threading.Thread(target=watch, daemon=True).start()
+        """,
+    )
+    wire.reply = slow_and_fatal_at_first
+    rag.write(12)
+    run = rag("-n1", "--evals-concurrency=1", "--evals-budget=0.06", exits=1, apart=True)
+    assert run["verdict"] == "incomplete"
+    # The lost call was billed too.
+    assert 0.03 < billed(wire) <= 0.06
+    assert "budget_exceeded" in {score["error"] for score in scores(run)}
+
+
 def test_a_test_has_a_cap_of_its_own(rag, pytester, wire):
     pytester.makepyfile(
         """
