@@ -153,6 +153,9 @@ class TestNumeric:
     def test_nothing_is_extracted_from_a_value_as_it_stands(self, value):
         assert grade("numeric", value, gold=1, extract=False).outcome == "no_answer"
 
+    def test_an_expected_output_in_brackets_is_ambiguous(self):
+        assert "could be negative" in refusal("numeric", "-250", gold="($250)")
+
     def test_units_may_name_the_scale(self):
         assert grade({"kind": "numeric", "target": 2.5, "units": "USD millions"}, "$2.5 million")
 

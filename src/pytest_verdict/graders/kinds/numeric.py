@@ -16,6 +16,7 @@ from pytest_verdict.graders.maths.tree import MathsError, TooLarge
 from pytest_verdict.graders.maths.values import Evaluator, real_value
 
 _Tolerance = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_IN_BRACKETS = re.compile(r"[$€£]?\([$€£]?[\d,.]{1,30}\)")
 _ONLY_UNIT = re.compile(r"[$}]*(?:\s*(?:\\text\{)?[^\W\d]+(?:[ /][^\W\d]+){0,2}\}?)?[$.]*")
 
 
@@ -45,6 +46,11 @@ class Numeric(Grader):
     def from_gold(cls, gold: Any, choices: tuple[str, ...]) -> str:
         """An expected output may also have a unit, or be a worked solution that ends `#### 18`."""
         text = as_text(gold).rpartition("#### ")[2].strip()
+        if _IN_BRACKETS.fullmatch(text):
+            raise unexecutable(
+                f"The expected output {text} could be negative, as accounts write it, or not.",
+                "Write it with a minus sign, or without the brackets.",
+            )
         found = quantities(text, Evaluator())
         if len(found) == 1 and (value := found[0].value) is not None:
             only = found[0]

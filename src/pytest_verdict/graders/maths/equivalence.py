@@ -9,16 +9,18 @@ from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from functools import lru_cache
 
+from pytest_verdict.graders.maths.inexact import Value
 from pytest_verdict.graders.maths.shapes import canonical, defined_name, is_infinite, states_result
 from pytest_verdict.graders.maths.tree import (
     STRUCTURES,
     MathsError,
     Node,
+    Undefined,
     apply,
     negative,
     unmarked,
 )
-from pytest_verdict.graders.maths.values import Evaluator, Undefined, Value, as_fraction
+from pytest_verdict.graders.maths.values import Evaluator, as_fraction
 
 # The range of each point, in thousandths: small and large, of either sign, and then whole numbers.
 _RANGES = (

@@ -17,6 +17,7 @@ from pytest_verdict.graders.maths.tree import (
     apply,
     negative,
     number,
+    out_of_bounds,
     quotient,
 )
 
@@ -54,7 +55,7 @@ def _literal(digits: str) -> Node:
     if "\\" in digits:
         raise MathsError(f"{digits!r} is not a number")
     if len(mantissa) > MAX_LENGTH or len(exponent) > 9 or abs(int(exponent or 0)) > MAX_EXPONENT:
-        raise TooLarge("it is too large to work out")
+        raise out_of_bounds()
     return number(Fraction(digits), digits)
 
 

@@ -13,6 +13,14 @@ class TooLarge(MathsError):
     """Mathematics that would take unbounded time or memory to work out."""
 
 
+class Undefined(MathsError):
+    """The expression has no value here, as after a division by zero."""
+
+
+def out_of_bounds() -> TooLarge:
+    return TooLarge("it is too large to work out")
+
+
 @dataclass(frozen=True, slots=True)
 class Node:
     """An operation on `args`.

@@ -1,43 +1,33 @@
 """The value of a tree, in bounded time.
 
-Rational arithmetic is exact and needs no SymPy. Any other step is handed to SymPy on its own, with
-numbers of checked size for arguments, and comes back as a number of `DIGITS` digits. Nothing is
-ever expanded or simplified, so the work is bounded by the size of the tree.
+Rational arithmetic is exact, and any other step goes to SymPy on its own. Nothing is ever expanded
+or simplified, so the work is bounded by the size of the tree.
 """
 
 import math
-import threading
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 from functools import reduce
-from typing import Any
 
-from pytest_verdict.graders.maths.tokens import TRIGONOMETRY
+from pytest_verdict.graders.maths.exact import EXACT, EXACT_ONLY, MAX_BITS, bits_of
+from pytest_verdict.graders.maths.inexact import NOISE, Value, by_sympy, is_real, parts_of
 from pytest_verdict.graders.maths.tree import (
     STRUCTURES,
     MathsError,
     Node,
     TooLarge,
+    Undefined,
     apply,
     negative,
     number,
+    out_of_bounds,
     quotient,
     unmarked,
 )
 
-# A `Fraction`, or a SymPy number, which may be complex.
-Value = Any
-
-DIGITS = 50
-MAX_BITS = 14_000
 MAX_STEPS = 60_000
 _SYMPY_STEP = 40
-_LARGEST_FACTORIAL = 1000
-_NOISE = Fraction(1, 10 ** (DIGITS - 8))
-# SymPy sets mpmath's precision, which is global, around each evaluation.
-_SYMPY_LOCK = threading.RLock()
 
-_GROWING = {"exp", "sinh", "cosh", "tanh", "coth", "gamma", "factorial", "factorial2", "erf"}
 _ARITY = {"Pow": 2, "Mod": 2, "atan2": 2, "binomial": 2}
 _ANY_ARITY = {"Add", "Mul", "Min", "Max", "gcd", "lcm"}
 _HALF = number(Fraction(1, 2))
@@ -58,14 +48,6 @@ _SHORTHAND: dict[tuple[str, int], Callable[..., Node]] = {
     ("expm1", 1): lambda x: apply("Add", apply("exp", x), negative(number(1))),
     ("permutations", 1): lambda n: apply("factorial", n),
 }
-
-
-class Undefined(MathsError):
-    """The expression has no value here, as after a division by zero."""
-
-
-def _too_large() -> TooLarge:
-    return TooLarge("it is too large to work out")
 
 
 class Evaluator:
@@ -123,21 +105,21 @@ class Evaluator:
             raise MathsError(f"{op} cannot take {len(args)} arguments")
         if op == "oo":
             raise Undefined("it is not finite")
-        if op in _EXACT_ONLY:
+        if op in EXACT_ONLY:
             args = [as_fraction(arg) for arg in args]
-        if all(isinstance(arg, Fraction) for arg in args) and op in _EXACT:
+        if all(isinstance(arg, Fraction) for arg in args) and op in EXACT:
             try:
-                result = _EXACT[op](*args)
+                result = EXACT[op](*args)
             except ZeroDivisionError:
                 raise Undefined("it divides by zero") from None
             if result is not None:
                 return self._sized(Fraction(result))
         self.spend(_SYMPY_STEP)
-        return _by_sympy(op, args)
+        return by_sympy(op, args)
 
     def _sized(self, value: Fraction) -> Fraction:
-        if (bits := _bits(value)) > MAX_BITS:
-            raise _too_large()
+        if (bits := bits_of(value)) > MAX_BITS:
+            raise out_of_bounds()
         self.spend((bits // 1000) ** 2 // 4)
         return value
 
@@ -154,8 +136,8 @@ class Evaluator:
         """Whether two values agree to within a relative `tolerance`, or the rounding of steps."""
         if isinstance(one, Fraction) and isinstance(other, Fraction):
             return abs(one - other) <= tolerance * abs(other)
-        (a, b), (c, d) = _parts(one), _parts(other)
-        return abs(a - c) + abs(b - d) <= max(tolerance, _NOISE * 10**10) * (abs(c) + abs(d))
+        (a, b), (c, d) = parts_of(one), parts_of(other)
+        return abs(a - c) + abs(b - d) <= max(tolerance, NOISE * 10**10) * (abs(c) + abs(d))
 
 
 def real_value(node: Node, evaluator: Evaluator | None = None) -> Fraction:
@@ -163,166 +145,8 @@ def real_value(node: Node, evaluator: Evaluator | None = None) -> Fraction:
     return as_fraction((evaluator or Evaluator()).value(unmarked(node, "degrees"), {}))
 
 
-def is_real(value: Value) -> bool:
-    return isinstance(value, Fraction) or bool(value.is_Float)
-
-
 def as_fraction(value: Value) -> Fraction:
-    real, imaginary = _parts(value)
+    real, imaginary = parts_of(value)
     if imaginary:
         raise Undefined("it is not a real number")
     return real
-
-
-def _bits(value: Fraction) -> int:
-    return max(value.numerator.bit_length(), value.denominator.bit_length())
-
-
-def _whole(*values: Fraction) -> bool:
-    return all(value.denominator == 1 for value in values)
-
-
-def _power(base: Fraction, exponent: Fraction) -> Fraction | None:
-    if _whole(exponent) and (_bits(base) - 1) * abs(exponent) <= MAX_BITS:
-        # With a base of 0, 1 or -1, only the sign and parity of a huge exponent matter.
-        reduced = exponent % 2 + (2 if exponent > 0 else -2)
-        return base ** int(reduced if _bits(base) == 1 and exponent else exponent)
-    if _whole(base, exponent):
-        raise _too_large()
-    if exponent == Fraction(1, 2) and base >= 0:
-        root = Fraction(math.isqrt(base.numerator), math.isqrt(base.denominator))
-        return root if root * root == base else None
-    return None
-
-
-def _factorial(n: Fraction, stride: int = 1) -> int | None:
-    if not _whole(n):
-        return None
-    if n < 0:
-        raise Undefined("it takes the factorial of a negative number")
-    if n > _LARGEST_FACTORIAL:
-        raise _too_large()
-    return math.prod(range(int(n), 0, -stride))
-
-
-def _binomial(n: Fraction, k: Fraction) -> Fraction | int | None:
-    if _whole(n, k) and n >= 0:
-        if min(k, n - k) * _bits(n) > 4 * MAX_BITS:
-            raise _too_large()
-        return math.comb(int(n), int(k)) if k >= 0 else 0
-    if _whole(k) and 0 <= k * _bits(n) <= 2000:
-        return math.prod((n - step) / (step + 1) for step in range(int(k)))
-    return None
-
-
-def _on_integers(function: Callable[..., int]) -> Callable[..., int]:
-    def checked(*values: Fraction) -> int:
-        if not _whole(*values):
-            raise Undefined(f"{function.__name__} needs whole numbers")
-        if sum(map(_bits, values)) > MAX_BITS:
-            raise _too_large()
-        return function(*map(int, values))
-
-    return checked
-
-
-_EXACT_ONLY: dict[str, Callable[..., Any]] = {
-    "floor": math.floor,
-    "ceiling": math.ceil,
-    "fix": math.trunc,
-    "sign": lambda x: (x > 0) - (x < 0),
-    "Mod": lambda x, y: x % y,
-    "Min": lambda *values: min(values),
-    "Max": lambda *values: max(values),
-    "gcd": _on_integers(math.gcd),
-    "lcm": _on_integers(math.lcm),
-}
-# Each returns None where the result is not rational.
-_EXACT: dict[str, Callable[..., Any]] = {
-    **_EXACT_ONLY,
-    "Add": lambda *values: sum(values),
-    "Mul": lambda *values: math.prod(values),
-    "Pow": _power,
-    "Abs": abs,
-    "factorial": _factorial,
-    "factorial2": lambda n: _factorial(n, 2),
-    "binomial": _binomial,
-}
-
-
-def _parts(value: Value) -> tuple[Fraction, Fraction]:
-    """The real and imaginary parts, as fractions."""
-    if isinstance(value, Fraction):
-        return value, Fraction(0)
-    if value.is_Number:
-        return _exactly(value), Fraction(0)
-    real, imaginary = value.as_real_imag()
-    return _exactly(real), _exactly(imaginary)
-
-
-def _exactly(part: Any) -> Fraction:
-    if part.is_Rational:
-        return Fraction(part.p, part.q)
-    if not part.is_Float:
-        raise Undefined("it has no finite value")
-    is_negative, mantissa, exponent, _ = part._mpf_
-    if abs(exponent) > MAX_BITS:
-        raise _too_large()
-    return int(-mantissa if is_negative else mantissa) * Fraction(2) ** int(exponent)
-
-
-def _size(value: Value) -> Fraction:
-    return sum(map(abs, _parts(value)), Fraction(0))
-
-
-def _by_sympy(op: str, args: list[Value]) -> Value:
-    sizes = [_size(arg) for arg in args]
-    _refuse_growth(op, args, sizes)
-    if op == "Pow" and all(isinstance(arg, Fraction) for arg in args):
-        base, exponent = args
-        if base < 0 and exponent.denominator % 2 and exponent.denominator < 100:
-            # The cube root of -8 is -2, not the principal complex one.
-            return (-1) ** (exponent.numerator % 2) * _by_sympy(op, [-base, exponent])
-
-    import sympy
-
-    def inexact(value: Fraction) -> Any:
-        return sympy.Rational(value.numerator, value.denominator).evalf(DIGITS)
-
-    with _SYMPY_LOCK:
-        operation = getattr(sympy, op)  # `op` is from the tables of tokens.py, never from the text.
-        numbers = [inexact(arg) if isinstance(arg, Fraction) else arg for arg in args]
-        try:
-            result = operation(*numbers, evaluate=False) if args else operation
-            real, imaginary = _parts(result.evalf(DIGITS))
-        except (ArithmeticError, TypeError, ValueError):
-            raise Undefined("it has no finite value") from None
-
-        # Rounding leaves crumbs where terms cancel, as in sin(pi), and those must be zero.
-        scale = abs(real) + abs(imaginary)
-        if op in ("Add", "sin", "cos", "tan", "cot"):
-            scale = max(sizes) if op == "Add" else min(sizes[0], Fraction(10**6))
-        if op in TRIGONOMETRY and abs(real) * _NOISE > 1 and sizes[0] > _NOISE:
-            raise Undefined("it has no finite value")
-        real, imaginary = (_tidy(part, scale) for part in (real, imaginary))
-        if imaginary:
-            return inexact(real) + inexact(imaginary) * sympy.I
-        return real if _whole(real) and abs(real) < 10**20 else inexact(real)
-
-
-def _tidy(part: Fraction, scale: Fraction) -> Fraction:
-    nearest = Fraction(round(part))
-    return nearest if abs(part - nearest) <= _NOISE * scale else part
-
-
-def _refuse_growth(op: str, args: list[Value], sizes: list[Fraction]) -> None:
-    if op == "Pow":
-        too_large = sizes[1] > 10**12
-    elif op in TRIGONOMETRY:
-        too_large = sizes[0] > (10**20 if is_real(args[0]) else 1000)
-    elif op in _GROWING or op == "binomial":
-        too_large = max(sizes) > (9000 if op == "exp" else _LARGEST_FACTORIAL)
-    else:
-        too_large = False
-    if too_large:
-        raise _too_large()
