@@ -21,13 +21,13 @@ def test_row(row):
 """
 CUSTOM = "def same(case): return case.actual_output == case.expected_output"
 IDLE = """
-import sys, time, pytest
+import sys, time, pytest, _pytest.config.argparsing
 before, start = set(sys.modules), time.perf_counter()
 import pytest_verdict.plugin
 from _pytest.config.argparsing import Parser
 pytest_verdict.plugin.pytest_addoption(Parser(_ispytest=True))
 added = {name.partition(".")[0] for name in set(sys.modules) - before}
-print(time.perf_counter() - start, *added - set(sys.stdlib_module_names) - {"pytest_verdict"})
+print(time.perf_counter() - start, *added - set(sys.stdlib_module_names) - {"pytest_verdict", "_pytest"})
 """
 ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
 

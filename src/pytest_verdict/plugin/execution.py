@@ -1,5 +1,6 @@
 """Running a case's item: wait for its result, then pass, fail or xfail."""
 
+import gc
 from collections.abc import Generator
 from functools import cached_property
 from typing import Any
@@ -16,7 +17,7 @@ from pytest_verdict.plugin.properties import add_properties
 from pytest_verdict.plugin.uplink import Parcel, Uplink
 from pytest_verdict.plugin.window import Window
 from pytest_verdict.suites.explanation import explain, first_fault, headline
-from pytest_verdict.suites.outcomes import covering_gate
+from pytest_verdict.suites.outcomes import why_tolerated
 from pytest_verdict.suites.runtime import Runtime
 from pytest_verdict.suites.threads import Jobs
 
@@ -44,6 +45,7 @@ class Execution:
         self._xfail: str | None = None
         self._runs_inline: dict[str, bool] = {}
         config.stash[RUN_CASE] = self._run
+        config.add_cleanup(gc.unfreeze)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, nextitem: pytest.Item | None) -> None:
@@ -95,6 +97,9 @@ class Execution:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
+        # What has been imported and collected lives to the end, so the collector need not look at
+        # it again. With many cases, looking takes a sixth of the run.
+        gc.freeze()
         try:
             return (yield)
         finally:
@@ -149,6 +154,5 @@ def _excuse(result: CaseResult, item: CaseItem) -> str:
     if result.outcome == "not_applicable":
         return headline(result)
     failed = next(name for name, score in result.scores.items() if score.status == "failed")
-    gate = covering_gate(failed, result, item.suite.plan)
-    assert gate is not None
-    return f"tolerated, gate[{gate.id}] decides: {headline(result)}; {first_fault(result)}"
+    why = why_tolerated(failed, result, item.suite.plan)
+    return f"tolerated, {why}: {headline(result)}; {first_fault(result)}".removesuffix("; ")

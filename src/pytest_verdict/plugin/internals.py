@@ -11,6 +11,8 @@ from _pytest.skipping import evaluate_skip_marks, evaluate_xfail_marks
 
 
 def will_be_skipped(item: pytest.Item) -> bool:
+    if not any(mark.name in ("skip", "skipif", "xfail") for mark in item.iter_markers()):
+        return False
     try:
         xfail = evaluate_xfail_marks(item)
         return bool(evaluate_skip_marks(item) or (xfail and not xfail.run))

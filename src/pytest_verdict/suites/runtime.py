@@ -52,6 +52,7 @@ class Runtime:
         self.turn: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
         # Called now and then on a thread that waits, to show progress.
         self.heartbeat: Callable[[], None] = lambda: None
+        self._starting = asyncio.Lock()
         self._workers = workers
         self._bursar = bursar
         self._owner = owner
@@ -118,6 +119,9 @@ class Runtime:
         """Start a whole piece of work, such as a case, on the loop."""
 
         async def in_turn() -> T:
+            # One start for each pass of the loop, so that replies are not kept waiting by a batch.
+            async with self._starting:
+                await asyncio.sleep(0)
             async with self.turn():
                 return await work()
 
