@@ -14,7 +14,19 @@ def _json(run: Run) -> str:
     return run.model_dump_json(indent=1) + "\n"
 
 
-_RENDERERS: dict[str, Callable[[Run], str]] = {"json": _json}
+def _html(run: Run) -> str:
+    from pytest_verdict.reports.html import render_html
+
+    return render_html(run)
+
+
+def _markdown(run: Run) -> str:
+    from pytest_verdict.reports.markdown import render_markdown
+
+    return render_markdown(run)
+
+
+_RENDERERS: dict[str, Callable[[Run], str]] = {"json": _json, "html": _html, "markdown": _markdown}
 
 
 def check_report_paths(settings: Settings) -> None:

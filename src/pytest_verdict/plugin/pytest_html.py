@@ -1,0 +1,48 @@
+"""Scores, highlighted answers and the verdict in the page that `--html` writes.
+
+pytest-html escapes nothing that it is handed. It writes its page on xdist's controller, which is
+where this runs, from the results that ride on each test's report.
+"""
+
+import pytest
+from pytest_html import extras
+
+from pytest_verdict.plugin.publishing import Publishing
+from pytest_verdict.plugin.uplink import Parcel
+from pytest_verdict.reports.html.embedded import case_detail, gate_cells, score_cells, summary
+
+# After the result and the test's name.
+_COLUMNS = slice(2, 2)
+
+
+class PytestHtml:
+    def __init__(self, publishing: Publishing) -> None:
+        self._publishing = publishing
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if parcel := Parcel.on(report):
+            details = [extras.html(case_detail(result)) for result in parcel.results]
+            report.extras = [*getattr(report, "extras", []), *details]  # type: ignore[attr-defined]
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_html_results_table_header(self, cells: list[str]) -> None:
+        lowest = '<th class="sortable" data-column-type="lowest">Lowest score</th>'
+        cells[_COLUMNS] = [lowest, "<th>Scores</th>"]
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_html_results_table_row(self, report: pytest.TestReport, cells: list[str]) -> None:
+        # Another plugin empties the cells to drop the row.
+        if not cells:
+            return
+        parcel = Parcel.on(report)
+        gate = dict(getattr(report, "user_properties", ())).get("gate")
+        if gate and "::gate[" in report.nodeid:
+            cells[_COLUMNS] = gate_cells(str(gate))
+        else:
+            cells[_COLUMNS] = score_cells(parcel.results if parcel else [])
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_html_results_summary(self, prefix: list[str]) -> None:
+        if self._publishing.run:
+            prefix.append(summary(self._publishing.run))

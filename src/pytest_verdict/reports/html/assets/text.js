@@ -1,0 +1,75 @@
+// Putting other people's text on the page. It only ever becomes text nodes, never markup.
+
+const CONTROL = /\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g;
+
+function printable(text) {
+  return text.replace(CONTROL, (character) => {
+    const code = character.charCodeAt(0).toString(16);
+    return code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`;
+  });
+}
+
+/** `make("p.quiet", "text", node, [more])`. Children that are absent or false are left out. */
+function make(kind, ...children) {
+  const [tag, ...classes] = kind.split(".");
+  const node = document.createElement(tag);
+  if (classes.length) node.classList.add(...classes);
+  for (const child of children.flat(Infinity)) {
+    if (child) node.append(typeof child === "string" ? printable(child) : child);
+  }
+  return node;
+}
+
+function withStatus(status, node) {
+  node.dataset.status = status;
+  return node;
+}
+
+const readJson = (id) => JSON.parse(document.getElementById(id).textContent);
+const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+/** Ranges in order, with those that overlap made one that has the labels of all. */
+function merged(ranges) {
+  const result = [];
+  for (const { start, end, label } of ranges.toSorted((a, b) => a.start - b.start)) {
+    const last = result.at(-1);
+    if (last && start < last.end) {
+      last.end = Math.max(last.end, end);
+      last.labels.add(label);
+    } else {
+      result.push({ start, end, labels: new Set([label]) });
+    }
+  }
+  return result;
+}
+
+/** `text` with its `faults` marked. Their offsets count code points, as Python does. */
+function withFaults(text, faults) {
+  const points = Array.from(text);
+  const inside = faults.filter(({ start, end }) => 0 <= start && start < Math.min(end, points.length));
+  return marked((start, end) => points.slice(start, end).join(""), inside, "fault");
+}
+
+/** `text` with those of the `quotes` that it holds marked. */
+function withQuotes(text, quotes) {
+  const found = quotes.map((quote) => {
+    const start = text.indexOf(quote);
+    return { start, end: start + quote.length };
+  });
+  return marked((start, end) => text.slice(start, end), found.filter(({ start }) => start >= 0), "quoted");
+}
+
+function marked(slice, ranges, kind) {
+  const parts = [];
+  let done = 0;
+  for (const { start, end, labels } of merged(ranges)) {
+    const mark = make(`mark.${kind}`, slice(start, end));
+    const label = [...labels].join(", ");
+    if (label) mark.dataset.verdict = printable(label);
+    parts.push(slice(done, start), mark);
+    done = end;
+  }
+  return [...parts, slice(done)];
+}

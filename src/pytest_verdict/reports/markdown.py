@@ -1,0 +1,164 @@
+"""A run as a pull request comment or a job summary."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from pytest_verdict.core.results import CaseResult
+from pytest_verdict.core.run import Run, SuiteResult
+from pytest_verdict.core.summary import BaselineChange, Tally
+from pytest_verdict.core.text import count
+from pytest_verdict.reports import wording
+from pytest_verdict.reports.comparison import comparison_line, comparison_tables
+from pytest_verdict.reports.gfm import escape, table
+from pytest_verdict.suites.baseline import difference
+from pytest_verdict.suites.blame import EXPLANATIONS
+from pytest_verdict.suites.explanation import headline
+from pytest_verdict.suites.gates import some
+from pytest_verdict.suites.ranking import worst_first
+
+# GitHub takes 65,536 characters in a comment. Bytes are the safe count, and some room is left
+# for what a workflow adds.
+LIMIT = 64_000
+_CUT = "\n**This summary was cut to fit GitHub's limit.** `--evals-html` shows everything.\n"
+_MOST_REASONS = 10
+_MOST_TAGS = 6
+_MOST_CASES = 20
+_MOST_CLAIMS = 3
+_SIGNS = {"passed": "✅", "failed": "❌", "incomplete": "❗", "partial": "⚠️", "skipped": "➖"}
+
+
+def render_markdown(run: Run) -> str:
+    """The most important comes first, since the end is what may be cut."""
+    if run.dry_run:
+        estimate = escape(wording.usage_line(run.usage))
+        return f"## Evals: dry run\n\nAbout {estimate}. Nothing was spent or judged.\n"
+    suites = [suite for suite in run.suites if suite.plan.selection != "skipped"]
+    kept, room = [], LIMIT - len(_CUT)
+    for piece in chain(_verdict(run, suites), *map(_suite, suites), _cases(run)):
+        room -= len(piece.encode()) + 1
+        if room < 0:
+            kept.append(_CUT)
+            break
+        kept.append(piece)
+    return "\n".join(kept).rstrip() + "\n"
+
+
+def _signed(status: str) -> str:
+    return f"{_SIGNS[status]} {status}"
+
+
+def _verdict(run: Run, suites: Sequence[SuiteResult]) -> Iterator[str]:
+    yield f"## {_SIGNS[run.verdict]} Evals: {run.verdict}\n"
+    if reasons := wording.reasons(run):
+        yield from (f"- {escape(reason)}" for reason in reasons[:_MOST_REASONS])
+        yield f"- and {len(reasons) - _MOST_REASONS:,} more\n" if reasons[_MOST_REASONS:] else ""
+    label = f" ({run.label})" if run.label else ""
+    commit = f" at {run.commit[:10]}" if run.commit else ""
+    yield escape(f"Run {run.run_id}{label}{commit}: {wording.usage_line(run.usage)}.") + "\n"
+    for note in dict.fromkeys(note for suite in suites for note in suite.plan.notes):
+        yield f"> {escape(note)}\n"
+
+
+def _suite(suite: SuiteResult) -> Iterator[str]:
+    plan = suite.plan
+    yield f"### {_SIGNS[suite.verdict]} {escape(suite.name)}: {suite.verdict}\n"
+    share = "" if plan.selection == "whole" else f"{len(plan.expected_items):,} of "
+    facts = [share + count(len(plan.all_items), "case")]
+    facts += [f"answers by {plan.generator}"] if plan.generator else []
+    facts += [f"judged by {plan.judge}"] if plan.judge else []
+    facts += [comparison_line(plan.comparison)] if plan.comparison else []
+    yield escape(", ".join(facts), 600) + "\n"
+    if suite.gates:
+        rows = [
+            [g.id, _signed(g.status), g.headline.removeprefix("incomplete: ")] for g in suite.gates
+        ]
+        yield from _table([["gate", "status", "finding"], *rows])
+    for title, rows in comparison_tables(suite, most_failures=5):
+        yield f"#### {escape(title)}\n"
+        yield from _table(rows)
+    if suite.metrics and not suite.comparison:
+        yield from _table(list(_metrics(suite)))
+    findings = [*_findings(suite), *(_changes(suite.baseline) if suite.baseline else ())]
+    if findings:
+        yield from (f"- {escape(finding, 600)}" for finding in findings)
+        yield ""
+
+
+def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    header, rule, *body = table(rows)
+    return chain([f"{header}\n{rule}"], body, [""])
+
+
+def _metrics(suite: SuiteResult) -> Iterator[list[str]]:
+    yield ["metric", "mean [95% interval]", "threshold", "passed", "errors", "n/a", "verdict"]
+    for name, metric in suite.metrics.items():
+        verdict = _signed(wording.metric_verdict(suite, name))
+        yield [name, *_counts(metric, f"{metric.threshold:g}"), verdict]
+        short = [(tag, part) for tag, part in metric.by_tag.items() if part.passed < part.scored]
+        for tag, part in sorted(short, key=lambda pair: pair[1].mean or 0)[:_MOST_TAGS]:
+            yield [f"↳ {tag}", *_counts(part, ""), ""]
+
+
+def _counts(tally: Tally, threshold: str) -> list[str]:
+    mean = wording.with_interval(tally.mean, tally.interval)
+    passed = f"{tally.passed:,} of {tally.scored:,}"
+    return [mean, threshold, passed, f"{tally.errors:,}", f"{tally.not_applicable:,}"]
+
+
+def _findings(suite: SuiteResult) -> Iterator[str]:
+    for name, metric in suite.metrics.items():
+        if k := max(metric.pass_at_k, default=0):
+            either, every = map(wording.estimate, (metric.pass_at_k[k], metric.pass_all_k[k]))
+            yield f"{name} over {k} repeats: pass@{k} {either}, pass^{k} {every}"
+        if found := metric.agreement:
+            figures = (
+                f"balanced accuracy {wording.estimate(found.balanced_accuracy)},"
+                f" false alarms {wording.estimate(found.false_alarms)},"
+                f" misses {wording.estimate(found.misses)}"
+            )
+            yield f"{name} against {count(found.labelled, 'label')}: {found.problem or figures}"
+    for cause, meaning in EXPLANATIONS.items():
+        if names := [case.name for case in suite.cases if case.blame == cause]:
+            yield f"{cause.capitalize()} ({meaning}): {some(names)}"
+
+
+def _changes(change: BaselineChange) -> Iterator[str]:
+    baseline = change.label or change.run_id
+    for name, metric in change.metrics.items():
+        yield f"{name} against baseline {baseline}: {metric.problem or difference(metric)}"
+        for what, names in (("Broke", metric.broke), ("Fixed", metric.fixed)):
+            if names:
+                yield f"{what} on {name}: {some(names)}"
+    unpaired = (("Added", change.added), ("Removed", change.removed), ("Edited", change.changed))
+    yield from (f"{what}, so not paired: {some(names)}" for what, names in unpaired if names)
+
+
+def _cases(run: Run) -> Iterator[str]:
+    rows = [row for row in worst_first(run) if row[1].outcome in ("error", "failed", "tolerated")]
+    rows.sort(key=lambda row: row[1].outcome == "tolerated")
+    if rows:
+        share = f"The worst {_MOST_CASES} of " if rows[_MOST_CASES:] else ""
+        yield f"### {share}{count(len(rows), 'case')} that fell short\n"
+    for suite, case in rows[:_MOST_CASES]:
+        yield f"**{escape(case.name)}** in {escape(suite.name)} ({case.outcome})"
+        yield "\n".join(_case(case)) + "\n"
+
+
+def _case(case: CaseResult) -> Iterator[str]:
+    yield f"- {escape(headline(case))}"
+    if case.input is not None:
+        yield f"- Question: {escape(case.question[-300:] if case.messages else case.question)}"
+    if case.actual_output is not None:
+        yield f"- Answer: {escape(case.actual_output, 450) or '(empty)'}"
+    for name, score in case.scores.items():
+        if score.status != "failed":
+            continue
+        faulty = [claim for claim in score.claims if claim.faulty]
+        if score.reason:
+            yield f"- {escape(name)}: {escape(score.reason)}"
+        for claim in faulty[:_MOST_CLAIMS]:
+            yield f"- **{escape(claim.verdict.capitalize())}**: “{escape(claim.text)}”"
+            if claim.evidence:
+                yield f"  - Evidence: {escape(claim.evidence)}"
+        if faulty[_MOST_CLAIMS:]:
+            yield f"- and {len(faulty) - _MOST_CLAIMS:,} more"
