@@ -13,7 +13,7 @@ def asserted(text, question=""):
     [
         "Hi there, thanks for reaching out!",
         "Hello Maria! Great question. 😊",
-        "Dear Maria,\n\nThank you so much for your patience.\n\nBest regards,",
+        "Dear Maria,\n\nThank you so much for your patience.\n\nBest regards,\nThe Acme Team",
         "Sure! I'd be happy to help with that.",
         "I'm so sorry to hear that your order arrived damaged.",
         "We apologize for any inconvenience this may have caused.",
@@ -35,6 +35,13 @@ def asserted(text, question=""):
         "The provided context does not mention prices, sizes, or colours.",
         "Unfortunately, there is no information about parking in the documents.",
         "The price is not specified in the passages.",
+        "This isn't covered in the documentation.",
+        "Our policy pages don't mention that.",
+        "Not enough information.",
+        "I dont know",
+        "I'm sorry you're having trouble. That sounds frustrating. Let me look into that for you.",
+        "For more details, please contact customer service. I hope this is helpful.",
+        "Sources: [1], returns.md",
         "",
     ],
 )
@@ -58,6 +65,8 @@ def test_claims_nothing(text):
         ("I don't know why but returns are free.", "returns are free"),
         ("I'm not sure about Canada; returns take a week.", "returns take a week"),
         ("I can't say when, returns take a week.", "returns take a week"),
+        ("I don't know the exact fee (it is usually $5).", "usually $5"),
+        ("I can't tell you how glad we are to offer free returns.", "free returns"),
         ("I can't find it so it has been refunded.", "has been refunded"),
         ("The context does not say, though it is usually a week.", "usually a week"),
         ("Returns are free, let me know if you need a label.", "Returns are free"),
@@ -74,6 +83,7 @@ def test_claims_nothing(text):
         ("Here is how to get your $50 voucher:\n1. Print the label that is in the box.", "$50"),
         ("## Free lifetime warranty\nLet me know if you need anything else.", "lifetime warranty"),
         ("## Free warranty\n### Steps\nPrint the label that is in the box.", "Free warranty"),
+        ("Condition: great", "great"),
         ("Returns are free:", "Returns are free"),
     ],
 )
@@ -153,6 +163,7 @@ def test_another_script_points_to_a_chat_judge(text):
         ("Ask for 山田太郎 at the desk.", "Ask for 山田太郎 at the desk."),
         ("It must be <5 kg and ≥1½ m.", "It must be less than 5 kg and at least 1 1/2 m."),
         ("It costs ¥500 &amp; £3.00.", "It costs yen 500 & £3."),
+        ('{"freeParking": false, "max_kg": 5}', "(free Parking: no, max kg: 5)"),
         ("We close at 17:30.", "We close at 17:30 (5:30 pm)."),
     ],
 )

@@ -10,7 +10,7 @@ _JOINER = (
     r"|(?:and|as)(?= (?:I|we|you|your|it|they|the|our|there|all)\b))\b"
 )
 _VERB = r"(?:is|are|was|were|will|can|cannot|ha(?:s|ve)|gets?|costs?|takes?|\w+(?:n't|'ll|'re))\b"
-_WORD = rf"(?: (?!{_JOINER})[^\s,;:!?—–-][^\s,;:!?—–]*+)"
+_WORD = rf"(?: (?!{_JOINER})[^\s,;:!?(—–-][^\s,;:!?—–]*+)"
 _TOPIC = rf"{_WORD}{{0,30}}"
 _TOPICS = rf"{_TOPIC}(?:(?:,{_TOPIC}){{0,6}}, or{_TOPIC})?"
 # Words with no figure, address or perk among them, and words with no verb of their own either.
@@ -26,7 +26,7 @@ _SOURCE = (
     r"|information|knowledge base)\b"
     r"(?: (?:you )?(?:provided|given|above|available|I have)\b)?(?: in the \w+ ?passages)?)"
 )
-_NOT = r"(?: not|n't|not)"
+_NOT = r"(?: not|n'?t|not)"
 _I = r"(?:I|we)(?:'m|'re| am| are)?"
 _TOLD = r"(?:\w+ly )?(?:mentioned|specified|stated|provided|given|described|addressed|covered)"
 _CANNOT = (
@@ -36,7 +36,8 @@ _CANNOT = (
 _NEWS = r"(?:information|info|details?|data|mention|answer|idea)"
 
 _COURTESIES = (
-    r"(?:hi|hello|hey|dear|greetings|good (?:morning|afternoon|evening))(?: (?:there|again))?"
+    r"(?:hi|hello|hey|dear|greetings|good (?:morning|afternoon|evening))"
+    r"(?: (?:there|again|customer))?"
     r"(?:,? (?-i:[A-Z][a-z]+)(?: (?-i:[A-Z][a-z]+))?)?",
     r"sure(?: thing)?|certainly|of course|absolutely|ok(?:ay)?|alright|great|oh|ah|well|wow|got it"
     r"|no (?:problem|worries)|don't worry|you're (?:very )?welcome|(?:good|great) news|(?:good)?bye"
@@ -47,11 +48,19 @@ _COURTESIES = (
     r"(?:, (?-i:[A-Z][a-z]+)(?=[.!]|$))?",
     rf"{_I} (?:\w+ly )?(?:appreciate|understand)(?: (?:your|the){_THING}| how{_VAGUE})?",
     rf"(?:{_I} |my |our )?(?:so |very |\w+ly )?(?:sorry|afraid|apologi[sz]e|apologies)"
-    rf"(?: (?:for|about){_THING}(?: (?:has|have) caused(?: you)?)?| to hear{_VAGUE})?",
+    rf"(?: (?:for|about){_THING}(?: (?:has|have) caused(?: you)?)?"
+    rf"|(?: to hear| you(?:'re| are|'ve| have)? (?:having|had|experienc\w+)){_VAGUE})?",
     rf"(?:{_I} |(?:I|we)(?:'d|'ll| would| will) be )?(?:always |more than )?(?:happy|glad|here)"
     rf" (?:to|I could) (?:help|assist)(?: you| out| further)?(?: with{_THING}| if{_VAGUE})?",
-    rf"I can (?:\w+ly )?(?:help|assist)(?: you)?(?: with{_THING})?|let me (?:check|explain|help)",
-    rf"(?:{_I} )?hope (?:this|that|it)(?: \w+)? (?:help|answer|clarifie|clear)s{_THING}",
+    rf"{_I} here for you",
+    rf"I can (?:\w+ly )?(?:help|assist)(?: you)?(?: with{_THING})?",
+    r"let me (?:check|explain|help|look into)(?: (?:that|this|it|with|for|you))*",
+    rf"(?:{_I} )?hope (?:you enjoy|(?:this|that|it)(?: \w+)? (?:(?:help|answer|clarifie|clear)s"
+    rf"|(?:is|was) (?:helpful|useful))){_THING}",
+    rf"(?:{_I} (?:\w+ly )?(?:understand|know)(?: that)? )?(?:this|that|it) (?:is|sounds|must be)"
+    r" (?:very |so |\w+ly )?(?:frustrating|disappointing|annoying|stressful|confusing)",
+    rf"please (?:provide|share|send me|tell me|confirm) (?:me with )?your{_VAGUE_WORD}{{1,3}}",
+    r"for (?:more|further) (?:help|assistance|details|information)",
     r"have an? \w+ (?:day|evening|weekend|week|trip|stay|flight|time|one)",
     rf"(?:please |just )?let (?:me|us) know(?: (?:if|whether|how|what){_VAGUE})?",
     r"(?:please |just )?(?:feel free to |(?:do not|don't) hesitate to )?"
@@ -64,17 +73,21 @@ _COURTESIES = (
     r"(?: for (?:more |further )?(?:help|assistance|details|information))?",
 )
 _ABSTENTIONS = (
-    rf"(?:{_I} )?{_CANNOT} (?:know|answer|say|tell|find|determine|confirm"
+    rf"(?:{_I} )?{_CANNOT} (?:know|answer|say|tell(?! you how)|find|determine|confirm"
     rf"|(?:have|see)(?: \w+){{0,3}} {_NEWS})\b{_TOPICS}",
     # With "we", these would be a policy.
     rf"I(?:'m| am)? {_CANNOT} (?:help|assist|(?:provide|give|share)(?: \w+){{0,3}} {_NEWS})\b"
     + _TOPICS,
     rf"{_I} (?:not (?:\w+ly )?(?:sure|certain)|unsure|have no {_NEWS})\b{_TOPICS}|not sure|no idea",
-    rf"{_SOURCE} do(?:es)?{_NOT} (?:\w+ly )?(?:say|mention|specify|state|provide|contain|include"
-    rf"|give|offer|cover|address|discuss|explain|indicate|answer)\b{_TOPICS}",
+    rf"{_SOURCE} do(?:es)?{_NOT} (?:\w+ly )?(?:provide|contain|include|give|offer|cover|address"
+    rf"|discuss|explain|indicate|answer)\b{_TOPICS}",
+    rf"(?:{_SOURCE}|(?:the|our)(?: \w+){{1,2}}) do(?:es)?{_NOT} (?:\w+ly )?"
+    rf"(?:say|mention|specify|state)\b{_TOPICS}",
+    rf"(?:no|not enough|insufficient) information\b{_TOPICS}|^unknown|^n/a",
     rf"(?:none|neither) of {_SOURCE}{_TOPICS}",
     rf"there(?:'s| is| are)(?: no|{_NOT})(?: \w+){{0,2}} {_NEWS}\b{_TOPICS}",
-    rf"[\w']+{_WORD}{{0,14}}?(?:{_NOT}| no{_WORD}{{1,4}}?) {_TOLD} (?:in|by) {_SOURCE}",
+    rf"[\w']+{_WORD}{{0,14}}?(?:{_NOT}| no{_WORD}{{1,4}}?| isn't) (?:{_TOLD}|available)"
+    rf" (?:in|by) {_SOURCE}",
     rf"(?:none|not) {_TOLD}(?: in {_SOURCE})?|(?:it|this|that|the \w+(?: \w+){{0,3}}) is{_NOT}"
     r" (?:\w+ly )?(?:mentioned|specified|stated)",
     r"it(?:'s| is) (?:unclear|not clear|(?:difficult|hard|impossible|not possible) to"
@@ -83,9 +96,9 @@ _ABSTENTIONS = (
 )
 # This and `_POINTER` take long to compile, so that is left to their first use.
 _ASIDE = (
-    rf"(?i)(?:^|[,;:!—–] ?| - | (?={_JOINER}|and\b))(?:(?:{_JOINER}|and|or),? )?"
+    rf"(?i)(?:^|[,;!—–] ?| - | (?={_JOINER}|and\b))(?:(?:{_JOINER}|and|or),? )?"
     rf"(?:{'|'.join(_ABSTENTIONS + _COURTESIES)})"
-    rf"(?=[.!) ]*+$| ?[,;:!]| ?[—–]| - | {_JOINER}| and (?:have|thank|sorry|let))"
+    rf"(?=[.!) ]*+$| ?[,;:!(—–]| - | {_JOINER}| and (?:have|thank|sorry|let))"
 )
 
 _SAYS = (
@@ -95,6 +108,7 @@ _SAYS = (
 _POINTER = (
     rf"(?i) ?[(\[](?:see |source: )?{_NUMBERED}(?:(?:[,;]| and) {_NUMBERED})*[)\]]"
     r"| ?\[\^?\d{1,3}(?:, ?\d{1,3})*\]| ?[(\[]source: [^])]{1,80}[])]"
+    r"|^sources?:(?: (?:\[\d+\]|[\w:/-]+\.[\w./-]+),?)+$"
     r"|(?:, )?(?<!is )(?<!are )\b(?:based (?:solely |only )?on|according to"
     rf"|as (?:per|{_TOLD} (?:in|by))) {_SOURCE}(?=[,.:;)]|$)"
     rf"|^(?:from|in) {_SOURCE},|(?:^|(?<=[,:] ))(?=the |passage|source|doc){_SOURCE} {_SAYS} that\b"

@@ -22,6 +22,9 @@ _SPELT = str.maketrans(
 _FRACTION = re.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])")
 _NO_CENTS = re.compile(r"(?<=\d)\.00(?![.,]?\d)")
 _AFTERNOON = re.compile(r"(?<![\d:])(1[3-9]|2[0-3]):([0-5]?\d)(?![\d:])")
+_KEY = re.compile(r"""["'](\w{1,60})["']: ?(?:(true|false|null|none)\b)?""", re.IGNORECASE)
+_WITHIN_KEY = re.compile(r"_|(?<=[a-z])(?=[A-Z])")
+_VALUES = {"true": "yes", "false": "no", "null": "unknown", "none": "unknown", "": ""}
 _ARROW = re.compile(r"[-=]>")
 # More letters of another script than a name or a term would have.
 _FOREIGN_LETTERS = 10
@@ -49,11 +52,15 @@ _STOP_WORDS = frozenset(_FUNCTION_WORDS.split())
 def readable(text: str) -> str:
     """One line without markup, accents or emoji, and with signs spelt out."""
     text = _MARKUP.sub("", _LINK.sub(r"\1 (\2)", html.unescape(text)))
-    text = _AFTERNOON.sub(_on_both_clocks, _NO_CENTS.sub("", text))
+    text = _AFTERNOON.sub(_on_both_clocks, _NO_CENTS.sub("", _KEY.sub(_field_in_words, text)))
     text = unicodedata.normalize("NFKD", _FRACTION.sub(" ", _ARROW.sub(" to ", text)))
     if not text.isascii():
         text = "".join(filter(_is_read, text.translate(_SPELT)))
     return " ".join(text.translate(_SPELT).split())
+
+
+def _field_in_words(field: re.Match[str]) -> str:
+    return f"{_WITHIN_KEY.sub(' ', field[1])}: {_VALUES[(field[2] or '').lower()]}"
 
 
 def _on_both_clocks(time: re.Match[str]) -> str:

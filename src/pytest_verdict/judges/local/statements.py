@@ -20,6 +20,10 @@ _YES_OR_NO = re.compile(
     re.IGNORECASE,
 )
 
+_SIGNATURE = re.compile(
+    r"(?i:regards|wishes|sincerely|cheers|best|thanks),(\r?\n(?:[A-Z][^\W\d]*+,?\s*+){1,5})\Z"
+)
+
 # A lead-in that is no sentence without what follows it.
 _INCOMPLETE = re.compile(
     r"^(?:here|below)(?:'s| is| are)\b|\b(?:as follows|the following|these steps)\b"
@@ -62,7 +66,8 @@ def find_statements(text: str, question: str) -> list[Statement]:
     """A bare yes or no is a statement only in an answer that has no other."""
     require_english(text, "the text to judge")
     lines, replies = [], []
-    for line in read_lines(text):
+    signature = _SIGNATURE.search(text, max(0, len(text) - 100))
+    for line in read_lines(text[: signature.start(1)] if signature else text):
         require_english(line.sentence.text, "a sentence to judge", may_be_a_name=True)
         parts = [kept for part in pieces(line.text, LONGEST_PART) if (kept := without_asides(part))]
         if reply := _YES_OR_NO.fullmatch(line.text) or _YES_OR_NO.fullmatch(" ".join(parts)):
