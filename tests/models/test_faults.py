@@ -202,6 +202,15 @@ def test_one_valid_reply_means_that_invalid_ones_end_only_their_case(run, wire):
     assert {type(error) for error in run(good_then_bad)[0]} == {JudgeError}
 
 
+def test_answering_well_as_a_target_does_not_excuse_a_judge(run, wire):
+    async def target_then_judge(gateway):
+        await say(gateway)
+        return await outcomes(ask(gateway, str(n)) for n in range(5))
+
+    wire.reply = lambda *_: "Only prose."
+    assert FatalError in {type(error) for error in run(target_then_judge)[0]}
+
+
 def test_concurrency_backs_off_and_recovers(run, wire):
     async def work(gateway):
         await asyncio.gather(*(say(gateway, f"a{n}") for n in range(60)))

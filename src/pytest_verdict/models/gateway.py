@@ -57,6 +57,15 @@ class _Job(Generic[T]):
     def cache_key(self) -> str:
         return cache_key(self.key, self.line.model.url)
 
+    @property
+    def is_answer(self) -> bool:
+        return self.request.schema is None and self.request.questions is None
+
+    @property
+    def role(self) -> str:
+        """That a model answers well as a target says nothing of it as a judge."""
+        return f"{self.line.model.name} as {'a target' if self.is_answer else 'a judge'}"
+
 
 @dataclass
 class _Flight:
@@ -184,7 +193,7 @@ class Gateway:
         reply, result = await self._insist(job)
         self._cache.put(job.cache_key, job.line.model.name, to_entry(reply))
         await self._record(job, reply)
-        await self._prove(job.line)
+        await self._prove(job.role)
         return reply, result
 
     async def _recall(self, job: _Job[T]) -> tuple[Reply, T] | None:
@@ -196,7 +205,7 @@ class Gateway:
             await self._record(job, found[0])
         if found:
             current_account().usage.cached += 1
-            await self._prove(job.line)
+            await self._prove(job.role)
         return found
 
     async def _record(self, job: _Job[Any], reply: Reply) -> None:
@@ -225,14 +234,13 @@ class Gateway:
     async def _insist(self, job: _Job[T]) -> tuple[Reply, T]:
         """Ask until a reply can be used, saying each time what was wrong with the last."""
         line, request, attempts = job.line, job.request, Counter[str]()
-        name, fixed_limit = line.model.name, line.model.output_limit
-        is_answer = request.schema is None and request.questions is None
+        name, fixed_limit, is_answer = line.model.name, line.model.output_limit, job.is_answer
         while True:
             try:
                 reply = without_thinking(await line.deliver(request, attempts))
             except JudgeError as error:
                 if error.reason == "rejected":
-                    await self._doubt(line, error.problem)
+                    await self._doubt(job.role, error.problem)
                 raise
             limit = request.output_limit
             if reply.ending == "refused" and not (is_answer and reply.detail == reply.text):
@@ -258,21 +266,20 @@ class Gateway:
             request = replace(request, output_limit=limit)
             attempts["invalid"] += 1
             problem = f"{name} gave no usable reply: {flaw}. It said: {line.quote(reply.text)!r}."
-            await self._doubt(line, problem)
+            await self._doubt(job.role, problem)
             if attempts["invalid"] >= _INVALID_FOR_A_REQUEST or attempts.total() >= ATTEMPTS:
                 remedy = "Raise max_tokens in its `params`." if reply.ending == "cut_off" else ""
                 raise JudgeError(problem, remedy=remedy, reason="invalid_reply")
             line.note_retry(f"unusable reply: {flaw}")
 
-    async def _prove(self, line: Line) -> None:
-        if line.model.name not in self._proven:
-            self._proven.add(line.model.name)
-            await self._bursar.tally(line.model.name, True)
+    async def _prove(self, role: str) -> None:
+        if role not in self._proven:
+            self._proven.add(role)
+            await self._bursar.tally(role, True)
 
-    async def _doubt(self, line: Line, problem: str) -> None:
+    async def _doubt(self, role: str, problem: str) -> None:
         """Stop paying a model that has never yet given a reply that could be used."""
-        name = line.model.name
-        if name not in self._proven and await self._bursar.tally(name, False) >= _INVALID_FOR_A_RUN:
+        if role not in self._proven and await self._bursar.tally(role, False) >= _INVALID_FOR_A_RUN:
             error = FatalError(
                 f"Stopped after {_INVALID_FOR_A_RUN} invalid replies and no valid one. {problem}",
                 remedy="Check the endpoint, or choose a model that can follow a JSON Schema.",
