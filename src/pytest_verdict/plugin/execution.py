@@ -1,6 +1,5 @@
 """Running a case's item: wait for its result, then pass, fail or xfail."""
 
-import gc
 from collections.abc import Generator
 from functools import cached_property
 from typing import Any
@@ -45,7 +44,6 @@ class Execution:
         self._xfail: str | None = None
         self._runs_inline: dict[str, bool] = {}
         config.stash[RUN_CASE] = self._run
-        config.add_cleanup(gc.unfreeze)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, nextitem: pytest.Item | None) -> None:
@@ -97,9 +95,6 @@ class Execution:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
-        # What has been imported and collected lives to the end, so the collector need not look at
-        # it again. With many cases, looking takes a sixth of the run.
-        gc.freeze()
         try:
             return (yield)
         finally:

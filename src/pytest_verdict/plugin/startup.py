@@ -13,6 +13,7 @@ from pytest_verdict.core.errors import VerdictError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.plugin.collection import Collection
 from pytest_verdict.plugin.execution import Execution
+from pytest_verdict.plugin.garbage import Garbage
 from pytest_verdict.plugin.gathering import Gathering
 from pytest_verdict.plugin.plain_tests import PlainTests
 from pytest_verdict.plugin.progress import Progress, terminal_printer
@@ -73,6 +74,7 @@ def _evaluate_here(
         Collection(config, runtime, overrides, uplink),
         Execution(config, runtime, uplink, progress, may_read_queue=may_read_queue),
         PlainTests(runtime),
+        Garbage(config),
     )
     # Restored afterwards, since a test may itself run pytest in this process.
     outer, scope.runtime = scope.runtime, runtime
