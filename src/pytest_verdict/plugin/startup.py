@@ -37,7 +37,12 @@ def start(config: pytest.Config) -> None:
 def _start_controller(config: pytest.Config) -> None:
     runtime = Runtime(_settings(config, os.environ))
     gathering = Gathering(runtime.settings, terminal_printer(config))
-    _register(config, gathering, Publishing(config, runtime, gathering))
+    publishing = Publishing(config, runtime, gathering)
+    _register(config, gathering, publishing)
+    if config.getoption("htmlpath", None):
+        from pytest_verdict.plugin.pytest_html import PytestHtml
+
+        _register(config, PytestHtml(publishing))
     _evaluate_here(config, runtime, gathering)
     if config.pluginmanager.hasplugin("xdist") and config.getoption("tx", None):
         from pytest_verdict.plugin.controller import Controller
