@@ -112,7 +112,8 @@ def criteria_metric(name: str, criteria: Criteria, steps_for: StepSource = write
     """`steps_for` is asked, for each case, when `criteria` has no steps of its own."""
 
     async def score(case: Case, judge: Backend) -> Score:
-        steps = criteria.steps or await or_in_dry_run(steps_for(criteria, judge), _USUAL_STEPS)
+        steps: Sequence[str] = criteria.steps or ()
+        steps = steps or await or_in_dry_run(steps_for(criteria, judge), _USUAL_STEPS)
         material = {
             field: _as_text(case, field)
             for field in dict.fromkeys([*_shown(criteria), "actual_output"])

@@ -5,10 +5,18 @@ from typing import Literal
 
 from pytest_verdict.core.score import Score
 
-# Recall says whether the evidence arrived. Precision and relevancy say only that noise came too.
-_RETRIEVAL = ("contextual_recall", "recall@", "mrr", "ndcg@", "contextual_precision")
-_NOISE = ("contextual_relevancy", "precision@")
-_GENERATION = ("faithfulness", "hallucination", "answer_relevancy")
+# Whether the evidence arrived, by the most direct witness that a case has. Recall says so itself;
+# the others say only that it was buried, or came with noise.
+_WITNESSES = (
+    ("contextual_recall",),
+    ("recall@",),
+    ("mrr", "ndcg@", "contextual_precision"),
+    ("contextual_relevancy", "precision@"),
+)
+_RETRIEVAL = tuple(kind for kinds in _WITNESSES for kind in kinds)
+_GROUNDING = ("faithfulness", "hallucination")
+# With no evidence, even a perfect generator fails these.
+_ANSWERING = ("answer_relevancy", "contains", "equals", "exact_match", "numeric", "grader")
 
 EXPLANATIONS = {
     "retriever": "the evidence was missing or buried",
@@ -18,17 +26,20 @@ EXPLANATIONS = {
 
 
 def assign_blame(scores: Mapping[str, Score]) -> Literal["retriever", "generator", "both"] | None:
-    """Known only for a failed case that has scores of both kinds."""
+    """Known only for a failed case that has scores of both kinds, and no error among them."""
 
-    def passes(kinds: tuple[str, ...]) -> list[bool]:
-        scored = (s for name, s in scores.items() if name.startswith(kinds) and s.value is not None)
-        return [bool(score) for score in scored]
+    def statuses(kinds: tuple[str, ...]) -> set[str]:
+        return {s.status for name, s in scores.items() if "".join(name.partition("@")[:2]) in kinds}
 
     if len(scores) < 2:
         return None
-    retrieval, generation = passes(_RETRIEVAL) or passes(_NOISE), passes(_GENERATION)
-    if not retrieval or not generation:
+    retrieval, generation = statuses(_RETRIEVAL), statuses(_GROUNDING + _ANSWERING)
+    witnesses = (statuses(kinds) - {"not_applicable"} for kinds in _WITNESSES)
+    witness = next(filter(None, witnesses), None)
+    if not witness or not generation or "error" in retrieval | generation:
         return None
-    if all(generation):
-        return None if all(retrieval + passes(_NOISE)) else "retriever"
-    return "generator" if all(retrieval) else "both"
+    if "failed" not in generation:
+        return "retriever" if "failed" in retrieval else None
+    if "passed" in witness:
+        return "generator"
+    return "both" if "failed" in statuses(_GROUNDING) else "retriever"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError, VerdictError
@@ -29,6 +29,7 @@ class _Declaration:
     threshold: float = DEFAULT_THRESHOLD
     needs: tuple[str, ...] = ()
     version: str = "1"
+    requires: Literal["chat_judge"] | None = None
 
 
 # By name, then by the file that defines it: two test modules may use the same name.
@@ -44,6 +45,7 @@ def metric(
     threshold: float = ...,
     needs: Iterable[str] = ...,
     version: str = ...,
+    requires: Literal["chat_judge"] | None = ...,
 ) -> Callable[[F], F]: ...
 def metric(
     function: F | None = None,
@@ -53,16 +55,19 @@ def metric(
     threshold: float = DEFAULT_THRESHOLD,
     needs: Iterable[str] = (),
     version: str = "1",
+    requires: Literal["chat_judge"] | None = None,
 ) -> F | Callable[[F], F]:
     """Make a metric of a function that takes a `Case` and returns a bool, a float or a `Score`.
 
     It may be async, and may take `judge` and options that the suite gives. `needs` names fields
     that a case must have. Change `version` when old and new scores stop being comparable.
+    With `requires="chat_judge"`, any other judge is refused before the run.
     """
     fields = (needs,) if isinstance(needs, str) else tuple(needs)
 
     def declare(function: F) -> F:
-        function.__dict__["_verdict_metric"] = _Declaration(name, threshold, fields, version)
+        declaration = _Declaration(name, threshold, fields, version, requires)
+        function.__dict__["_verdict_metric"] = declaration
         path = Path(inspect.getfile(inspect.unwrap(function)))
         _declared.setdefault(name or function.__name__, {})[path] = function
         return function
@@ -80,23 +85,36 @@ def declared_metrics(near: Path | None) -> dict[str, Callable[..., Any]]:
 
 
 class CustomFunction:
-    """Calls a user's function as a built-in metric's would be called."""
+    """Calls a user's function as a built-in metric's would be called.
+
+    `caller` is the suite or test file, from which the function's judge looks for other metrics.
+    """
 
     def __init__(
-        self, function: Callable[..., Any], name: str, runtime: "Runtime", timeout: float | None
+        self,
+        function: Callable[..., Any],
+        name: str,
+        runtime: "Runtime",
+        timeout: float | None,
+        caller: Path,
     ) -> None:
         self._function = function
         self._name = name
         self._runtime = runtime
         self._timeout = timeout
-        self.signature = inspect.signature(function)
-        self.takes_judge = "judge" in self.signature.parameters
+        self._caller = caller
+        parameters = list(inspect.signature(function).parameters.values())[1:]
+        named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
+        self.takes_judge = any(p.name == "judge" for p in named)
+        self.takes_any_option = any(p.kind is p.VAR_KEYWORD for p in parameters)
+        self.options = [p.name for p in named if p.name != "judge"]
+        self.required = [p.name for p in named if p.name != "judge" and p.default is p.empty]
 
     async def __call__(self, case: Case, judge: Backend, /, **options: Any) -> Score:
         if self.takes_judge:
             from pytest_verdict.suites.judge import InnerJudge
 
-            options["judge"] = InnerJudge(self._runtime, judge)
+            options["judge"] = InnerJudge(self._runtime, judge, self._caller)
             # The judge's calls have deadlines and a limit of their own, and may wait their turn.
             return await self._score(case, options, None)
         if self._runtime.settings.dry_run:
@@ -127,7 +145,7 @@ class CustomFunction:
         if isinstance(result, bool) or type(result).__name__ in ("bool", "bool_"):
             return Score(float(bool(result)), f"{self._name} returned {bool(result)}.")
         if isinstance(result, Real) and 0 <= float(result) <= 1:
-            return Score(float(result))
+            return Score(float(result), f"{self._name} returned {float(result):g}.")
         raise VerdictError(
             f"{what} returned {result!r:.80}.",
             remedy="Return a bool, a number from 0 to 1, or a Score.",
@@ -136,7 +154,7 @@ class CustomFunction:
 
 
 def custom_metric(
-    function: Callable[..., Any], runtime: "Runtime", timeout: float | None
+    function: Callable[..., Any], runtime: "Runtime", timeout: float | None, caller: Path
 ) -> Metric:
     declared: _Declaration = getattr(function, "_verdict_metric", _Declaration())
     name = declared.name or getattr(function, "__name__", type(function).__name__)
@@ -148,9 +166,10 @@ def custom_metric(
         raise InputError(problem, remedy="Give a number from 0 to 1, as 0.8.")
     return Metric(
         name,
-        CustomFunction(function, name, runtime, timeout),
+        CustomFunction(function, name, runtime, timeout, caller),
         (inspect.getdoc(function) or "").partition("\n")[0],
         needs=declared.needs,
+        asks="chat" if declared.requires else None,
         threshold=declared.threshold,
         version=declared.version,
     )

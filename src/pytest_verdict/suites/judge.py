@@ -13,12 +13,15 @@ from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.core.results import CaseResult
 from pytest_verdict.core.score import Score
+from pytest_verdict.core.usage import Usage
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.metric import Metric
 from pytest_verdict.models.spec import ModelSpec
+from pytest_verdict.suites.authored_metrics import Authored, author_metric
 from pytest_verdict.suites.blame import assign_blame
 from pytest_verdict.suites.evaluation import together
 from pytest_verdict.suites.explanation import explain, headline
+from pytest_verdict.suites.grounding import page_case
 from pytest_verdict.suites.loading import plan_metric
 from pytest_verdict.suites.metric_lookup import require_ability, resolve_metric
 from pytest_verdict.suites.outcomes import decide_outcome
@@ -67,8 +70,7 @@ class Judge:
         if not entries:
             raise InputError("There is nothing to check.", remedy="Add, say, faithfulness=0.8.")
         scores = self._wait(case, entries)
-        result = CaseResult.of(case, id=case.id or "", scores=scores, blame=assign_blame(scores))
-        result.outcome = decide_outcome(result, SuitePlan(name=""))
+        result = _result_of(case, scores)
         if result.outcome == "passed":
             return scores
         if card := self._card:
@@ -77,6 +79,22 @@ class Judge:
                 return scores
             card.explained = True
         raise AssertionError(explain(result))
+
+    def ground(
+        self, url: str, output: str, question: str | None = None, *, threshold: float = 1.0
+    ) -> Score:
+        """The faithfulness of `output` to the main text of the web page at `url`."""
+        __tracebackhide__ = True
+        try:
+            case = page_case(url, output, question)
+        except VerdictError as error:
+            raise error.with_traceback(None) from None
+        return self.score("faithfulness", case, threshold=threshold)
+
+    @property
+    def _caller(self) -> Path:
+        """The file from which metrics are looked for."""
+        return self._card.path if self._card else Path.cwd() / "script"
 
     @property
     def _runtime(self) -> Runtime:
@@ -107,17 +125,23 @@ class Judge:
         if not isinstance(case, Case):
             remedy = "Pass Case(input=..., actual_output=..., retrieval_context=[...])."
             raise InputError(f"A {type(case).__name__} is not a case.", remedy=remedy)
-        runtime, card = self._runtime, self._card
-        path = card.path if card else Path.cwd() / "script"
-        source = SuiteSource("", path, {"cases": [], "metrics": entries}, points_at_lines=False)
+        source = self._source(entries)
         backend = self._backend(source)
-        metrics = [
+        metrics = self._metrics(source, case)
+        for metric in metrics:
+            require_ability(metric, backend)
+        return self._submit(partial(self._score, case, metrics, backend, self._card))
+
+    def _source(self, entries: Mapping[Any, Any]) -> SuiteSource:
+        data = {"cases": [], "metrics": dict(entries)}
+        return SuiteSource("", self._caller, data, points_at_lines=False)
+
+    def _metrics(self, source: SuiteSource, case: Case) -> list[Metric]:
+        runtime = self._runtime
+        return [
             resolve_metric(key, entry, source, runtime, runtime.settings.timeout)
             for key, entry in source.parse(SuiteSpec, source.data).metrics.items()
         ]
-        for metric in metrics:
-            require_ability(metric, backend)
-        return self._submit(partial(self._score, case, metrics, backend, card))
 
     def _submit(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Future[T]:
         return self._runtime.submit(work)
@@ -139,12 +163,79 @@ class Judge:
         return scores
 
 
+def _result_of(case: Case, scores: Scores) -> CaseResult:
+    result = CaseResult.of(case, id=case.id or "", scores=scores, blame=assign_blame(scores))
+    result.outcome = decide_outcome(result, SuitePlan(name=""))
+    return result
+
+
+class BoundJudge(Judge):
+    """For one request to a command or a server, which has its own `runtime`. Its methods block.
+
+    Authored metrics are looked for from `folder`, by default the root. A server that takes names
+    from a client sets `imports=False`, so that `module:function` cannot run code.
+    """
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        spec: str | Mapping[str, Any] | None = None,
+        *,
+        decomposer: str | None = None,
+        folder: Path | None = None,
+        imports: bool = True,
+    ) -> None:
+        super().__init__(spec, decomposer=decomposer)
+        self._bound, self._imports = runtime, imports
+        self._scorecard = Scorecard((folder or runtime.settings.root) / "request")
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the scores so far should know about the judge."""
+        return list(self._scorecard.notes)
+
+    def evaluate(self, case: Case, metrics: Mapping[str, Any]) -> CaseResult:
+        """Score `case`, with `metrics` as a suite has them. A missing field is refused at once."""
+        self._scorecard.usage = usage = Usage()
+        result = _result_of(case, self._wait(case, metrics))
+        result.usage = usage
+        return result
+
+    def author(self, name: str, keys: Mapping[str, Any], *, overwrite: bool = False) -> Authored:
+        """See `author_metric`."""
+        backend, folder = self._backend(self._source({})), self._caller.parent
+        work = partial(author_metric, name, keys, backend, folder, overwrite=overwrite)
+        return self._runtime.wait(self._submit(work))
+
+    @property
+    def _runtime(self) -> Runtime:
+        return self._bound
+
+    @property
+    def _card(self) -> Scorecard:
+        return self._scorecard
+
+    def _metrics(self, source: SuiteSource, case: Case) -> list[Metric]:
+        for key, entry in source.parse(SuiteSpec, source.data).metrics.items():
+            if not self._imports and ":" in f"{key}{entry.metric}":
+                remedy = "Name a built-in or an authored metric."
+                raise InputError("A metric cannot be imported here.", remedy=remedy)
+        metrics = super()._metrics(source, case)
+        for metric in metrics:
+            metric.require_fields(case)
+        return metrics
+
+
 class InnerJudge(Judge):
     """What a custom metric is given. Its calls are part of the case that is being scored."""
 
-    def __init__(self, runtime: Runtime, backend: Backend) -> None:
+    def __init__(self, runtime: Runtime, backend: Backend, caller: Path) -> None:
         super().__init__(backend.name)
-        self._given = runtime, backend
+        self._given = runtime, backend, caller
+
+    @property
+    def _caller(self) -> Path:
+        return self._given[2]
 
     @property
     def _runtime(self) -> Runtime:

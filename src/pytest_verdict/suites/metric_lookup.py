@@ -1,6 +1,5 @@
 """From a metric's entry in a suite to a `Metric` that is ready to score."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,13 +7,19 @@ from typing import Any
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.datasets.yaml import typed
 from pytest_verdict.judges.backend import Backend
-from pytest_verdict.metrics.metric import Metric
+from pytest_verdict.metrics.criteria import Criteria, criteria_metric
+from pytest_verdict.metrics.metric import Metric, Options, plain_name
 from pytest_verdict.metrics.registry import registered_metrics
+from pytest_verdict.suites.authored_metrics import authored_files, load_authored
 from pytest_verdict.suites.custom import CustomFunction, custom_metric, declared_metrics
 from pytest_verdict.suites.runtime import Runtime
 from pytest_verdict.suites.source import SuiteSource
 from pytest_verdict.suites.spec import MetricSpec
+from pytest_verdict.suites.steps import step_book
 from pytest_verdict.suites.user_code import import_function
+
+_DEFINING_KEYS = {"criteria", "steps"}
+_BESIDE = list(MetricSpec.model_fields)
 
 
 def resolve_metric(
@@ -22,9 +27,15 @@ def resolve_metric(
 ) -> Metric:
     """The metric for the entry `key: spec`, with its options checked and its threshold set."""
     options = dict(spec.model_extra or {})
+    named = key if spec.metric is None else spec.metric
     with source.at("metrics", key):
-        found = _find(key if spec.metric is None else spec.metric, source, runtime, timeout)
-        found = replace(found, options=_check_options(found, options, source, key))
+        if found := _coded(named, source, runtime, timeout):
+            found = _with_options(found, options, source, key)
+        elif options.keys() & _DEFINING_KEYS:
+            criteria = source.parse(Criteria, options, "metrics", key, beside=_BESIDE)
+            found = criteria_metric(str(key), criteria, step_book(runtime).steps_for)
+        else:
+            found = _with_options(_authored(str(named), source, runtime), options, source, key)
     if spec.metric is not None:
         found = replace(found, name=str(key))
     return found if spec.threshold is None else replace(found, threshold=spec.threshold)
@@ -41,49 +52,88 @@ def require_ability(metric: Metric, judge: Backend) -> None:
     raise InputError(problem, remedy=remedy, reason="judge_unable")
 
 
-def _find(key: object, source: SuiteSource, runtime: Runtime, timeout: float | None) -> Metric:
+def _coded(
+    key: object, source: SuiteSource, runtime: Runtime, timeout: float | None
+) -> Metric | None:
+    """The built-in metric or user's function that `key` names, if any."""
     if callable(key):
-        return custom_metric(key, runtime, timeout)
+        return custom_metric(key, runtime, timeout, source.path)
     name = str(key).strip()
     if ":" in name:
         function = import_function(name, source.folder, runtime.settings.root)
-        return custom_metric(function, runtime, timeout)
+        return custom_metric(function, runtime, timeout, source.path)
+    plain = plain_name(name)
+    if plain.startswith("rubric.") or plain == "output_format":
+        from pytest_verdict.suites.rubrics import rubric_metric
+
+        return rubric_metric(plain, source, runtime.settings.root)
     built_in, declared = registered_metrics(), declared_metrics(source.path)
-    plain_name = re.sub(r"[ -]", "_", name.lower())
-    if name in declared and plain_name not in built_in:
-        return custom_metric(declared[name], runtime, timeout)
-    if found := built_in.get(name) or built_in.get(plain_name):
+    if name in declared and plain not in built_in:
+        return custom_metric(declared[name], runtime, timeout, source.path)
+    if found := built_in.get(name) or built_in.get(plain):
         return found
-    stem, _, k = plain_name.partition("@")
+    stem, _, k = plain.partition("@")
     if k.isdecimal() and (found := built_in.get(f"{stem}@k")):
-        return replace(found, name=plain_name, options={"k": int(k)})
-    raise InputError(f"Unknown metric {name!r}.", remedy=suggest(name, [*built_in, *declared]))
+        return replace(found, name=plain, options={"k": int(k)})
+    return None
 
 
-def _check_options(
+def _authored(name: str, source: SuiteSource, runtime: Runtime) -> Metric:
+    files = authored_files(source.folder, runtime.settings.root)
+    if path := files.get(plain_name(name)):
+        return load_authored(plain_name(name), path, step_book(runtime).steps_for)
+    known = [*registered_metrics(), *declared_metrics(source.path), *files]
+    remedy = f"{suggest(name, known)} To define a metric of this name, give it `criteria:`."
+    raise InputError(f"Unknown metric {name!r}.", remedy=remedy)
+
+
+def _with_options(
     metric: Metric, given: Mapping[str, Any], source: SuiteSource, key: object
-) -> dict[str, Any]:
-    beside = list(MetricSpec.model_fields)
-    if metric.options_model is not None:
-        # Only what the model does not declare as text is typed, so that `text: 007` stays 007.
-        fields = metric.options_model.model_fields
-        options = {
-            name: value
-            if name in fields and "str" in str(fields[name].annotation)
-            else typed(value)
-            for name, value in {**metric.options, **given}.items()
-        }
-        return dict(source.parse(metric.options_model, options, "metrics", key, beside=beside))
-    known: list[str] = []
-    if isinstance(metric.function, CustomFunction):
-        parameters = list(metric.function.signature.parameters.values())[1:]
-        known = [parameter.name for parameter in parameters if parameter.name != "judge"]
-        if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-            known = list(given)
-    for name in given.keys() - set(known):
+) -> Metric:
+    accepted = _accepted_options(metric, given)
+    for name in sorted(given.keys() - set(accepted)):
+        remedy = suggest(name, accepted + _BESIDE)
+        if name in _DEFINING_KEYS:
+            remedy = "That name is taken: to define a metric by criteria, give it another."
         raise InputError(
             f"Unknown key {name!r} for {metric.name}.",
-            remedy=suggest(name, known + beside),
+            remedy=remedy,
             where=source.where("metrics", key, name),
         )
-    return {name: typed(value) for name, value in given.items()}
+    if metric.options_model is None:
+        if isinstance(metric.function, CustomFunction):
+            _refuse_missing(
+                metric, [name for name in metric.function.required if name not in given]
+            )
+        return replace(metric, options={name: typed(value) for name, value in given.items()})
+    # Only what the model does not declare as text is typed, so that `text: 007` stays 007.
+    fields = metric.options_model.model_fields
+    options = {
+        name: value if name in fields and "str" in str(fields[name].annotation) else typed(value)
+        for name, value in {**metric.options, **given}.items()
+    }
+    if "k" in metric.options and options["k"] != metric.options["k"]:
+        raise InputError(f"{metric.name} is given another k.", remedy="Give k in the name alone.")
+    if not options:
+        _refuse_missing(metric, [name for name, field in fields.items() if field.is_required()])
+    parsed = source.parse(metric.options_model, options, "metrics", key, beside=_BESIDE)
+    needs = metric.needs + (parsed.needs() if isinstance(parsed, Options) else ())
+    return replace(metric, options=dict(parsed), needs=needs)
+
+
+def _refuse_missing(metric: Metric, missing: list[str]) -> None:
+    if missing:
+        stem, has_k, _ = metric.name.partition("@k")
+        example = f"{stem}@5" if has_k else f"{metric.name}: {{{missing[0]}: ...}}"
+        problem = f"{metric.name} needs the option {missing[0]!r}."
+        raise InputError(problem, remedy=f"Write it as `{example}`.")
+
+
+def _accepted_options(metric: Metric, given: Mapping[str, Any]) -> list[str]:
+    if metric.options_model is not None:
+        # The model knows its own aliases, and refuses the rest.
+        fields = metric.options_model.model_fields
+        return [*fields, *(given.keys() - _DEFINING_KEYS)]
+    if not isinstance(metric.function, CustomFunction):
+        return []
+    return list(given if metric.function.takes_any_option else metric.function.options)

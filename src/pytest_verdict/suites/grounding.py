@@ -1,0 +1,67 @@
+"""The main text of a web page, to hold an answer against."""
+
+import warnings
+from collections.abc import Callable
+from email.message import Message
+
+from pytest_verdict.core.case import Case
+from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.text import one_line
+from pytest_verdict.datasets.fetch import Fetched, fetch, public_url
+
+MAX_PAGE_BYTES = 5_000_000
+MAX_PAGE_SECONDS = 15
+MAX_PAGE_ELEMENTS = 50_000
+
+Guard = Callable[[str], None]
+_HTML = ("", "text/html", "application/xhtml+xml")
+_OTHER_TEXT = ("application/json", "application/xml")
+_INSTEAD = "Save its text, and give that to `verdict check --context-file`."
+
+
+def page_case(url: str, output: str, question: str | None, allow: Guard | None = None) -> Case:
+    """`output` with the page as its context. `allow` may refuse any URL, redirects included."""
+    page = fetch(url.strip(), max_bytes=MAX_PAGE_BYTES, seconds=MAX_PAGE_SECONDS, allow=allow)
+    where = public_url(page.url)
+    if not (text := _main_text(page, where).strip()):
+        remedy = f"It may need JavaScript. {_INSTEAD}"
+        raise InputError("The page has no text to read.", remedy=remedy, where=where)
+    return Case(
+        input=question, actual_output=output, retrieval_context=[text], metadata={"url": where}
+    )
+
+
+def _main_text(page: Fetched, where: str) -> str:
+    header = Message()
+    header["Content-Type"] = page.content_type
+    kind, charset = (
+        page.content_type.partition(";")[0].strip().lower(),
+        header.get_content_charset(),
+    )
+    is_text = kind.startswith("text/") or kind in (*_HTML, *_OTHER_TEXT)
+    if not is_text or (b"\0" in page.content[:1000] and not charset):
+        problem = f"The page is not text: it is {one_line(kind) or 'of no stated type'}."
+        raise InputError(problem, remedy=_INSTEAD, where=where)
+    if kind in _HTML and not charset:
+        return _extract(page.content, where)
+    try:
+        text = page.content.decode(charset or "utf-8")
+    except (UnicodeError, LookupError):
+        problem = f"The page cannot be read as {one_line(charset or 'UTF-8')} text."
+        raise InputError(problem, remedy=_INSTEAD, where=where) from None
+    return _extract(text, where) if kind in _HTML else text
+
+
+def _extract(html: str | bytes, where: str) -> str:
+    with warnings.catch_warnings():
+        # Its downloader, which is not used, warns on import of a missing proxy library.
+        warnings.simplefilter("ignore")
+        import trafilatura
+
+    if (tree := trafilatura.load_html(html)) is None:
+        return ""
+    if (size := sum(1 for _ in tree.iter())) > MAX_PAGE_ELEMENTS:
+        problem = f"The page has {size:,} elements, past the limit of {MAX_PAGE_ELEMENTS:,}."
+        raise InputError(problem, remedy=_INSTEAD, where=where)
+    # Readers' comments are not what the page says.
+    return trafilatura.extract(tree, include_comments=False) or ""
