@@ -5,18 +5,20 @@ Only a clause that is one of these from end to end is set aside. The rest of its
 
 import re
 
+# Where another clause begins, so that a claim may follow.
 _JOINER = (
     r"(?:but|however|(?:al)?though|because|since|while|yet|so(?! much| far)|which"
     r"|(?:and|as)(?= (?:I|we|you|your|it|they|the|our|there|all)\b))\b"
 )
 _VERB = r"(?:is|are|was|were|will|can|cannot|ha(?:s|ve)|gets?|costs?|takes?|\w+(?:n't|'ll|'re))\b"
+# Any word of the same clause, with the space before it.
 _WORD = rf"(?: (?!{_JOINER})[^\s,;:!?(—–-][^\s,;:!?—–]*+)"
 _TOPIC = rf"{_WORD}{{0,30}}"
-_TOPICS = rf"{_TOPIC}(?:(?:,{_TOPIC}){{0,6}}, or{_TOPIC})?"
 # Words with no figure, address or perk among them, and words with no verb of their own either.
 _VAGUE_WORD = rf"(?: (?!{_JOINER}|free\b)[a-z][a-z'-]*+(?![\d@/]|\.\w))"
 _VAGUE = rf"{_VAGUE_WORD}{{0,16}}"
-_THING = rf"(?:(?! {_VERB}){_VAGUE_WORD}){{0,8}}"
+_THING = rf"(?:(?! {_VERB}){_VAGUE_WORD}){{0,12}}"
+_TOPICS = rf"(?:{_WORD}{_TOPIC}(?:(?:,{_THING}){{0,6}}, or{_THING})?)?"
 
 _NUMBERED = r"(?:passage|source|document|context|chunk)s? #?\d\d?\b(?:(?:, | and )\d\d?\b)*"
 _SOURCE = (
@@ -83,6 +85,7 @@ _ABSTENTIONS = (
     rf"|discuss|explain|indicate|answer)\b{_TOPICS}",
     rf"(?:{_SOURCE}|(?:the|our)(?: \w+){{1,2}}) do(?:es)?{_NOT} (?:\w+ly )?"
     rf"(?:say|mention|specify|state)\b{_TOPICS}",
+    rf"(?<=but )does{_NOT} (?:provide|give|contain)(?: \w+){{0,2}} {_NEWS}\b{_TOPICS}",
     rf"(?:no|not enough|insufficient) information\b{_TOPICS}|^unknown|^n/a",
     rf"(?:none|neither) of {_SOURCE}{_TOPICS}",
     rf"there(?:'s| is| are)(?: no|{_NOT})(?: \w+){{0,2}} {_NEWS}\b{_TOPICS}",
@@ -112,7 +115,8 @@ _POINTER = (
     r"|(?:, )?(?<!is )(?<!are )\b(?:based (?:solely |only )?on|according to"
     rf"|as (?:per|{_TOLD} (?:in|by))) {_SOURCE}(?=[,.:;)]|$)"
     rf"|^(?:from|in) {_SOURCE},|(?:^|(?<=[,:] ))(?=the |passage|source|doc){_SOURCE} {_SAYS} that\b"
-    rf"|\b{_NUMBERED}(?: {_SAYS}\b(?: that\b)?)?|^the (?:article|passage|text) {_SAYS}\b"
+    rf"|(?<!in )\b(?>{_NUMBERED})(?! do(?:es)?{_NOT})(?: {_SAYS}\b(?: that\b)?)?"
+    rf"|^the (?:article|passage|text) {_SAYS}\b"
 )
 _OPENING = re.compile(
     r"(?:[\s,;:!—–]|- |(?:but|and|so|yet|though)\b"

@@ -92,7 +92,7 @@ class _Checker(NamedTuple):
             finding = finding._replace(
                 support=(finding.support + weakest.support) / 2,
                 contradicted=weakest.contradicted,
-                note=f'The weakest part is "{clause.rstrip(".")}".',
+                note=f'The weakest part is "{clause.rstrip(".")}".' if weakest.support < 0 else "",
             )
         return self._mind_unknown_terms(claim, finding)
 
