@@ -1,6 +1,7 @@
 """Downloading one URL within a size and a time."""
 
 from collections.abc import Callable
+from contextvars import ContextVar, copy_context
 from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_verdict.core import limits
@@ -13,6 +14,11 @@ if TYPE_CHECKING:
 # Each unpacks a network read to at most about a thousand times its size, so the limit is checked
 # in time. Brotli, Zstandard and one encoding on top of another have no such bound.
 _ENCODINGS = ("", "identity", "gzip", "deflate")
+
+# Makes the transport of every download. A server sets it, to keep clients off private networks.
+transport: ContextVar[Callable[[], "httpx.AsyncBaseTransport | None"]] = ContextVar(
+    "verdict_transport", default=lambda: None
+)
 
 
 class Fetched(NamedTuple):
@@ -47,7 +53,7 @@ def fetch(
     # Only cancellation can hold a server that drips its headers to a deadline, so the work is
     # asynchronous. It gets a thread because the caller's may already be running a loop, and
     # a daemon so that Ctrl-C does not wait for it.
-    Thread(target=work, name="verdict-fetch", daemon=True).start()
+    Thread(target=copy_context().run, args=[work], name="verdict-fetch", daemon=True).start()
     return outcome.result()
 
 
@@ -62,7 +68,9 @@ async def _fetch(
     try:
         async with (
             asyncio.timeout(seconds),
-            httpx.AsyncClient(timeout=None, headers={"Accept-Encoding": "gzip"}) as client,
+            httpx.AsyncClient(
+                timeout=None, headers={"Accept-Encoding": "gzip"}, transport=transport.get()()
+            ) as client,
         ):
             request = client.build_request("GET", url)
             for _ in range(limits.MAX_REDIRECTS + 1):

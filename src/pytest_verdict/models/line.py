@@ -6,6 +6,8 @@ import random
 import time
 import uuid
 from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import cached_property
 
@@ -37,6 +39,11 @@ _LEAST_OUTPUT_TOKENS = 256
 _IDLE_AFTER_SECONDS = 0.15
 # A self-hosted server queues what it cannot run, and the deadline would pass in that queue.
 _SELF_HOSTED_CONCURRENCY = 4
+
+# Is given each call to await, so that a server can trace it.
+around_call: ContextVar[Callable[[Model, Awaitable[Reply]], Awaitable[Reply]]] = ContextVar(
+    "verdict_around_call", default=lambda model, call: call
+)
 
 
 class Line:
@@ -111,7 +118,7 @@ class Line:
                 # From here on the provider may bill for the call, whether or not we hear back.
                 charge, started = self._charge(None, None), time.monotonic()
                 try:
-                    reply = await self._call(connection, request)
+                    reply = await around_call.get()(self.model, self._call(connection, request))
                 except Fault as fault:
                     at_work = time.monotonic() - started > _STALE_SECONDS
                     if not (fault.kind == "timeout" or (fault.kind == "dropped" and at_work)):
