@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -14,8 +14,10 @@ from pytest_verdict.core.errors import VerdictError
 from pytest_verdict.core.text import printable
 from pytest_verdict.plugin import internals
 from pytest_verdict.plugin.nodes import CaseItem, Nodes, SuiteFile, SuiteObject, make_items
+from pytest_verdict.plugin.record_folders import RecordArguments, folder_node
 from pytest_verdict.plugin.selection import keep_shard, settle_selection
 from pytest_verdict.plugin.uplink import Collected, Uplink
+from pytest_verdict.records.layout import holds_records, is_record_folder
 from pytest_verdict.suites.discovery import files_used_by, is_eval_file, load_suite, read_source
 from pytest_verdict.suites.overrides import Overrides
 from pytest_verdict.suites.runtime import Runtime
@@ -36,13 +38,27 @@ class Collection:
         self._uplink = uplink
         self._suites: dict[str, LoadedSuite] = {}
         self._used: set[Path] = set()
-        # Bare golden sets wait until every suite has said which files it uses.
-        self._waiting: dict[Path, SuiteFile] = {}
+        # Bare golden sets and folders of records wait until every suite has said what it uses.
+        self._waiting: dict[Path, Callable[[], SuiteFile]] = {}
+        self._records = RecordArguments(config.invocation_params.dir)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> None:
         # A gate needs all of its cases, so its node id selects its suite.
-        self._config.args[:] = [_GATE_ID.sub("", argument) for argument in self._config.args]
+        arguments = [_GATE_ID.sub("", argument) for argument in self._config.args]
+        self._config.args[:] = map(self._records.rewrite, arguments)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        folder = collector.path
+        if isinstance(collector, pytest.Directory) and report.passed and is_record_folder(folder):
+            gather = partial(self._gather_folder, collector)
+            others = [] if self._records.wants_only_records_of(folder) else report.result
+            report.result = [folder_node(collector, gather), *others]
+        return report
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> SuiteFile | None:
         if not is_eval_file(file_path, named=parent.session.isinitpath(file_path)):
@@ -69,12 +85,9 @@ class Collection:
     def pytest_collection_modifyitems(
         self, session: pytest.Session, items: list[pytest.Item]
     ) -> Generator[None]:
-        gather = partial(self._gather_file, wait=False)
-        for path, node in self._waiting.items():
+        for path, make_node in self._waiting.items():
             if path.resolve() not in self._used:
-                items += session.genitems(
-                    SuiteFile.from_parent(node.parent, path=path, gather=gather)
-                )
+                items += session.genitems(make_node())
         yield
         unused = [rule.id for rule in self._overrides.gates if rule not in self._overrides.applied]
         if unused and self._suites and not session.testsfailed:
@@ -101,9 +114,29 @@ class Collection:
         with self._as_collection_error():
             source, bare = read_source(node.path, node.nodeid)
             if bare and wait:
-                self._waiting[node.path] = node
+                gather = partial(self._gather_file, wait=False)
+                self._waiting[node.path] = partial(
+                    SuiteFile.from_parent, node.parent, path=node.path, gather=gather
+                )
                 return []
+            if bare and holds_records(node.path):
+                return self._gather_records(node)
             return self._load(node, source, bare=bare)
+
+    def _gather_folder(self, directory: pytest.Collector, node: SuiteFile) -> Nodes:
+        if self._records.names(node.path):
+            return self._gather_records(node)
+        self._waiting[node.path] = partial(folder_node, directory, self._gather_records)
+        return []
+
+    def _gather_records(self, node: SuiteFile) -> Nodes:
+        from pytest_verdict.suites.record_checks import load_record_checks
+
+        name = node.nodeid
+        if name not in self._suites:
+            with self._as_collection_error():
+                self._suites[name] = load_record_checks(name, node.path, self._runtime)
+        return self._records.chosen(node.path, make_items(node, self._suites[name]))
 
     def _gather_object(self, suite: Suite, node: SuiteObject) -> Nodes:
         source = SuiteSource(node.nodeid, suite._path or node.path, suite._keys, suite._line)
@@ -111,7 +144,8 @@ class Collection:
             return self._load(node, source, bare=False)
 
     def _load(self, node: pytest.Collector, source: SuiteSource, *, bare: bool) -> Nodes:
-        if not bare:
+        # Records that a filter leaves out would otherwise go unchecked.
+        if not bare and not source.data.get("filter"):
             with suppress(VerdictError):  # Loading raises it again, with the place.
                 self._used.update(path.resolve() for path in files_used_by(source))
         # pytest collects a file once for each argument that names it.
@@ -119,6 +153,9 @@ class Collection:
             debugging = self._config.getoption("usepdb", False)
             suite = load_suite(source, self._runtime, self._overrides, debugging=debugging)
             self._suites[source.name] = suite
+        if self._suites[source.name].skip:
+            # So would all the records of a suite that is skipped.
+            self._used -= {path.resolve() for path in files_used_by(source) if path.is_dir()}
         items = make_items(node, self._suites[source.name])
         self._rerun_if_gate_failed(node, items)
         return items

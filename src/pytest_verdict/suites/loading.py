@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pytest_verdict.core.account import Cap
 from pytest_verdict.core.case import Case
@@ -22,6 +23,7 @@ from pytest_verdict.suites.custom import CustomFunction
 from pytest_verdict.suites.evaluation import Evaluator, uses_judge
 from pytest_verdict.suites.metric_lookup import require_ability
 from pytest_verdict.suites.overrides import Overrides
+from pytest_verdict.suites.record_sources import records_of
 from pytest_verdict.suites.runtime import Runtime
 from pytest_verdict.suites.scoring_plan import ScoringPlan
 from pytest_verdict.suites.source import SuiteSource
@@ -29,6 +31,9 @@ from pytest_verdict.suites.spec import SuiteSpec
 from pytest_verdict.suites.target_choice import choose_target
 from pytest_verdict.suites.targets import FunctionTarget, ModelTarget, Target
 from pytest_verdict.suites.tasks import LoadedSuite, Task
+
+if TYPE_CHECKING:
+    from pytest_verdict.suites.record_cases import RecordCases
 
 
 @dataclass
@@ -58,6 +63,8 @@ class SuiteLoader:
         )
         evaluate = evaluator.evaluate
         tasks = [Task(case, evaluate) for case in cases]
+        if self.records:
+            tasks += self.records.failing_tasks(list(scoring.metrics))
         plan = self.plan(scoring, tasks)
         plan.generator = spec.generator or (target.name if target else None)
         custom = any(isinstance(m.function, CustomFunction) for m in scoring.metrics.values())
@@ -75,7 +82,15 @@ class SuiteLoader:
         return self.source.parse(SuiteSpec, self.source.data)
 
     @cached_property
+    def records(self) -> "RecordCases | None":
+        with self.source.at("cases"):
+            return records_of(self.spec, self.source)
+
+    @cached_property
     def cases(self) -> list[Case]:
+        if self.records:
+            self.notes += self.records.notes
+            return self.records.cases
         spec = self.spec
         with self.source.at("cases"):
             return load_cases(
@@ -180,6 +195,12 @@ class SuiteLoader:
     def _target(self) -> Target | None:
         spec = self.spec
         if spec.target is None:
+            if self.records:
+                raise InputError(
+                    "Eval records hold no outputs, so this suite needs a target.",
+                    remedy="Add `target:`, or name the folder to pytest to check the records.",
+                    where=self.source.where("cases"),
+                )
             if spec.repeats > 1:
                 raise InputError(
                     "There is no target to repeat.",

@@ -1,0 +1,94 @@
+"""Writing submitted records for other tools. An exporter makes content; this module saves it."""
+
+import secrets
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pytest_verdict.core.errors import InputError, suggest
+from pytest_verdict.core.hooks import registered
+from pytest_verdict.core.text import one_line
+from pytest_verdict.records.documents import encoded, unfinished_beside, write_whole, writing_to
+from pytest_verdict.records.entries import Entry
+from pytest_verdict.records.results import Exported, LeftOut
+from pytest_verdict.records.shape import Record
+
+# Gives an exported folder a version, and shows that it is ours to replace.
+_MARKER = "verdict-export.json"
+_PREVIEW_LINES = 3
+
+
+@dataclass(frozen=True)
+class Exporter:
+    """`render` gives one file's content, or a folder's files by path with the data first."""
+
+    name: str
+    # What the path ends in, such as `.csv`.
+    suffix: str
+    render: Callable[[Sequence[Record]], bytes | Mapping[str, bytes]]
+    # Why this format cannot carry a record, if it cannot.
+    refuses: Callable[[Record], str | None] = lambda record: None
+
+
+def exporters() -> dict[str, Exporter]:
+    return registered("verdict_exporters", "pytest_verdict.records.exporters")
+
+
+def exporter_named(format: str) -> Exporter:
+    if found := exporters().get(format.lower().replace("_", "-")) or exporters().get(format):
+        return found
+    raise InputError(f"Unknown format {format!r}.", remedy=suggest(format, exporters()))
+
+
+def fresh_path(folder: Path, exporter: Exporter) -> Path:
+    stamp = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+    return folder / f"records-{stamp}{exporter.suffix}"
+
+
+def export(entries: Iterable[Entry], exporter: Exporter, path: Path) -> Exported:
+    records, left_out = [], []
+    for entry in entries:
+        if why := entry.fault.problem if entry.fault else exporter.refuses(entry.record):
+            left_out.append(LeftOut(id=entry.id, why=why))
+        else:
+            records.append(entry.record)
+    content = exporter.render(records)
+    if isinstance(content, bytes):
+        write_whole(path, content)
+        files = [content]
+    else:
+        marker = {"format": 1, "for": exporter.name, "left_out": list(map(dict, left_out))}
+        content = {**content, _MARKER: encoded(marker, indent=2)}
+        _write_folder(path, content)
+        files = list(content.values())
+    lines = files[0].split(b"\n", _PREVIEW_LINES)[:_PREVIEW_LINES]
+    return Exported(
+        path=str(path),
+        format=exporter.name,
+        record_count=len(records),
+        bytes=sum(map(len, files)),
+        preview="\n".join(one_line(li.decode("utf-8-sig", "replace"), 300) for li in lines).strip(),
+        left_out=left_out,
+    )
+
+
+def _write_folder(path: Path, files: Mapping[str, bytes]) -> None:
+    unfinished = unfinished_beside(path)
+    with writing_to(path):
+        if path.exists() and not (path / _MARKER).is_file() and any(path.iterdir()):
+            problem = "This folder is not empty, and is not an earlier export."
+            raise InputError(problem, remedy="Choose another path.", where=path)
+        try:
+            for name, content in files.items():
+                (unfinished / name).parent.mkdir(parents=True, exist_ok=True)
+                (unfinished / name).write_bytes(content)
+            # Only our own files are replaced, since a tool may have left its logs beside them.
+            path.mkdir(exist_ok=True)
+            for new in sorted(unfinished.iterdir(), key=lambda new: new.name != _MARKER):
+                if new.is_dir() and (path / new.name).exists():
+                    shutil.rmtree(path / new.name)
+                new.replace(path / new.name)
+        finally:
+            shutil.rmtree(unfinished, ignore_errors=True)

@@ -1,0 +1,252 @@
+"""Authoring records: create, revise, submit, list and export."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pytest_verdict.core.errors import InputError
+from pytest_verdict.graders import grade, needs_chat_judge, parse_grader
+from pytest_verdict.records import gate, guidance, results
+from pytest_verdict.records.captures import with_captures
+from pytest_verdict.records.documents import as_data
+from pytest_verdict.records.drafting import new_draft, now
+from pytest_verdict.records.entries import Selection
+from pytest_verdict.records.folder import RecordFolder
+from pytest_verdict.records.hashing import checksum, content_hash, digest
+from pytest_verdict.records.listing import list_records
+from pytest_verdict.records.patches import patched
+from pytest_verdict.records.proof import Trial, check_task, needs_judge, run_trials
+from pytest_verdict.records.shape import Record
+from pytest_verdict.records.task_types import task_type_named
+
+if TYPE_CHECKING:
+    from pytest_verdict.suites.judge import Judge
+
+StrPath = str | os.PathLike[str]
+
+
+class RecordStore:
+    """A folder of eval records, by default `EVALS_DATA_DIR` or `./evals-data`.
+
+    Threads and processes may share one. A refusal is a `VerdictError` with a `reason` for
+    programs and a `remedy` for people, and it leaves the folder as it was.
+    """
+
+    def __init__(self, folder: StrPath | None = None) -> None:
+        self.folder = _path(folder or os.environ.get("EVALS_DATA_DIR") or "evals-data")
+        confirming = os.environ.get("EVALS_REQUIRE_CONFIRMATION", "").strip().lower()
+        # A value that we do not know errs on the side of asking.
+        self.requires_confirmation = confirming not in ("", "0", "false", "no", "off")
+        captures = os.environ.get("EVALS_CAPTURE_DIR")
+        self._captures = _path(captures) if captures else None
+        self._files = RecordFolder(self.folder)
+
+    def __repr__(self) -> str:
+        return f"RecordStore({str(self.folder)!r})"
+
+    def schema(self, task_type: str) -> results.Schema:
+        """What a draft of this type needs, with an example."""
+        return guidance.describe(task_type)
+
+    def check(
+        self,
+        grader: Mapping[str, Any],
+        candidates: Iterable[Any],
+        *,
+        gold: Any = None,
+        choices: Sequence[str] | None = None,
+    ) -> results.CheckResults:
+        """Try a grader on answers as they stand. Only exact_match reads `gold`."""
+        if needs_chat_judge(grader):
+            raise InputError(
+                "A check cannot run a rubric.",
+                remedy="Submit the draft with a chat judge, which tries the rubric on its cases.",
+                reason="grader_unexecutable",
+            )
+        answers = [] if isinstance(candidates, str) else as_data([*candidates])
+        if not answers:
+            raise InputError("There is nothing to check.", remedy="Give a list of answers.")
+        parsed, checked = parse_grader(grader), []
+        for answer in answers:
+            found = grade(parsed, answer, gold=gold, choices=choices, extract=False)
+            fields = {"candidate": answer, "detail": str(found), "resolved": found.resolved}
+            checked.append(results.Checked.model_validate(fields | {"pass": found.passed}))
+        return results.CheckResults(results=checked, pass_count=sum(c.passed for c in checked))
+
+    def create(self, /, **fields: Any) -> results.Created:
+        """Save a draft, even one whose gold fails its grader. `schema` lists the fields."""
+        record = new_draft(fields)
+        feedback = self._review(record)
+        self._files.write(record)
+        return results.Created(**dict(feedback), draft_id=record["id"], normalized_record=record)
+
+    def get(self, id: str) -> results.Found:
+        entry = self._files.find(id)
+        record = entry.record or entry.intact()
+        return results.Found(record=record, problem=str(entry.fault) if entry.fault else None)
+
+    def revise(
+        self,
+        draft_id: str,
+        *,
+        set: Mapping[str, Any] | None = None,
+        append: Mapping[str, Sequence[Any]] | None = None,
+        unset: Sequence[str] | None = None,
+    ) -> results.Revised:
+        """Change fields by dotted path: all of them or, if one is refused, none."""
+        while True:
+            draft = self._draft(draft_id)
+            record, changes = patched(draft, set or {}, append or {}, unset or [])
+            record["content_hash"] = content_hash(record)
+            # Graders run outside the lock. If the draft changes meanwhile, we start again.
+            feedback = self._review(record)
+            with self._files.locked():
+                if digest(self._draft(draft_id)) == digest(draft):
+                    self._files.write(record)
+                    return results.Revised(**dict(feedback), record=record, changed=changes)
+
+    def discard(self, draft_id: str) -> results.Discarded:
+        self._files.find(draft_id)  # Taking the lock would create a folder that is not there.
+        with self._files.locked():
+            if self._files.find(draft_id).status == "submitted":
+                raise _frozen(draft_id)
+            self._files.remove_draft(draft_id)
+        return results.Discarded(id=draft_id)
+
+    def prepare(self, draft_id: str, *, judge: "Judge | str | None" = None) -> results.Prepared:
+        """Run the submit gate and change nothing, to show someone what would be frozen."""
+        return self._pass_gate(self._draft(draft_id), judge)
+
+    def submit(
+        self, draft_id: str, *, judge: "Judge | str | None" = None, confirmed: str | None = None
+    ) -> results.Submitted:
+        """Freeze a draft that passes the gate. A rubric is run if `judge` can chat.
+
+        `confirmed` is the `draft_hash` from `prepare`, once someone has agreed to it.
+        """
+        while True:
+            draft = self._draft(draft_id)
+            prepared = self._pass_gate(draft, judge)
+            self._check_confirmation(prepared, confirmed)
+            record = prepared.record | {"status": "submitted", "submitted_at": now()}
+            record["checksum"] = checksum(record)
+            with self._files.locked():
+                if digest(self._draft(draft_id)) != digest(draft):
+                    continue
+                for refusal in self._duplicates(record):
+                    raise refusal
+                # In this order, a crash leaves both files, and the submitted one counts.
+                path = self._files.write(record)
+                self._files.remove_draft(draft_id)
+            return results.Submitted(
+                id=draft_id,
+                path=str(path),
+                checksum=record["checksum"],
+                grader_run=prepared.grader_run,
+                verification=prepared.verification,
+            )
+
+    def export(
+        self,
+        format: str,
+        *,
+        domain: str | None = None,
+        task_type: str | None = None,
+        tag: str | None = None,
+        path: StrPath | None = None,
+    ) -> results.Exported:
+        """Write the submitted records as jsonl, csv, inspect or lm-eval, by default to exports/."""
+        from pytest_verdict.records.exporting import export, exporter_named, fresh_path
+
+        exporter, selection = exporter_named(format), _selection(domain, task_type, tag)
+        entries = [
+            entry
+            for entry in self._files.entries()
+            if entry.status == "submitted" and (entry.fault or selection.takes(entry.record))
+        ]
+        target = _path(path) if path else fresh_path(self.folder / "exports", exporter)
+        return export(entries, exporter, target)
+
+    def _draft(self, id: str) -> Record:
+        entry = self._files.find(id)
+        if entry.status == "submitted":
+            raise _frozen(id)
+        return entry.intact()
+
+    def _review(self, draft: Record) -> results.Feedback:
+        check_task(draft)
+        trials = run_trials(draft)
+        return guidance.feedback(draft, trials, self._refusals(draft, trials)[1])
+
+    def _pass_gate(self, draft: Record, judge: "Judge | str | None") -> results.Prepared:
+        check_task(draft)
+        if judge is not None and needs_judge(draft):
+            from pytest_verdict.records.judging import trials_by
+
+            trials = trials_by(judge, draft)
+        else:
+            trials = run_trials(draft)
+        # A draft may be edited by hand.
+        record, refusals = self._refusals(draft | {"content_hash": content_hash(draft)}, trials)
+        if refusals:
+            raise refusals[0]
+        return results.Prepared(
+            id=record["id"],
+            draft_hash=digest(record),
+            summary=guidance.question_to_confirm(record),
+            record=record,
+            grader_run=gate.grader_run(trials),
+            verification=gate.verified(record),
+        )
+
+    def _refusals(self, draft: Record, trials: list[Trial]) -> tuple[Record, list[InputError]]:
+        record, unresolved = with_captures(draft, self._captures)
+        return record, [*gate.objections(record, trials), *unresolved, *self._duplicates(record)]
+
+    def _duplicates(self, record: Record) -> list[InputError]:
+        other = self._files.submitted_with(record["content_hash"])
+        if other == record["id"]:
+            raise _frozen(record["id"])
+        return [gate.duplicate_of(other)] if other else []
+
+    def _check_confirmation(self, prepared: results.Prepared, confirmed: str | None) -> None:
+        if confirmed is None and self.requires_confirmation:
+            problem = "EVALS_REQUIRE_CONFIRMATION is set, and nobody has confirmed this draft."
+        elif confirmed not in (None, prepared.draft_hash):
+            problem = "The draft has changed since it was confirmed."
+        else:
+            return
+        remedy = "Have someone confirm the draft as it now stands."
+        raise InputError(problem, remedy=remedy, reason="submit_declined")
+
+    # Last, because below this line `list` would mean the method.
+    def list(
+        self,
+        *,
+        status: str | None = None,
+        domain: str | None = None,
+        task_type: str | None = None,
+        tag: str | None = None,
+        limit: int = 50,
+    ) -> results.Listing:
+        """The newest records first. Files that cannot be read are named in `unreadable`."""
+        return list_records(self._files, _selection(domain, task_type, tag), status, limit)
+
+
+def _path(given: StrPath) -> Path:
+    return Path(given).expanduser().absolute()
+
+
+def _selection(domain: str | None, task_type: str | None, tag: str | None) -> Selection:
+    if task_type:
+        task_type_named(task_type.lower())
+    return Selection(domain, task_type, tag)
+
+
+def _frozen(id: str) -> InputError:
+    return InputError(
+        f"The record {id} is submitted, and so frozen.",
+        remedy="To change its task, create a new draft.",
+        reason="record_frozen",
+    )
