@@ -196,20 +196,21 @@ def rag5(peers):
 def scale(peers):
     """Faithfulness, 2,000 cases"""
 
-    def measure(label, *flags, concurrency=CONCURRENCY, most=None):
-        with bench(2000) as run:
+    def measure(label, *flags, concurrency=CONCURRENCY, latency=LATENCY, most=None):
+        with bench(2000, latency=latency) as run:
             timed = run.ours(label, *flags, concurrency=concurrency)
             if most:
                 ideal = run.count * LATENCY / concurrency
                 target(f"wall time over the ideal, {label}", timed.wall / ideal, most)
             target("calls made twice", run.repeated, 0)
-            target("most in flight", run.wire.stats.peak_in_flight, concurrency)
+            target("most in flight", run.wire.stats.peak_in_flight, concurrency, concurrency)
             return (timed.cpu - start_up) / run.count
 
     start_up = warm_up.__wrapped__()
     narrow = measure("one process", most=1.12)
     measure("-n 2", "-n2", most=1.2)
-    wide = measure("concurrency 256", concurrency=256)
+    # Slower replies, or one core could not keep that many requests in flight.
+    wide = measure("concurrency 256, at 3 s", concurrency=256, latency=3)
     print(
         f"  CPU a request, less start-up: {narrow * 1e3:.2f} ms at 32, {wide * 1e3:.2f} ms at 256"
     )
