@@ -29,3 +29,18 @@ def chance_of_gain(differences: Sequence[float]) -> float:
     for size in sizes:
         ways += ways << size * bits
     return ((ways >> gained * bits) % ((1 << bits) - 1)) / (1 << len(sizes))
+
+
+def chance_of_gap(differences: Sequence[float]) -> float:
+    """Two-sided p: how often a sum this far from zero, either way, would arise by chance."""
+    sign = math.copysign(1, math.fsum(differences))
+    return min(1.0, 2 * chance_of_gain([sign * difference for difference in differences]))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Each p, raised so that a bar on it limits the chance of even one false finding among all."""
+    corrected, highest = list(p_values), 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[index]))
+        corrected[index] = highest
+    return corrected

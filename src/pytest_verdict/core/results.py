@@ -45,8 +45,9 @@ class CaseResult(Case, frozen=False, extra="ignore"):
     @classmethod
     def of(cls, case: Case, **results: Any) -> Self:
         # The case has been checked already, and checking is a large share of a cheap metric's time.
-        given = {name: getattr(case, name) for name in case.model_fields_set}
-        return cls.model_construct(**{**given, **results})
+        # So is `model_construct` inspecting a default's factory, so none is left for it to call.
+        fresh = {"scores": {}, "repeats": [], "usage": Usage()}
+        return cls.model_construct(**{**vars(case), **fresh, **results})
 
     @property
     def name(self) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pytest_verdict.core.run import Run, SuiteResult
 from pytest_verdict.core.summary import Agreement, BaselineChange, MetricSummary, Tally
 from pytest_verdict.core.text import count, one_line, printable
+from pytest_verdict.reports.comparison import comparison_line, comparison_tables
 from pytest_verdict.reports.wording import estimate, metric_verdict, usage_line, with_interval
 from pytest_verdict.suites.baseline import difference
 from pytest_verdict.suites.blame import EXPLANATIONS
@@ -52,37 +53,50 @@ def _summary(run: Run, verbose: bool) -> Iterator[Line]:
 
 def _suite(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
     plan = suite.plan
-    size = count(len(plan.all_items), "case")
+    size = count(len(plan.all_items), "item" if plan.comparison else "case")
     judge = f", judge {plan.judge}" if plan.judge else ""
     yield Line(f"{suite.name} ({size}{judge})", "title")
     if plan.selection != "whole":
         later = "left to `verdict merge`" if plan.selection == "shard" else "skipped"
         share = f"{len(plan.expected_items):,} of {size} selected"
         yield Line(f"  {plan.selection}: {share}, so gates are {later}", "partial")
-    yield from _metrics(suite, verbose)
+    yield from (_comparison if plan.comparison else _metrics)(suite, verbose)
     for gate in suite.gates:
         if gate.status != "skipped":
             text = gate.headline.removeprefix("incomplete: ")
             yield Line(f"  gate[{gate.id}] {gate.status}: {text}", gate.status)
+    if not plan.comparison:
+        yield from _repeats_and_labels(suite)
+    if suite.baseline:
+        yield from map(Line, baseline_lines(suite.baseline))
+    if not plan.comparison:
+        yield from _lowest(suite)
+    for blame, meaning in EXPLANATIONS.items():
+        if names := [case.name for case in suite.cases if case.blame == blame]:
+            yield Line(f"  {blame} ({meaning}): {', '.join(names) if verbose else some(names)}")
+
+
+def _comparison(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
+    assert suite.plan.comparison is not None
+    yield Line(f"  {comparison_line(suite.plan.comparison)}")
+    for title, rows in comparison_tables(suite, most_failures=None if verbose else _LOWEST):
+        yield Line(f"  {title}", "title")
+        yield from map(Line, table(rows, "    "))
+
+
+def _repeats_and_labels(suite: SuiteResult) -> Iterator[Line]:
     for name, metric in suite.metrics.items():
         if k := max(metric.pass_at_k, default=0):
             either, every = estimate(metric.pass_at_k[k]), estimate(metric.pass_all_k[k])
             yield Line(f"  {name} over {k} repeats: pass@{k} {either}, pass^{k} {every}")
         if metric.agreement:
             yield from map(Line, _agreement(name, metric, metric.agreement))
-    if suite.baseline:
-        yield from map(Line, baseline_lines(suite.baseline))
-    yield from _lowest(suite)
-    for blame, meaning in EXPLANATIONS.items():
-        if names := [case.name for case in suite.cases if case.blame == blame]:
-            yield Line(f"  {blame} ({meaning}): {', '.join(names) if verbose else some(names)}")
 
 
 def _metrics(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
     rows = [["metric", "mean [95% interval]", "passed", "errors", "n/a", "verdict"]]
     for name, metric in suite.metrics.items():
         rows.append([name, *_counts(metric), metric_verdict(suite, name)])
-        rows += [[f"  {who}", *_counts(part), ""] for who, part in metric.by_candidate.items()]
         # Without -v, slices are shown only when there is a shortfall to find in them.
         if verbose or metric.passed < metric.scored:
             tags = sorted(metric.by_tag.items(), key=lambda tag: tag[1].mean or 0)

@@ -9,10 +9,13 @@ from pytest_verdict.suites.loading import SuiteLoader
 from pytest_verdict.suites.overrides import Overrides
 from pytest_verdict.suites.runtime import Runtime
 from pytest_verdict.suites.source import SuiteSource
+from pytest_verdict.suites.spec import ComparisonKeys
 from pytest_verdict.suites.tasks import LoadedSuite
 
 _YAML = (".yaml", ".yml")
 _GOLDEN_SETS = (".jsonl", ".json", ".csv", ".tsv", ".xlsx")
+# `protocol` is a run config's.
+_SUITE_KEYS = {"cases", "metrics", "candidates", "protocol"}
 # Excel and LibreOffice keep such a file beside an open workbook.
 _LOCK_FILE = re.compile(r"~\$|\.~lock")
 
@@ -31,7 +34,7 @@ def read_source(path: Path, name: str) -> tuple[SuiteSource, bool]:
 
         data = read_yaml(path)
         marked = path.stem.lower().endswith(".eval")
-        if isinstance(data, dict) and (marked or data.keys() & {"cases", "metrics"}):
+        if isinstance(data, dict) and (marked or data.keys() & _SUITE_KEYS):
             return SuiteSource(name, path, data, getattr(data, "line", None)), False
     return SuiteSource(name, path, {"cases": path}), True
 
@@ -39,11 +42,17 @@ def read_source(path: Path, name: str) -> tuple[SuiteSource, bool]:
 def load_suite(
     source: SuiteSource, runtime: Runtime, overrides: Overrides, *, debugging: bool = False
 ) -> LoadedSuite:
+    if source.data.keys() & {*ComparisonKeys.model_fields, "protocol"}:
+        from pytest_verdict.suites.comparison.loading import ComparisonLoader
+
+        return ComparisonLoader(source, runtime, overrides, debugging).load()
     return SuiteLoader(source, runtime, overrides, debugging).load()
 
 
 def files_used_by(source: SuiteSource) -> list[Path]:
     cases = source.data.get("cases")
+    if isinstance(dataset := source.data.get("dataset"), Mapping):
+        return [Path(str(dataset.get("testcases_path")))]
     # Rows made by a generator can be read only once, and name no file.
     if isinstance(cases, str | Path) or (isinstance(cases, list) and cases):
         return (

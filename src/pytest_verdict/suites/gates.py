@@ -44,6 +44,10 @@ def _find(rule: GateRule, suite: SuiteResult) -> Finding:
         return Finding("skipped", reason)
     if suite.missing:
         return _missing(suite)
+    if rule.rival:
+        from pytest_verdict.suites.comparison.gates import against_rival
+
+        return against_rival(rule, suite)
     cases = [
         case
         for case in suite.cases
@@ -83,7 +87,8 @@ def _against_bar(
     scored = [case for case in cases if case.scores[rule.metric].value is not None]
     if left_out := len(cases) - len(scored):
         basis += f", {left_out} not applicable"
-    headline = f"{rule.metric} {what} {_versus(value, rule.value)} ({basis})"
+    whose = f" of {rule.candidate}" if rule.candidate else ""
+    headline = f"{rule.metric} {what}{whose} {_versus(value, rule.value)} ({basis})"
     if reaches(value, rule.value):
         return Finding("passed", headline)
     lowest = sorted(scored, key=lambda case: float(case.scores[rule.metric]))
@@ -107,7 +112,7 @@ def _agreement(rule: GateRule, cases: list[CaseResult], suite: SuiteResult) -> F
         f"{row.id}: labelled {'pass' if row.label else 'fail'}, scored {row.value:.2f}"
         for row in agreement.disagreements
     ]
-    return Finding("failed", headline, _at_most(details))
+    return Finding("failed", headline, at_most(details))
 
 
 def _baseline(rule: GateRule, cases: list[CaseResult], suite: SuiteResult) -> Finding:
@@ -132,10 +137,13 @@ _KINDS: dict[str, Callable[[GateRule, list[CaseResult], SuiteResult], Finding]] 
 
 def _max_not_applicable(suite: SuiteResult) -> Finding | None:
     plan = suite.plan
+    controls = plan.comparison.controls if plan.comparison else []
+    # Each candidate by itself, so that another's answers cannot make up for its silences.
     shares = {
-        name: counts.not_applicable / total
-        for name, counts in suite.metrics.items()
-        if (total := counts.scored + counts.errors + counts.not_applicable)
+        (name, who): counts.not_applicable / total
+        for name, summary in suite.metrics.items()
+        for who, counts in [*summary.by_candidate.items()] or [("", summary)]
+        if who not in controls and (total := counts.scored + counts.errors + counts.not_applicable)
     }
     if plan.kind == "tests" or (plan.max_not_applicable is None and not any(shares.values())):
         return None
@@ -145,15 +153,14 @@ def _max_not_applicable(suite: SuiteResult) -> Finding | None:
         return _missing(suite)
     limit = plan.max_not_applicable
     limit = DEFAULT_MAX_NOT_APPLICABLE if limit is None else limit
-    metric = max(shares, key=lambda name: shares[name])
-    cases = [
-        c for c in suite.cases if metric in c.scores and c.scores[metric].status == "not_applicable"
-    ]
+    (metric, who), share = max(shares.items(), key=lambda item: item[1])
+    cases = [c for c in suite.cases if metric in c.scores and (c.candidate or "") == who]
+    cases = [case for case in cases if case.scores[metric].status == "not_applicable"]
     headline = (
         f"{metric} had nothing to judge in {count(len(cases), 'case')}"
-        f" ({shares[metric]:.0%}; at most {limit:.0%} may be so)"
+        f"{who and f' of {who}'} ({share:.0%}; at most {limit:.0%} may be so)"
     )
-    if reaches(limit, shares[metric]):
+    if reaches(limit, share):
         return Finding("passed", headline)
     remedy = "If so many answers are meant to claim nothing, raise max_not_applicable."
     return Finding("failed", headline, [*_listed(cases, metric), remedy])
@@ -174,14 +181,14 @@ def _listed(cases: Sequence[CaseResult], metric: str) -> list[str]:
         fault = next((f'"{claim.text}"' for claim in score.claims if claim.faulty), score.reason)
         value = "" if score.value is None else f" {score.value:.2f}"
         lines.append(f"{case.name}{value}: {one_line(fault, 160)}".removesuffix(": "))
-    return _at_most(lines)
+    return at_most(lines)
 
 
-def _at_most(lines: list[str]) -> list[str]:
+def at_most(lines: list[str]) -> list[str]:
     more = len(lines) - _MOST_LISTED
     return lines[:_MOST_LISTED] + ([f"and {more:,} more"] if more > 0 else [])
 
 
 def some(names: Sequence[str]) -> str:
     """The first few names, and how many more there are."""
-    return ", ".join(_at_most(list(names)))
+    return ", ".join(at_most(list(names)))

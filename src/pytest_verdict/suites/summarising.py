@@ -30,6 +30,10 @@ def summarise_suite(
     suite.size = len(plan.all_items)
     if baseline is not None and plan.kind not in ("tests", "records"):
         suite.baseline = compare_with_baseline(suite, baseline)
+    if plan.comparison:
+        from pytest_verdict.suites.comparison.figures import compare_candidates
+
+        suite.comparison = compare_candidates(plan, cases)
     suite.gates = apply_gates(suite)
     suite.verdict = _suite_verdict(suite)
     return suite
@@ -79,7 +83,8 @@ def _summarise_metric(name: str, threshold: float, results: Sequence[CaseResult]
 
 
 def _add_pass_at_k(summary: MetricSummary, name: str, cases: Sequence[CaseResult]) -> None:
-    repeated = [case for case in cases if case.repeats and case.scores[name].value is not None]
+    repeated = [case for case in cases if case.repeats and name in case.repeats[0].scores]
+    repeated = [case for case in repeated if case.scores[name].value is not None]
     if not repeated:
         return
     n = min(len(case.repeats) for case in repeated)

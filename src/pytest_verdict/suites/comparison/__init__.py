@@ -1,0 +1,1 @@
+"""Comparing candidates: loading such a suite, judging its items, and drawing conclusions."""

@@ -1,0 +1,88 @@
+"""What paired differences, each from -1 to 1, do and do not show."""
+
+import math
+from collections.abc import Callable, Sequence
+from statistics import NormalDist, fmean, pstdev
+from typing import NamedTuple
+
+from pytest_verdict.core.comparison import Conclusion
+from pytest_verdict.core.paired import chance_of_gap, holm
+from pytest_verdict.core.statistics import Z, estimate_mean
+
+SIGNIFICANCE = 0.05
+# More cases would settle a question if they would do so four times in five.
+_POWER = NormalDist().inv_cdf(0.8)
+# With less of a gap than this to go by, the number of cases is that for a gap worth finding.
+_NO_GAP, _GAP_WORTH_FINDING = 0.01, 0.05
+
+
+class Outcome(NamedTuple):
+    conclusion: Conclusion
+    p_value: float
+    corrected_p_value: float
+    cases_needed: int | None
+
+
+class Margin(NamedTuple):
+    """`holds` is `None` when the cases show neither that it does nor that it does not."""
+
+    holds: bool | None
+    cases_needed: int | None = None
+
+
+def conclude(family: Sequence[Sequence[float]]) -> list[Outcome]:
+    """Among equal candidates, the chance that any one of these is not `cannot tell` is 5%."""
+    p_values = [chance_of_gap(differences) for differences in family]
+    outcomes = []
+    for differences, p, corrected in zip(family, p_values, holm(p_values), strict=True):
+        if corrected < SIGNIFICANCE:
+            conclusion: Conclusion = "better" if fmean(differences) > 0 else "worse"
+            outcomes.append(Outcome(conclusion, p, corrected, None))
+        else:
+            needed = _cases_to_tell(differences, SIGNIFICANCE / len(family))
+            outcomes.append(Outcome("cannot tell", p, corrected, needed))
+    return outcomes
+
+
+def within_margin(differences: Sequence[float], margin: float) -> Margin:
+    """Whether the true mean is above `-margin`, by the lower end of its 95% interval.
+
+    The interval allows for a total loss that has not been seen yet, so a few ties prove nothing.
+    """
+    estimate = estimate_mean(differences, -1, 1)
+    # A candidate that fails outright on a share `margin` of cases gets through fewer by luck.
+    fewest = math.log(SIGNIFICANCE / 2) / math.log(1 - margin) if estimate.value < margin else 0
+    if estimate.interval[0] > -margin and len(differences) >= fewest:
+        return Margin(True)
+    if estimate.interval[1] < -margin:
+        return Margin(False)
+    room, spread = max(abs(estimate.value + margin), min(margin, _NO_GAP)), pstdev(differences)
+
+    def settles(size: int) -> bool:
+        half = Z * math.sqrt(size * spread**2 + Z * Z / 2) / size
+        return size >= fewest and half + _POWER * spread / math.sqrt(size) <= room
+
+    return Margin(None, _first_size(len(differences), settles))
+
+
+def _cases_to_tell(differences: Sequence[float], significance: float) -> int:
+    gap = abs(fmean(differences))
+    gap = gap if gap >= _NO_GAP else _GAP_WORTH_FINDING
+    changed = sum(abs(difference) > 1e-9 for difference in differences) / len(differences)
+    # Where no case differs, the gap would have to come from cases that are lost outright.
+    size_of_change = math.sqrt(fmean([difference**2 for difference in differences]) or gap)
+    reach = NormalDist().inv_cdf(1 - significance / 2) * size_of_change
+    reach += _POWER * (pstdev(differences) if changed else size_of_change)
+    # However large the changes, too few of them could all have gone one way by chance.
+    fewest = (1 - math.log2(significance)) / (changed or gap)
+    return _first_size(len(differences), lambda size: size >= max(fewest, (reach / gap) ** 2))
+
+
+def _first_size(present: int, settles: Callable[[int], bool]) -> int:
+    """The first round number of cases, above those at hand, that would do."""
+    size = present
+    while True:
+        step: int = 10 ** max(0, len(str(size)) - 2)
+        size += step - size % step
+        if settles(size):
+            return size

@@ -1,0 +1,48 @@
+"""Holding one candidate against another. Such a gate passes only on what the cases show."""
+
+from pytest_verdict.core.plan import GateRule
+from pytest_verdict.core.run import SuiteResult
+from pytest_verdict.core.statistics import estimate_mean
+from pytest_verdict.core.text import count, one_line
+from pytest_verdict.suites.comparison.evidence import within_margin
+from pytest_verdict.suites.comparison.scorecards import Scorecards
+from pytest_verdict.suites.gates import Finding, at_most
+
+
+def against_rival(rule: GateRule, suite: SuiteResult) -> Finding:
+    name, rival, metric = rule.candidate or "", rule.rival or "", rule.metric
+    assert suite.comparison is not None
+    paired = Scorecards(suite.plan, suite.cases).paired(metric, name, rival)
+    values = list(paired.differences.values())
+    if errors := paired.errors:
+        share = f"{len(errors)} of {count(len(errors) + len(values), 'case')}"
+        details = at_most([f"{case}: {one_line(why, 160)}" for case, why in errors.items()])
+        return Finding("incomplete", f"incomplete: {share} could not be compared", details)
+    if not values:
+        return Finding("incomplete", f"incomplete: no case has a {metric} score for both")
+    tested = next(
+        found
+        for found in suite.comparison.differences
+        if found.metric == metric and {found.candidate, found.rival} == {name, rival}
+    )
+    mean = estimate_mean(values, -1, 1)
+    basis = "{:+.2f} [{:+.2f}, {:+.2f}]".format(mean.value, *mean.interval)
+    basis += f" over {count(len(values), 'case')}"
+    holds = None if tested.conclusion == "cannot tell" else mean.value > 0
+    needed, claim, denial = tested.cases_needed, "is better than", "is worse than"
+    if rule.kind == "no_worse" and not holds:
+        holds, needed = within_margin(values, rule.value)
+        claim, denial = f"is at most {rule.value:g} behind", f"is more than {rule.value:g} behind"
+    else:
+        basis += f", corrected p = {tested.corrected_p_value:.2g}"
+    if holds:
+        return Finding("passed", f"{name} {claim} {rival} on {metric} ({basis})")
+    lost = sorted((gap, case) for case, gap in paired.differences.items() if gap < 0)
+    details = at_most([f"{case}: {name} is {-gap:.2f} behind" for gap, case in lost])
+    if holds is False:
+        return Finding("failed", f"{name} {denial} {rival} on {metric} ({basis})", details)
+    headline = (
+        f"cannot tell whether {name} {claim} {rival} on {metric} ({basis});"
+        f" about {needed:,} cases would settle it"
+    )
+    return Finding("failed", headline, details)

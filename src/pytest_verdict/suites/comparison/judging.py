@@ -1,0 +1,78 @@
+"""How far a comparison's judges can be trusted: against the order, one another and people."""
+
+from collections import Counter, defaultdict
+from itertools import combinations
+
+from pytest_verdict.core.comparison import (
+    BY_JUDGE,
+    OVERALL,
+    PREFERENCE,
+    ComparisonPlan,
+    JudgeAgreement,
+    LabelAgreement,
+    Pair,
+    PositionBias,
+)
+from pytest_verdict.core.score import reaches
+from pytest_verdict.core.statistics import estimate_mean
+from pytest_verdict.suites.comparison.scorecards import Scorecards
+
+
+def position_bias(cards: Scorecards) -> dict[str, PositionBias]:
+    leans: dict[str, list[int]] = defaultdict(list)
+    for pair in _judged(cards).values():
+        for vote in (vote for vote in pair.votes if len(vote.chosen) == 2):
+            # A verdict that holds in both orders goes once to each position, which cancels out.
+            orders = zip(vote.chosen, vote.shown_first, strict=True)
+            leans[vote.judge].append(sum(1 if it == first else -1 for it, first in orders if it))
+    return {
+        judge: PositionBias(
+            verdicts=len(own),
+            towards_first=sum(lean > 0 for lean in own),
+            towards_second=sum(lean < 0 for lean in own),
+        )
+        for judge, own in leans.items()
+    }
+
+
+def judge_agreement(cards: Scorecards, design: ComparisonPlan) -> list[JudgeAgreement]:
+    """For each two judges: on the pairs, and on passing the overall score or else each metric."""
+    verdicts: dict[str, list[dict[str, object]]] = defaultdict(list)
+    for pair in _judged(cards).values():
+        verdicts[PREFERENCE].append({judge: _usual_winner(pair, judge) for judge in design.judges})
+    for card in (card for own in cards.answers.values() for card in own.values()):
+        for scores in [attempt.scores for attempt in card.repeats] or [card.scores]:
+            for metric in [OVERALL] if OVERALL in scores else scores:
+                values = scores[metric].details.get(BY_JUDGE, {})
+                bar = scores[metric].threshold
+                verdicts[metric].append({judge: reaches(it, bar) for judge, it in values.items()})
+    return [
+        JudgeAgreement(judges=(a, b), metric=metric, compared=len(same), rate=estimate_mean(same))
+        for a, b in combinations(design.judges, 2)
+        for metric, rows in verdicts.items()
+        if (same := [row[a] == row[b] for row in rows if a in row and b in row])
+    ]
+
+
+def label_agreement(cards: Scorecards) -> LabelAgreement | None:
+    if not (labelled := {name: pair for name, pair in _judged(cards).items() if pair.label}):
+        return None
+    agrees = {name: (pair.winner or "tie") == pair.label for name, pair in labelled.items()}
+    decided = [agrees[name] for name, pair in labelled.items() if pair.winner]
+    return LabelAgreement(
+        labelled=len(labelled),
+        rate=estimate_mean(list(agrees.values())),
+        ties=len(labelled) - len(decided),
+        rate_when_decided=estimate_mean(decided) if decided else None,
+        disagreements=[name for name, agreed in agrees.items() if not agreed],
+    )
+
+
+def _judged(cards: Scorecards) -> dict[str, Pair]:
+    return {result.name: result.pair for result in cards.pairs if result.pair and result.pair.votes}
+
+
+def _usual_winner(pair: Pair, judge: str) -> str | None:
+    wins = Counter(vote.winner for vote in pair.votes if vote.judge == judge)
+    lead = wins[pair.candidate] - wins[pair.rival]
+    return None if lead == 0 else pair.candidate if lead > 0 else pair.rival
