@@ -12,15 +12,27 @@ if TYPE_CHECKING:
     from pytest_verdict.core.score import Score
     from pytest_verdict.datasets import load_cases
     from pytest_verdict.graders import grade
+    from pytest_verdict.records.store import RecordStore
     from pytest_verdict.suites.custom import metric
     from pytest_verdict.suites.judge import Judge
     from pytest_verdict.suites.suite import Suite
 
-__all__ = ["Case", "Judge", "Score", "Suite", "VerdictError", "grade", "load_cases", "metric"]
+__all__ = [
+    "Case",
+    "Judge",
+    "RecordStore",
+    "Score",
+    "Suite",
+    "VerdictError",
+    "grade",
+    "load_cases",
+    "metric",
+]
 
 _HOMES = {
     "Case": "core.case",
     "Judge": "suites.judge",
+    "RecordStore": "records.store",
     "Score": "core.score",
     "Suite": "suites.suite",
     "VerdictError": "core.errors",
