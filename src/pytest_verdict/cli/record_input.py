@@ -101,13 +101,13 @@ def judge_for(record: Mapping[str, Any], settings: Settings) -> Iterator["Judge 
     if not needs_chat_judge(record["grader"]):
         yield None
         return
-    from pytest_verdict.models.spec import ModelSpec
-    from pytest_verdict.suites.judge import InnerJudge
+    from pytest_verdict.suites.judge import Judge
     from pytest_verdict.suites.runtime import Runtime
+    from pytest_verdict.suites.scope import scope
 
     with closing(Runtime(settings)) as runtime:
-        decomposer = ModelSpec(model=settings.decomposer) if settings.decomposer else None
-        spec = ModelSpec(model=settings.judge)
-        yield InnerJudge(
-            runtime, runtime.backend(spec, decomposer=decomposer, prompts=settings.prompts)
-        )
+        outer, scope.runtime = scope.runtime, runtime
+        try:
+            yield Judge()
+        finally:
+            scope.runtime = outer
