@@ -45,3 +45,15 @@ def page(browser):
         page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
         yield page
     assert not problems
+
+
+def open_everything(page):
+    """Unfold every part, and the parts that unfolding builds."""
+    page.evaluate(
+        """async () => {
+            do {
+                for (const part of document.querySelectorAll("details")) part.open = true;
+                await new Promise((done) => setTimeout(() => requestAnimationFrame(done)));
+            } while (document.querySelector("details:not([open])"));
+        }"""
+    )

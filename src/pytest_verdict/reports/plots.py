@@ -127,7 +127,7 @@ def _draw_scores(
     threshold = suite.metrics[metric].threshold
     axes.axvline(threshold, color=_INK, linestyle="--", linewidth=1, label="threshold")
     if tally.mean is not None and tally.interval is not None:
-        axes.plot(tally.interval, [top * 1.15] * 2, color=_COLOURS[0], linewidth=5, alpha=0.35)
+        axes.hlines(top * 1.15, *tally.interval, color=_COLOURS[0], lw=5, alpha=0.35)
         axes.plot(tally.mean, top * 1.15, "o", color=_COLOURS[0], label="mean, 95% interval")
     counts = [f"{tally.passed:,} of {tally.scored:,} passed"]
     counts += [count(tally.errors, "error")] if tally.errors else []

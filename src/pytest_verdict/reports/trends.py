@@ -115,5 +115,5 @@ def _points(run: Run, suite: SuiteResult, metric: str) -> Iterator[Point]:
     # Plain tests have no hash of their cases, so their number is all there is to go by.
     basis = (plan.hash or suite.size, judge, plan.metrics[metric].version)
     for model, tally in tallies.items():
-        if tally.mean is not None and tally.interval is not None:
+        if tally.mean is not None and tally.interval is not None and not tally.errors:
             yield Point(run, model, tally.mean, tally.interval, tally, judge, basis)

@@ -21,8 +21,9 @@ class Share(NamedTuple):
 
 
 def judged(run: Run) -> list[tuple[int, SuiteResult]]:
-    """The suites that were not skipped, each with its place in the run, by which links name it."""
-    return [(n, suite) for n, suite in enumerate(run.suites) if suite.plan.selection != "skipped"]
+    """The suites that ran, those in trouble first. Links name a suite by its number."""
+    suites = [(n, suite) for n, suite in enumerate(run.suites) if suite.plan.selection != "skipped"]
+    return sorted(suites, key=lambda pair: pair[1].verdict not in ("failed", "incomplete"))
 
 
 def outcomes(run: Run) -> list[Share]:

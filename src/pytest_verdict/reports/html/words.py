@@ -19,16 +19,16 @@ STATUSES = {
     "skipped": "Not applied",
 }
 VERDICTS = {
-    "passed": "Every case was judged, and every bar that was set was met.",
+    "passed": "Everything was judged, and the results meet the bar that was set.",
     "failed": "The results fall short of the bar that was set.",
-    "incomplete": "Some of the evidence is missing, so this run cannot pass.",
+    "incomplete": "Some results are missing, so this run cannot pass.",
     "partial": "Nothing failed, but not everything was judged, so this is not a pass.",
 }
 # In the order in which they are listed, the gravest first.
 OUTCOMES = {
-    "error": "something gave out before a score",
-    "failed": "short of the pass mark",
-    "tolerated": "short of the pass mark, and a gate decides",
+    "error": "an error got in the way",
+    "failed": "fell short of a pass mark",
+    "tolerated": "fell short; a gate decides",
     "not_applicable": "nothing to judge",
     "passed": "reached every pass mark",
 }
