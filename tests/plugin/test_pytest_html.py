@@ -51,5 +51,5 @@ def test_rows_have_scores_and_marked_answers_and_the_summary_the_verdict(project
 
 def test_without_evals_the_page_is_left_alone(project):
     project.write("test_other.py", "def test_no_eval(): pass")
-    assert project.pytester.runpytest("--html=page.html").ret == 0
+    assert project.pytester.runpytest("--html=page.html", "-p", "no:asyncio").ret == 0
     assert "Lowest score" not in (project.path / "page.html").read_text(encoding="utf-8")

@@ -104,6 +104,17 @@ def test_spans_count_code_points_and_may_be_shared_or_wrong(show):
     assert marks.first.locator("..").text_content() == answer
 
 
+def test_a_span_in_the_passages_is_marked_in_its_own_passage(show):
+    passages = ["🎉 Useful.", "Useful too. Noise."]
+    start = "\n\n".join(passages).index("Noise.")
+    claim = Claim("Noise.", "irrelevant", span=(start, start + 6), faulty=True)
+    scores = {"relevancy": Score(0.5, claims=(claim,), subject="retrieval_context")}
+    case = make_case("c", 0, retrieval_context=passages, scores=scores)
+    mark = show(make_run(make_suite([case]))).locator("mark")
+    assert mark.text_content() == "Noise."
+    assert mark.locator("..").text_content() == passages[1]
+
+
 def test_search_filters_and_paging(show):
     first = [make_case(f"a{n}", 1, tags=["Billing"] if n < 3 else []) for n in range(60)]
     second = [make_case("odd", 0.1, input="Où est ma TENTE?", tags=["billing"])]

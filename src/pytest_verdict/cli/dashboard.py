@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import socket
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +44,7 @@ def _write(folder: Path, settings: Settings) -> None:
 def _serve(host: str, port: int, settings: Settings) -> None:
     import uvicorn
 
-    from pytest_verdict.reports.dashboard.access import TOKEN_VARIABLE, is_loopback
+    from pytest_verdict.reports.dashboard.access import TOKEN_VARIABLE, is_loopback, listen
     from pytest_verdict.reports.dashboard.app import dashboard_app
 
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
@@ -57,19 +56,7 @@ def _serve(host: str, port: int, settings: Settings) -> None:
     server = uvicorn.Server(
         uvicorn.Config(dashboard_app(settings, token=token), log_level="warning")
     )
-    with _listen(host, port) as listener:
+    with listen(host, port) as listener:
         address = f"{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         print(f"The dashboard is at http://{address}/ until Ctrl-C.", flush=True)
         server.run([listener])
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    problem = f"Cannot listen on {host}, port {port}"
-    if port > 65_535:
-        raise InputError(f"{problem}.", remedy="Ports go up to 65535.")
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family)
-    except OSError as error:
-        remedy = "Choose another with --port or --host."
-        raise InputError(f"{problem}: {error.strerror}.", remedy=remedy) from None

@@ -27,14 +27,14 @@ _MOST_CLAIMS = 3
 _SIGNS = {"passed": "✅", "failed": "❌", "incomplete": "❗", "partial": "⚠️", "skipped": "➖"}
 
 
-def render_markdown(run: Run) -> str:
+def render_markdown(run: Run, *, cases: bool = True) -> str:
     """The most important comes first, since the end is what may be cut."""
     if run.dry_run:
         estimate = escape(wording.usage_line(run.usage))
         return f"## Evals: dry run\n\nAbout {estimate}. Nothing was spent or judged.\n"
     suites = [suite for suite in run.suites if suite.plan.selection != "skipped"]
     kept, room = [], LIMIT - len(_CUT)
-    for piece in chain(_verdict(run, suites), *map(_suite, suites), _cases(run)):
+    for piece in chain(_verdict(run, suites), *map(_suite, suites), _cases(run) if cases else ()):
         room -= len(piece.encode()) + 1
         if room < 0:
             kept.append(_CUT)

@@ -1,12 +1,15 @@
-"""Who may read the dashboard."""
+"""Where the dashboard listens, and who may read it."""
 
 import base64
 import ipaddress
 import secrets
+import socket
 
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
+
+from pytest_verdict.core.errors import InputError
 
 TOKEN_VARIABLE = "EVALS_DASHBOARD_TOKEN"
 
@@ -53,3 +56,15 @@ def _offered(headers: Headers) -> bytes:
         return base64.b64decode(credentials).partition(b":")[2]
     except ValueError:
         return b""
+
+
+def listen(host: str, port: int) -> socket.socket:
+    problem = f"Cannot listen on {host}, port {port}"
+    if port > 65_535:
+        raise InputError(f"{problem}.", remedy="Ports go up to 65535.")
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        remedy = "Choose another with --port or --host."
+        raise InputError(f"{problem}: {error.strerror}.", remedy=remedy) from None

@@ -63,18 +63,26 @@ function faultsOf(result) {
 }
 
 function sides(result, faults) {
+  const rangesIn = (name, offset = 0) =>
+    faults
+      .filter(({ subject, span }) => subject === name && span)
+      .map(({ span: [start, end], verdict }) => ({ start: start - offset, end: end - offset, label: verdict }));
   const judged = (title, name) => {
     if (result[name] === undefined) return null;
-    const ranges = faults
-      .filter(({ subject, span }) => subject === name && span)
-      .map(({ span: [start, end], verdict }) => ({ start, end, label: verdict }));
-    const text = result[name] ? withFaults(result[name], ranges) : make("i.quiet", "Empty");
+    const text = result[name] ? withFaults(result[name], rangesIn(name)) : make("i.quiet", "Empty");
     return field(title, make("p.text", text));
   };
   const quotes = [...new Set(faults.map((claim) => claim.evidence).filter(Boolean))];
   const passages = (title, name) => {
     if (result[name] === undefined) return null;
-    const items = result[name].map((text) => make("li.text", withQuotes(text ?? "", quotes)));
+    // A span in passages counts as if they were joined by blank lines.
+    let offset = 0;
+    const items = result[name].map((text) => {
+      const ranges = rangesIn(name, offset);
+      offset += Array.from(text).length + 2;
+      const parts = withFaults(text, ranges);
+      return make("li.text", parts.length > 1 ? parts : withQuotes(text, quotes));
+    });
     return field(title, items.length ? make("ol", items) : make("i.quiet", "None"));
   };
   const answer = [question(result), judged("Answer", "actual_output")];

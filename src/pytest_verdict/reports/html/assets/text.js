@@ -67,7 +67,7 @@ function marked(slice, ranges, kind) {
   for (const { start, end, labels } of merged(ranges)) {
     const mark = make(`mark.${kind}`, slice(start, end));
     const label = [...labels].join(", ");
-    if (label) mark.dataset.verdict = printable(label);
+    if (label) mark.dataset.verdict = printable(label.replaceAll("_", " "));
     parts.push(slice(done, start), mark);
     done = end;
   }

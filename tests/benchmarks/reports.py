@@ -1,0 +1,115 @@
+"""How long the report takes with many cases, and the dashboard with many runs.
+
+    python tests/benchmarks/reports.py [--cases 10000] [--runs 1000] [--peer]
+
+`--peer` also times pytest-html's page for the same cases, with each one's text as its output.
+"""
+
+import argparse
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+sys.path[0] = str(Path(__file__).parents[1])
+
+from support.browser import chromium
+from support.runs import make_case, make_run, make_suite
+
+from pytest_verdict.core.score import Score
+from pytest_verdict.core.settings import Settings
+from pytest_verdict.reports.files import write_reports
+from pytest_verdict.storage.history import History
+
+RANDOM = random.Random(0)
+WORDS = ["".join(RANDOM.choices("abcdefghijklmnop", k=RANDOM.randint(2, 8))) for _ in range(3000)]
+PEER = """
+import json, pathlib, pytest
+
+@pytest.mark.parametrize("text", json.loads(pathlib.Path("texts.json").read_bytes()), ids=lambda _: "c")
+def test_case(text):
+    print(text)
+"""
+
+
+def case(number):
+    """Three metrics, and three passages of 60 words."""
+    passages = [" ".join(RANDOM.choices(WORDS, k=60)) for _ in range(3)]
+    value = RANDOM.choice([1, 1, 1, 0.5])
+    made = make_case(f"case-{number}", value, retrieval_context=passages, tags=[f"t{number % 9}"])
+    made.scores |= {name: Score(RANDOM.betavariate(8, 1)) for name in ("recall", "relevancy")}
+    return made
+
+
+def timed(title, action, *, times=5):
+    seconds = []
+    for _ in range(times):
+        start = time.perf_counter()
+        action()
+        seconds.append(time.perf_counter() - start)
+    print(f"{title}: median {median(seconds):.2f} s, first {seconds[0]:.2f} s", flush=True)
+    return median(seconds)
+
+
+def opening(browser, address, ready):
+    def action():
+        with browser.new_page() as page:
+            page.goto(address, timeout=600_000)
+            page.wait_for_selector(ready, timeout=600_000)
+
+    return action
+
+
+def report(browser, folder, size, *, peer):
+    run = make_run(make_suite([case(number) for number in range(size)], mean=0.9))
+    settings = Settings(root=folder, html=folder / "report.html")
+    timed(f"write {size:,} cases", lambda: list(write_reports(run, settings)))
+    print(f"size: {settings.html.stat().st_size / 1e6:.1f} MB")
+    ours = timed("open, to the first case", opening(browser, settings.html.as_uri(), "mark"))
+    with browser.new_page() as page:
+        page.goto(settings.html.as_uri())
+        words = iter(WORDS)
+        timed("search", lambda: page.fill("[name=search]", next(words)))
+    if peer:
+        texts = ",".join(case.model_dump_json(exclude_none=True) for case in run.suites[0].cases)
+        (folder / "texts.json").write_text(f"[{texts}]", encoding="utf-8")
+        (folder / "test_peer.py").write_text(PEER, encoding="utf-8")
+        command = [sys.executable, "-m", "pytest", "--html=peer.html", "--self-contained-html"]
+        subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        action = opening(browser, (folder / "peer.html").as_uri(), ".col-result")
+        print(f"ratio: {timed('open pytest-html', action, times=1) / ours:.1f}")
+
+
+def dashboard(browser, folder, size):
+    suites = [
+        make_suite([case(n) for n in range(20)], name=f"s{k % 2}", generator=f"m{k // 2}", mean=0.8)
+        for k in range(8)
+    ]
+    with History(Settings(root=folder)) as history:
+        for day in range(size):
+            history.save(make_run(*suites[day % 4 * 2 :][:2], day=day, run_id=f"r{day}"))
+    command = [sys.executable, "-c", "from pytest_verdict.cli.main import main; main()"]
+    options = {"cwd": folder, "stdout": subprocess.PIPE, "encoding": "utf-8"}
+    with subprocess.Popen([*command, "dashboard", "--port", "0"], **options) as server:
+        try:
+            address = re.search(r"http\S+", server.stdout.readline())[0]
+            with browser.new_page() as page:
+                timed(f"trends of {size:,} runs", lambda: page.goto(address))
+                timed("list of runs", lambda: page.goto(f"{address}runs-1.html"))
+        finally:
+            server.terminate()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", type=int, default=10_000)
+    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--peer", action="store_true")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
+        report(browser, Path(scratch), arguments.cases, peer=arguments.peer)
+        dashboard(browser, Path(scratch), arguments.runs)
