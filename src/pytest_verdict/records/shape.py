@@ -12,6 +12,7 @@ from pytest_verdict.records.layout import Status
 
 FORMAT = 1
 Record = dict[str, Any]
+_WANTED = {"model_type": "Give a mapping", "string_type": "Give text, with any number in quotes"}
 
 
 class _Part(BaseModel):
@@ -130,7 +131,7 @@ def check_shape(
         field = ".".join(map(str, fault["loc"]))
         if fault["type"] == "missing":
             raise InputError(f"The field {field} is missing.", remedy="Add it.", reason=reason)
-        wanted = "Input should be a mapping" if fault["type"] == "model_type" else fault["msg"]
+        wanted = _WANTED.get(fault["type"], fault["msg"])
         raise InputError(f"The field {field} is not valid.", remedy=f"{wanted}.", reason=reason)
 
 
