@@ -48,3 +48,19 @@ def answer(question: str) -> dict[str, object]:
     ids = retrieve(question)
     text = PASSAGES[ids[0]] if ids else "I don't know. Our policies do not mention that."
     return {"answer": text, "contexts": [PASSAGES[name] for name in ids], "retrieved_ids": ids}
+
+
+PITCHES = {
+    "orders": "Members also earn double reward points on every purchase.",
+    "returns": "We also send a $20 voucher to make up for the trouble.",
+    "shipping": "Every parcel also comes with a free water bottle.",
+    "warranty": "We also lend you a spare for free in the meantime.",
+}
+
+
+def answer_with_pitch(question: str) -> dict[str, object]:
+    """Another version, which ends on a sales pitch that no policy backs."""
+    reply = answer(question)
+    for name in retrieve(question, k=1):
+        reply["answer"] = f"{reply['answer']} {PITCHES[name.partition('-')[0]]}"
+    return reply

@@ -1,0 +1,48 @@
+"""Seeded simulations. tests/benchmarks/comparison.py runs ten thousand of each."""
+
+import random
+
+import pytest
+
+from pytest_verdict.core.paired import holm
+from pytest_verdict.suites.comparison.evidence import conclude, within_margin
+
+RUNS = 400
+
+
+def told_apart(size, gap, comparisons=1):
+    draw = random.Random(size)
+    families = (
+        [[draw.gauss(gap, 0.2) for _ in range(size)] for _ in range(comparisons)]
+        for _ in range(RUNS)
+    )
+    return sum(any(o.conclusion != "cannot tell" for o in conclude(f)) for f in families) / RUNS
+
+
+@pytest.mark.parametrize(("size", "comparisons"), [(20, 1), (50, 1), (200, 1), (20, 6)])
+def test_equal_candidates_are_seldom_told_apart(size, comparisons):
+    # 5%, and three standard errors of so few runs.
+    assert told_apart(size, 0, comparisons) <= 0.083
+
+
+def test_a_true_gap_is_found():
+    assert told_apart(50, 0.1) >= 0.89
+
+
+def test_a_candidate_that_is_just_past_the_margin_seldom_passes():
+    draw = random.Random(0)
+    for size in (10, 30, 40, 100):
+        runs = ([-float(draw.random() < 0.1) for _ in range(size)] for _ in range(RUNS))
+        assert sum(bool(within_margin(each, 0.1).holds) for each in runs) / RUNS <= 0.05
+
+
+def test_the_cases_asked_for_do_settle_it():
+    seen = [0.5, 0.25, 0, 0, -0.25, 0.25, 0, 0.5, -0.5, 0.25]
+    [outcome] = conclude([seen])
+    draw = random.Random(0)
+    again = [conclude([draw.choices(seen, k=outcome.cases_needed)])[0] for _ in range(RUNS)]
+    assert 0.7 <= sum(each.conclusion == "better" for each in again) / RUNS <= 0.9
+
+
+def test_holm_steps_down():
+    assert holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
