@@ -4,11 +4,15 @@ import pytest
 from support.projects import gates
 from support.rubric_judge import comparison, conclusions, items, recorded
 
+from pytest_verdict.core.run import Run
+from pytest_verdict.suites.merging import merge_runs
+
 SCORING = """
 from pytest_verdict import Score
 
 def given(case):
-    return Score.not_applicable("None.") if case.actual_output == "n/a" else float(case.actual_output)
+    said = case.actual_output
+    return Score.not_applicable("None.") if said == "n/a" else float(said)
 """
 BEATS = "gates: {candidate: new, beats: old}"
 MARGIN = "gates: {candidate: new, no_worse_than: old, margin: 0.1}"
@@ -46,8 +50,8 @@ def test_without_a_control_every_candidate_is_held_to_the_bar_by_itself(project)
     [
         ([(0.7, 0.9)] * 3 + [(0.9, 0.7)], BEATS, "failed", "cases would settle it"),
         ([(0.9, 0.7)] * 8, BEATS, "failed", "new is worse than old"),
-        ([(0.9, 0.9)] * 10, MARGIN, "failed", "about 36 cases would settle it"),
-        ([(0.9, 0.9)] * 36, MARGIN, "passed", "new is at most 0.1 behind old"),
+        ([(0.9, 0.9)] * 10, MARGIN, "failed", "about 35 cases would settle it"),
+        ([(0.9, 0.9)] * 35, MARGIN, "passed", "new is at most 0.1 behind old"),
         ([(0.7, 0.9)] * 6, MARGIN, "passed", "new is better than old"),
         ([(1.0, 0.7)] * 30, MARGIN, "failed", "new is more than 0.1 behind old"),
         ([(0.7, 0.9)] * 8 + [("oops", 0.9)], BEATS, "incomplete", "1 of 9 cases"),
@@ -85,9 +89,6 @@ def test_figures_are_given_by_task_and_length(project):
 
 
 def test_merged_shards_give_the_same_comparison(project):
-    from pytest_verdict.core.run import Run
-    from pytest_verdict.suites.merging import merge_runs
-
     rows = [(0.2, 0.9)] * 8
     parts = [
         Run.model_validate(run(project, rows, BEATS, f"--evals-shard={n}/2").data) for n in "12"

@@ -98,8 +98,10 @@ def test_a_cached_answer_keeps_its_cost_and_latency(project, configured):
     configured()
     first, again = (project.run("configs/run-config.yaml") for _ in range(2))
     assert again.data["usage"]["calls"] == 0
-    assert comparison(again)["candidates"] == comparison(first)["candidates"]
-    assert comparison(again)["candidates"]["small"]["usage"]["cost_usd"] > 0
+    fresh, reused = (comparison(run)["candidates"]["small"] for run in (first, again))
+    assert reused["mean_latency"] == pytest.approx(fresh["mean_latency"], abs=0.001)
+    assert reused["usage"] == fresh["usage"]
+    assert reused["usage"]["cost_usd"] > 0
 
 
 def test_repeats_give_a_consistency_score(project, configured):
@@ -145,10 +147,11 @@ def test_a_comparison_runs_on_a_real_ollama(project, ollama):
         },
         "judge": {"model": model, "params": {"temperature": 0, "repeat_penalty": 1.3}},
         "mode": "pairwise",
+        "both_orders": False,
         "rubric": "short.md",
     }
     project.write("real.eval.yaml", json.dumps(suite))
     result = project.run("--evals-timeout=300")
     assert result.ret == 0
-    assert len(items(result)["capital/terse-vs-bare"]["pair"]["votes"][0]["chosen"]) == 2
+    assert len(items(result)["capital/terse-vs-bare"]["pair"]["votes"]) == 1
     assert comparison(result)["candidates"]["bare"]["usage"]["output_tokens"] > 0

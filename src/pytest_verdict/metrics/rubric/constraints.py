@@ -149,7 +149,7 @@ async def check_format(output: str, form: OutputFormat) -> FormatFault | None:
         return FormatFault("Markdown was asked for, and the answer has none.", unusable=False)
     if form.kind != "json":
         return None
-    from pytest_verdict.graders import grade
+    from pytest_verdict.graders import grade, parse_grader
     from pytest_verdict.graders.extraction.data import read_json
 
     text = fenced[1] if (fenced := _FENCED.fullmatch(output.strip())) else output
@@ -159,5 +159,6 @@ async def check_format(output: str, form: OutputFormat) -> FormatFault | None:
         return FormatFault(f"The answer is not valid JSON: {error}.", unusable=True)
     if form.json_schema is None:
         return None
-    fit = await asyncio.to_thread(grade, {"kind": "json_match", "schema": form.json_schema}, text)
+    grader = parse_grader({"kind": "json_match", "schema": form.json_schema})
+    fit = await asyncio.to_thread(grade, grader, text)
     return None if fit.passed else FormatFault(fit.detail, unusable=True)

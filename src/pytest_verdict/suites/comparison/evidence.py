@@ -27,6 +27,7 @@ class Margin(NamedTuple):
     """`holds` is `None` when the cases show neither that it does nor that it does not."""
 
     holds: bool | None
+    at_worst: float
     cases_needed: int | None = None
 
 
@@ -45,24 +46,32 @@ def conclude(family: Sequence[Sequence[float]]) -> list[Outcome]:
 
 
 def within_margin(differences: Sequence[float], margin: float) -> Margin:
-    """Whether the true mean is above `-margin`, by the lower end of its 95% interval.
-
-    The interval allows for a total loss that has not been seen yet, so a few ties prove nothing.
-    """
-    estimate = estimate_mean(differences, -1, 1)
-    # A candidate that fails outright on a share `margin` of cases gets through fewer by luck.
-    fewest = math.log(SIGNIFICANCE / 2) / math.log(1 - margin) if estimate.value < margin else 0
-    if estimate.interval[0] > -margin and len(differences) >= fewest:
-        return Margin(True)
-    if estimate.interval[1] < -margin:
-        return Margin(False)
-    room, spread = max(abs(estimate.value + margin), min(margin, _NO_GAP)), pstdev(differences)
+    """Whether the true mean is above `-margin`. A few ties prove nothing."""
+    mean, spread = fmean(differences), pstdev(differences)
+    at_worst = mean - _allowance(mean, spread, len(differences))
+    if at_worst > -margin:
+        return Margin(True, at_worst)
+    if estimate_mean(differences, -1, 1).interval[1] < -margin:
+        return Margin(False, at_worst)
+    room = max(abs(mean + margin), min(margin, _NO_GAP))
 
     def settles(size: int) -> bool:
-        half = Z * math.sqrt(size * spread**2 + Z * Z / 2) / size
-        return size >= fewest and half + _POWER * spread / math.sqrt(size) <= room
+        return _allowance(mean, spread, size) + _POWER * spread / math.sqrt(size) < room
 
-    return Margin(None, _first_size(len(differences), settles))
+    return Margin(None, at_worst, _first_size(len(differences), settles))
+
+
+def _allowance(mean: float, spread: float, size: int) -> float:
+    """How far the true mean may be below the one seen, by Wilson's bound extended to any scores.
+
+    The doubt that is hardest to dispel is a share of total losses that these cases happened to
+    miss. This is the drop at which that share would put the mean seen `Z` standard errors high.
+    """
+    fall = 1 + mean
+    if fall <= 0:
+        return 0.0
+    a, b, c = size + Z * Z, Z * Z * (spread**2 / fall - fall), -((Z * spread) ** 2)
+    return (math.sqrt(b * b - 4 * a * c) - b) / (2 * a)
 
 
 def _cases_to_tell(differences: Sequence[float], significance: float) -> int:

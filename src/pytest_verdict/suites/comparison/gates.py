@@ -1,8 +1,9 @@
 """Holding one candidate against another. Such a gate passes only on what the cases show."""
 
+from statistics import fmean
+
 from pytest_verdict.core.plan import GateRule
 from pytest_verdict.core.run import SuiteResult
-from pytest_verdict.core.statistics import estimate_mean
 from pytest_verdict.core.text import count, one_line
 from pytest_verdict.suites.comparison.evidence import within_margin
 from pytest_verdict.suites.comparison.scorecards import Scorecards
@@ -25,13 +26,13 @@ def against_rival(rule: GateRule, suite: SuiteResult) -> Finding:
         for found in suite.comparison.differences
         if found.metric == metric and {found.candidate, found.rival} == {name, rival}
     )
-    mean = estimate_mean(values, -1, 1)
-    basis = "{:+.2f} [{:+.2f}, {:+.2f}]".format(mean.value, *mean.interval)
-    basis += f" over {count(len(values), 'case')}"
-    holds = None if tested.conclusion == "cannot tell" else mean.value > 0
+    mean = fmean(values)
+    basis = f"{mean:+.2f} over {count(len(values), 'case')}"
+    holds = None if tested.conclusion == "cannot tell" else mean > 0
     needed, claim, denial = tested.cases_needed, "is better than", "is worse than"
     if rule.kind == "no_worse" and not holds:
-        holds, needed = within_margin(values, rule.value)
+        holds, at_worst, needed = within_margin(values, rule.value)
+        basis += f", at worst {at_worst:+.3f}"
         claim, denial = f"is at most {rule.value:g} behind", f"is more than {rule.value:g} behind"
     else:
         basis += f", corrected p = {tested.corrected_p_value:.2g}"
