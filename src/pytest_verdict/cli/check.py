@@ -61,7 +61,8 @@ def _case(args: argparse.Namespace) -> "Case":
     from pytest_verdict.datasets import load_cases
     from pytest_verdict.datasets.files import decode, read_bytes
 
-    case, *others = load_cases(args.case) if args.case else [Case()]
+    inline = "json" if (args.case or "").lstrip().startswith(("{", "[")) else None
+    case, *others = load_cases(args.case, format=inline) if args.case else [Case()]
     if others:
         problem = f"--case holds {count(len(others) + 1, 'case')}."
         raise InputError(problem, remedy="Give one, or run them all with `pytest --evals`.")
@@ -78,7 +79,7 @@ def _case(args: argparse.Namespace) -> "Case":
 def _metrics(args: argparse.Namespace, case: "Case") -> dict[str, Any]:
     from pytest_verdict.datasets.values import Unquoted
     from pytest_verdict.metrics.checks import spelt_out
-    from pytest_verdict.metrics.registry import registered_metrics
+    from pytest_verdict.metrics.registry import find_metric
 
     values: dict[str, list[str]] = {}
     for text in args.metric:
@@ -93,8 +94,10 @@ def _metrics(args: argparse.Namespace, case: "Case") -> dict[str, Any]:
         entries["criteria"] = {"criteria": args.criteria, "threshold": entries.get("criteria")}
     if entries:
         return entries
-    usual = ("faithfulness", "answer_relevancy", "grader")
-    if fitting := [name for name in usual if registered_metrics()[name].has_fields(case)]:
+    usual = map(
+        find_metric, ["faithfulness", "answer_relevancy", *(["grader"] * bool(case.grader))]
+    )
+    if fitting := [metric.name for metric in usual if metric and metric.has_fields(case)]:
         return dict.fromkeys(fitting)
     remedy = "Give --output, with --context, --input or --metric."
     raise InputError("There is nothing to check.", remedy=remedy)

@@ -9,7 +9,7 @@ from pytest_verdict.datasets.yaml import typed
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.criteria import Criteria, criteria_metric
 from pytest_verdict.metrics.metric import Metric, Options, plain_name
-from pytest_verdict.metrics.registry import registered_metrics
+from pytest_verdict.metrics.registry import find_metric, registered_metrics
 from pytest_verdict.suites.authored_metrics import authored_files, load_authored
 from pytest_verdict.suites.custom import CustomFunction, custom_metric, declared_metrics
 from pytest_verdict.suites.runtime import Runtime
@@ -67,14 +67,13 @@ def _coded(
         from pytest_verdict.suites.rubrics import rubric_metric
 
         return rubric_metric(plain, source, runtime.settings.root)
-    built_in, declared = registered_metrics(), declared_metrics(source.path)
-    if name in declared and plain not in built_in:
-        return custom_metric(declared[name], runtime, timeout, source.path)
-    if found := built_in.get(name) or built_in.get(plain):
-        return found
     stem, _, k = plain.partition("@")
-    if k.isdecimal() and (found := built_in.get(f"{stem}@k")):
+    if k.isdecimal() and (found := find_metric(f"{stem}@k")):
         return replace(found, name=plain, options={"k": int(k)})
+    if found := find_metric(name, plain):
+        return found
+    if function_named := declared_metrics(source.path).get(name):
+        return custom_metric(function_named, runtime, timeout, source.path)
     return None
 
 

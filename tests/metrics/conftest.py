@@ -1,0 +1,1 @@
+from support.judging import runtime, score  # noqa: F401
