@@ -27,7 +27,8 @@ import pytest_verdict.plugin
 from _pytest.config.argparsing import Parser
 pytest_verdict.plugin.pytest_addoption(Parser(_ispytest=True))
 added = {name.partition(".")[0] for name in set(sys.modules) - before}
-print(time.perf_counter() - start, *added - set(sys.stdlib_module_names) - {"pytest_verdict", "_pytest"})
+seconds = time.perf_counter() - start
+print(seconds, *added - set(sys.stdlib_module_names) - {"pytest_verdict", "_pytest"})
 """
 ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
 

@@ -170,3 +170,23 @@ def test_the_published_schema_is_current_and_tells_good_suites_from_bad(capsys):
         validator.validate(yaml.safe_load(path.read_bytes()))
     assert not validator.is_valid({"cases": "x.csv", "metric": {}})
     assert not validator.is_valid({"cases": "x.csv", "metrics": {"faithfulness": {"mean": 80}}})
+
+
+def test_a_report_outside_the_project_does_not_move_the_root(project, tmp_path):
+    scored_suite(project, [1], "1")
+    project.write("pytest.ini", "[pytest]\nevals_label = from-ini")
+    (report := tmp_path / "report.json").touch()
+    assert project.run("--evals-json", report, subprocess=True).ret == 0
+    run = json.loads(report.read_bytes())
+    assert (run["label"], run["suites"][0]["name"]) == ("from-ini", "s.eval.yaml")
+
+
+@pytest.mark.parametrize("flag", ["--evals-budget=", "--evals-baseline="])
+def test_an_empty_flag_lifts_no_cap_or_gate(project, flag):
+    scored_suite(project, [1], "1")
+    assert project.run(flag).ret == pytest.ExitCode.USAGE_ERROR
+
+
+def test_setup_plan_judges_nothing_and_fails_nothing(project):
+    scored_suite(project, [1], "{mean: 1}")
+    assert project.run("--setup-plan").ret == 0

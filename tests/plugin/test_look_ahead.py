@@ -197,3 +197,13 @@ def test_a_rerun_replaces_the_result(project):
     result = project.run("-p", "rerunfailures", "--reruns=1")
     assert (result.ret, result.data["verdict"]) == (0, "passed")
     assert cases(result)["c0"]["actual_output"] == "try 1.0"
+
+
+def test_a_target_that_kills_its_worker_does_not_take_them_all(project):
+    scored_suite(project, [1] * 12, "{mean: 0.5}", extra="target: bot:answer")
+    project.write("bot.py", "import os\ndef answer(q): return os._exit(1) if q == 'q4' else 'a'")
+    result = project.run("-n1")
+    assert gates(result) == {"given.mean": "incomplete"}
+    # The culprit, and at most the one case that was current when it was run ahead.
+    assert "c4" in (missing := result.data["suites"][0]["missing"])
+    assert len(missing) <= 2

@@ -107,3 +107,13 @@ def test_shards_of_different_suites_are_refused(project, capsys):
     project.run("--evals-shard=2/2", "--evals-json=2.json", "--evals-gate=given=0.1")
     assert main(["merge", *files]) == 2
     assert "differ in their gates" in capsys.readouterr().err
+
+
+def test_the_merge_cannot_forget_the_regression_gate(project, capsys):
+    scored_suite(project, [1] * 8, "{mean: 0}")
+    project.run("--evals-label=main")
+    scored_suite(project, [0.5] * 8, "{mean: 0}")
+    files = run_shards(project, 2, "--evals-baseline=main")
+    assert main(["merge", *files]) == 2
+    assert main(["merge", *files, "--baseline=main"]) == 1
+    assert "given dropped: 1.00 before, 0.50 now" in capsys.readouterr().out

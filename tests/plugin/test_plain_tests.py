@@ -89,7 +89,7 @@ def test_spend(judge, budget):
 
 @pytest.mark.evals(judge="openai:gpt-6.2-sol", budget=0)
 def test_cap(judge):
-    assert judge.score("faithfulness", bad).error == "budget_exceeded"
+    assert not any(claim.faulty for claim in judge.score("faithfulness", bad).claims)
 
 @pytest.mark.evals(judge="openai:unheard-of")
 def test_unknown_price(judge, budget):
@@ -102,7 +102,9 @@ def test_misspelt(judge): pass
 """,
         "-v",
     )
-    result.assert_outcomes(passed=3, errors=1)
+    # An error fails its test, even one whose assertions all hold.
+    result.assert_outcomes(passed=2, failed=1, errors=1)
+    assert cases(result)["test_cap"]["scores"]["faithfulness"]["error"] == "budget_exceeded"
     assert "Did you mean 'judge'?" in result.text
     assert [request.model for request in wire.requests] == ["gpt-6.2-sol", "unheard-of"]
 

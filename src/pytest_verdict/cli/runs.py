@@ -51,6 +51,8 @@ def _runs(arguments: argparse.Namespace, settings: Settings) -> int:
 
     with History(settings) as history:
         runs = history.runs(arguments.limit + 1, label=arguments.label)
+    if settings.store == "none":
+        return _print([f"No runs are saved, since {settings.origins['store']} is none."])
     if not runs:
         which = f" with the label {arguments.label!r}" if arguments.label else ""
         return _print([f"There are no saved runs{which}. `pytest --evals` makes one."])

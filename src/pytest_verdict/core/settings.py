@@ -146,6 +146,10 @@ class Settings:
                 (option.variable, environment.get(option.variable), Path.cwd()),
                 (option.ini_key, (ini or {}).get(option.name), root),
             )
+            # As from an unset variable in CI, which must not lift a cap or a gate in silence.
+            if flags.get(option.name) == "":
+                problem, remedy = "The value is empty.", "Give one, or leave the flag out."
+                raise InputError(problem, remedy=remedy, where=option.flag)
             for origin, given, folder in places:
                 if given not in (None, "", []):
                     values[option.name] = _parse(option, given, origin, folder)

@@ -31,6 +31,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         parser.addini(option.ini_key, option.help, _INI_TYPES[option.repeatable])
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> int | None:
+    if config.option.evals and not hasattr(config, "workerinput"):
+        from pytest_verdict.plugin.rootdir import corrected_arguments
+
+        if arguments := corrected_arguments(config):
+            return pytest.main(arguments, config.invocation_params.plugins)
+    return None
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "evals(judge=None, budget=None): an eval, which runs only with --evals"

@@ -34,6 +34,7 @@ class Controller:
         self._turns = asyncio.Semaphore(runtime.settings.concurrency)
         self._turns_held: Counter[str] = Counter()
         self._failures = 0
+        self._crashed = False
 
     def pytest_configure_node(self, node: Any) -> None:
         worker, workers = node.gateway.id, node.workerinput["workercount"]
@@ -54,6 +55,7 @@ class Controller:
             "workers": workers,
             # A queued item may be stolen, and would then be paid for twice.
             "may_read_queue": not stealing,
+            "after_crash": self._crashed,
         }
 
     @pytest.hookimpl(optionalhook=True)
@@ -68,11 +70,13 @@ class Controller:
         # xdist lets the other workers finish their queues after -x, and ours are long and paid for.
         self._failures += report.failed
         if report.failed and 0 < (self._config.getoption("maxfail") or 0) <= self._failures:
-            for worker in self._channels:
-                self._send(worker, ["stop"])
+            self._tell_all("stop")
 
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         worker = node.gateway.id
+        if error:
+            self._crashed = True
+            self._tell_all("crash")
         if self._seats.pop(worker, None) is not None:
             self._runtime.loop.submit(self._release(worker)).result()
 
@@ -115,6 +119,10 @@ class Controller:
         for _ in range(self._turns_held[worker])[:most]:
             self._turns_held[worker] -= 1
             self._turns.release()
+
+    def _tell_all(self, news: str) -> None:
+        for worker in self._channels:
+            self._send(worker, [news])
 
     def _send(self, worker: str, message: list[Any]) -> None:
         with suppress(OSError):  # The worker is gone, which xdist reports.

@@ -56,7 +56,9 @@ class Execution:
         future, usage = self._window.take(item, jobs)
         # Started here, in the call phase, so that a fixture which starts a server has run.
         if self._window.is_low:
-            self._window.fill(item, self._upcoming(item), live=not inline)
+            # A crash in code that runs ahead is blamed on another item, and so happens again.
+            live = not (inline or self._uplink.after_crash)
+            self._window.fill(item, self._upcoming(item), live=live)
         self._parcel = parcel = Parcel(suite=item.suite.plan.name)
         parcel.usage = usage
         try:
@@ -112,7 +114,7 @@ class Execution:
             elif item.suite.has_python_target and (found := internals.own_function_fixture(item)):
                 cause = f"the function-scoped fixture {found}"
             if cause:
-                self._uplink.say(f"Python targets run one case at a time, because of {cause}.")
+                self._uplink.say(f"Your functions run one case at a time, because of {cause}.")
             self._runs_inline[name] = cause is not None
         return self._runs_inline[name]
 

@@ -15,6 +15,8 @@ from pytest_verdict.suites.summarising import conclude, summarise_suite
 
 
 class Gathering:
+    after_crash = False
+
     def __init__(self, settings: Settings, show: Callable[[str], None]) -> None:
         self.collected: Collected | None = None
         self._show = show

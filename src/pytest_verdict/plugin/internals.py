@@ -7,7 +7,21 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from _pytest.config.findpaths import determine_setup
 from _pytest.skipping import evaluate_skip_marks, evaluate_xfail_marks
+
+
+def intended_setup(config: pytest.Config) -> tuple[Path, Path | None]:
+    """The root and ini file that pytest would choose, now that it knows every flag."""
+    option = config.option
+    root, ini, *_ = determine_setup(
+        inifile=option.inifilename,
+        override_ini=option.override_ini,
+        args=option.file_or_dir,
+        rootdir_cmd_arg=option.rootdir or None,
+        invocation_dir=config.invocation_params.dir,
+    )
+    return root, ini
 
 
 def will_be_skipped(item: pytest.Item) -> bool:

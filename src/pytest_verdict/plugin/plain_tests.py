@@ -91,6 +91,9 @@ class PlainTests:
         elif isinstance(error, VerdictError) and error.reason == "dry_run":
             report.outcome = "skipped"
             report.longrepr = (report.location[0], (report.location[1] or 0) + 1, "dry run")
+        elif report.passed and (unscored := self._unscored(item, card, report)):
+            # Whatever the test made of it, an error is no evidence.
+            report.outcome, report.longrepr, card.explained = "failed", explain(unscored), True
         elif report.passed and card.not_applicable and call.when == "call":
             mark_xfail(report, card.not_applicable)
         parcel.results = self._results(item, card, report) if call.when != "teardown" else []
@@ -104,6 +107,11 @@ class PlainTests:
         # Whatever fixtures spend in teardown goes on a card of its own.
         scope.test = None if call.when == "teardown" else Scorecard(card.path, card.caps)
         return report
+
+    def _unscored(
+        self, item: pytest.Item, card: Scorecard, report: pytest.TestReport
+    ) -> CaseResult | None:
+        return next((r for r in self._results(item, card, report) if r.outcome == "error"), None)
 
     def _results(
         self, item: pytest.Item, card: Scorecard, report: pytest.TestReport
@@ -125,8 +133,10 @@ class PlainTests:
 def _outcome(report: pytest.TestReport, scores: dict[str, Score]) -> Outcome:
     """The test's own assertions decide: it may well expect a low score."""
     statuses = {score.status for score in scores.values()}
+    if "error" in statuses:
+        return "error"
     if report.failed:
-        return "error" if "error" in statuses else "failed"
+        return "failed"
     if statuses == {"not_applicable"}:
         return "not_applicable"
     return "tolerated" if report.skipped and statuses != {"passed"} else "passed"

@@ -30,6 +30,8 @@ class Publishing:
         self._outputs = Outputs(runtime.settings)
         self._gates_counted: int | None = None
         self._written: list[str] = []
+        # `--lf` may rightly find that no eval had failed.
+        self._reruns_failures = config.getoption("lf", False)
         self.run: Run | None = None
         if runtime.settings.cassette:
             runtime.treasury  # noqa: B018  Opening it refuses a bad cassette before any spending.
@@ -71,7 +73,7 @@ class Publishing:
                 self._gathering.interrupt("The run was interrupted.")
             raise
         finally:
-            if not self._config.option.collectonly:
+            if not (self._config.option.collectonly or self._config.getoption("setuponly", False)):
                 self._conclude(session, stopped=stopped)
 
     def _conclude(self, session: pytest.Session, *, stopped: bool) -> None:
@@ -90,10 +92,11 @@ class Publishing:
         if session.exitstatus in (status.OK, status.NO_TESTS_COLLECTED):
             if self.run and self.run.verdict == "incomplete":
                 session.exitstatus = status.TESTS_FAILED
-            else:
-                # With evals, even a shard that happens to get none of them has done its part.
-                found = self._gathering.has_evals
-                session.exitstatus = status.OK if found else status.NO_TESTS_COLLECTED
+            elif self._gathering.has_evals:
+                # Even a shard that happens to get none of them has done its part.
+                session.exitstatus = status.OK
+            elif not self._reruns_failures:
+                session.exitstatus = status.NO_TESTS_COLLECTED
         if self.run:
             self._written, problems = self._outputs.write(self.run)
             if problems and session.exitstatus == status.OK:
@@ -104,6 +107,8 @@ class Publishing:
         if self.run is None:
             return
         if not self._gathering.has_evals and not self.run.interruptions:
+            if self._reruns_failures:
+                return
             terminalreporter.write_line(
                 "evals: none were collected. A suite is a *.eval.yaml file, a golden set named on"
                 " the command line, or a test that uses the judge fixture.",

@@ -53,7 +53,7 @@ def _start_controller(config: pytest.Config) -> None:
 def _start_worker(config: pytest.Config, given: Mapping[str, Any]) -> None:
     from pytest_verdict.plugin.worker import WorkerLink
 
-    link = WorkerLink(given["channel"])
+    link = WorkerLink(given["channel"], after_crash=given["after_crash"])
     runtime = Runtime(
         _settings(config, given["environment"]),
         concurrency=given["concurrency"],

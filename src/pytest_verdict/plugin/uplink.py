@@ -16,9 +16,14 @@ class Collected(BaseModel):
     plans: list[SuitePlan]
     # Node ids of the selected plain tests that carry the `evals` mark.
     tests: list[str]
+    # Suites that were found, and of which nothing was selected.
+    deselected: list[str] = Field(default_factory=list)
 
 
 class Uplink(Protocol):
+    # Some worker has crashed in this run.
+    after_crash: bool
+
     def announce(self, collected: Collected) -> None: ...
 
     def say(self, line: str) -> None:

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 
 class WorkerLink:
-    def __init__(self, channel: Any) -> None:
+    def __init__(self, channel: Any, *, after_crash: bool) -> None:
+        self.after_crash = after_crash
         self._channel = channel
         self._numbers = itertools.count()
         self._calls: dict[int, Future[Any]] = {}
@@ -51,11 +52,15 @@ class WorkerLink:
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
         """With more workers than calls allowed in flight, they take turns."""
-        await self._call("take_turn")
+        taken = asyncio.ensure_future(self._call("take_turn"))
         try:
+            await asyncio.shield(taken)
             yield
         finally:
-            self._send("call", next(self._numbers), "end_turn", [])
+            # The turn is granted even to a case that was cancelled while it waited.
+            taken.add_done_callback(
+                lambda _: self._send("call", next(self._numbers), "end_turn", [])
+            )
 
     async def _call(self, method: str, *arguments: object) -> Any:
         number = next(self._numbers)
@@ -81,6 +86,8 @@ class WorkerLink:
             name, message, reason = content[1]
             error = getattr(errors, name, errors.VerdictError)(message, reason=reason)
             self._settle(content[0], error=error)
+        elif kind == "crash":
+            self.after_crash = True
         elif self._session:
             self._session.shouldstop = "stopping after a failure in another worker"
 

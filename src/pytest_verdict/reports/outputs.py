@@ -3,6 +3,7 @@
 from pytest_verdict.core.errors import VerdictError
 from pytest_verdict.core.run import Run
 from pytest_verdict.core.settings import Settings
+from pytest_verdict.reports.comparison_files import write_comparison_reports
 from pytest_verdict.reports.exports import check_export, export_cases
 from pytest_verdict.reports.files import check_report_paths, write_reports
 from pytest_verdict.storage.connect import shared_store
@@ -22,7 +23,7 @@ class Outputs:
         run.commit = run.commit or current_commit(self._settings.root)
         written: list[str] = []
         problems = []
-        for step in (write_reports, export_cases, save_run):
+        for step in (write_reports, write_comparison_reports, export_cases, save_run):
             try:
                 written.extend(step(run, self._settings))
             except (VerdictError, OSError) as error:

@@ -7,8 +7,9 @@ from typing import Any, Self
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.run import Run
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.storage.connect import connect, shared_store
+from pytest_verdict.storage.connect import shared_store
 from pytest_verdict.storage.database import Database
+from pytest_verdict.storage.opening import open_part
 
 _SCHEMA = [
     "CREATE TABLE runs (id TEXT PRIMARY KEY, started_at DOUBLE PRECISION NOT NULL, label TEXT,"
@@ -135,8 +136,7 @@ class History:
 
     def _open(self) -> Database:
         if self._database is None:
-            self._database = connect(self._settings, "history")
-            self._database.migrate("history", _SCHEMA)
+            self._database = open_part(self._settings, "history", _SCHEMA)
         return self._database
 
 

@@ -18,6 +18,10 @@ def merge_runs(parts: Sequence[Run], *, label: str | None, baseline: Run | None)
         raise InputError("A dry run holds no results to merge.", remedy="Leave its file out.")
     if len({part.commit for part in parts} - {None}) > 1:
         raise InputError("These runs are of different commits.", remedy="Merge one run's shards.")
+    if baseline is None and any(suite.baseline for part in parts for suite in part.suites):
+        raise InputError(
+            "The shards left their regression gate to the merge.", remedy="Give it with --baseline."
+        )
     # A shard that was run again replaces its earlier self.
     in_order = sorted(parts, key=lambda part: part.started_at)
     latest = list({part.shard or part.run_id: part for part in in_order}.values())
