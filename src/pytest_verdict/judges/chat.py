@@ -71,7 +71,7 @@ class ChatJudge(Backend):
                     evidence=_cited(claim["evidence"], sources),
                     justification=claim["why"],
                 )
-                for claim in _claims_of(sentence, item)
+                for claim in item["claims"]
             ]
 
         material = {"context": context, "question": question}
@@ -91,8 +91,7 @@ class ChatJudge(Backend):
         """The claims of `text`, each with its sentence, for another judge to check."""
 
         def read(sentence: Sentence, item: Any) -> list[tuple[str, Sentence]]:
-            claims = _claims_of(sentence, item)
-            return [(claim.strip() or sentence.text, sentence) for claim in claims]
+            return [(claim.strip() or sentence.text, sentence) for claim in item["claims"]]
 
         material = {"question": question}
         return await self._by_sentence("decompose", text, material, _BARE_CLAIMS, 60, read)
@@ -118,6 +117,8 @@ class ChatJudge(Backend):
             tokens = 100 + item_tokens * (len(batch) + len(shown["sentences"].encode()) // 200)
 
             def read_all(reply: Any) -> list[T]:
+                for number, item in reply.items():
+                    _check_not_skipped(number, item)
                 pairs = zip(batch, in_order(reply), strict=True)
                 return [found for sentence, item in pairs for found in read(sentence, item)]
 
@@ -127,10 +128,10 @@ class ChatJudge(Backend):
         return await in_batches(sentences, ask)
 
 
-def _claims_of(sentence: Sentence, item: Any) -> list[Any]:
-    if not item["claims"] and not item["why_none"].strip():
-        raise ValueError(f"it has neither claims nor why_none for {sentence.text[:60]!r}")
-    return list(item["claims"])
+def _check_not_skipped(number: str, item: Any) -> None:
+    if item.get("claims") == [] and not item["why_none"].strip():
+        # By number: this goes back to the judge outside the fence, where no judged text may stand.
+        raise ValueError(f"it has neither claims nor why_none for sentence {number}")
 
 
 def _citable(passages: Sequence[str]) -> tuple[str, list[str]]:

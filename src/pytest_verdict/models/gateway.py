@@ -130,9 +130,13 @@ class Gateway:
 
         The request's `output_limit` is for the answer alone; room to reason is added here.
         """
-        return await self._obtain(
-            self._line(spec), request, lambda reply: read(parse_json(reply.text, request.schema))
-        )
+        # If the judged text could hold a verdict, a block amid prose may be only a quotation of it.
+        amid_prose = "{" not in str(request.messages[-1]["content"])
+
+        def read_json(reply: Reply) -> T:
+            return read(parse_json(reply.text, request.schema, amid_prose=amid_prose))
+
+        return await self._obtain(self._line(spec), request, read_json)
 
     async def aclose(self) -> None:
         for flight in self._flights.values():

@@ -29,9 +29,11 @@ def without_thinking(reply: Reply) -> Reply:
     )
 
 
-def parse_json(text: str, schema: Mapping[str, Any] | None) -> Any:
+def parse_json(text: str, schema: Mapping[str, Any] | None, *, amid_prose: bool) -> Any:
     """The JSON in `text`, alone or in its one code block. `ValueError` unless it fits `schema`."""
     if not text.lstrip().startswith("{") and len(blocks := _FENCED.findall(text)) == 1:
+        if not amid_prose and _FENCED.sub("", text).strip():
+            raise ValueError("it has words beside the JSON")
         text = blocks[0]
     try:
         data = plain(json.loads(text, object_pairs_hook=_unique, parse_constant=_no_constant))
