@@ -114,9 +114,37 @@ def test_openrouter_reports_errors_and_cost_inside_a_200(run, wire):
     assert wire.requests[0].body["provider"] == {"require_parameters": True}
 
 
-def test_a_reply_without_usage_has_an_unknown_cost(run, wire):
-    wire.reply = in_turn(Respond(200, {"choices": [{"message": {"content": YES}}]}))
-    assert run(ask)[1].cost_usd is None
+def completion(usage, finish="stop", text=YES):
+    choice = {"message": {"content": text}, "finish_reason": finish}
+    return Respond(200, {"choices": [choice], "usage": usage})
+
+
+@pytest.mark.parametrize(
+    "usage", [None, {"prompt_tokens": 0, "completion_tokens": 0}, {"prompt_tokens": 9}]
+)
+def test_a_reply_that_counts_no_tokens_has_an_unknown_cost_and_uses_up_a_cap(run, wire, usage):
+    wire.reply = lambda *_: completion(usage)
+    _, used = run(
+        lambda gateway: outcomes(ask(gateway, str(n)) for n in range(9)),
+        price=(("", 0, 1000),),
+        budget=0.35,
+    )
+    assert (used.calls, used.cost_usd) == (3, None)
+
+
+@pytest.mark.parametrize("finish", ["error", "abort", "insufficient_system_resource"])
+def test_an_answer_that_the_server_broke_off_is_paid_for_but_not_used(run, wire, finish):
+    usage = {"prompt_tokens": 5, "completion_tokens": 5, "cost": 0.25}
+    wire.reply = in_turn(completion(usage, finish, "Par"), completion(usage, text="Paris"))
+    answer, used = run(lambda gateway: say(gateway, model="openrouter:openai/gpt-4.1"))
+    assert (answer.text, used.cost_usd) == ("Paris", 0.5)
+
+
+def test_json_that_groq_turns_down_is_an_invalid_reply_of_unknown_cost(run, wire):
+    wire.reply = in_turn(Respond(400, "Failed to generate JSON. Please adjust your prompt."))
+    _, used = run(lambda gateway: ask(gateway, model="groq:openai/gpt-oss-120b"))
+    assert (used.calls, used.cost_usd) == (2, None)
+    assert "could not be used" in wire.requests[1].prompt
 
 
 @pytest.mark.parametrize("model", ["anthropic", "openai:gpt-4.1"])

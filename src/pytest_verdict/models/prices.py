@@ -49,7 +49,10 @@ class Price:
         """The user's price beats a cost that came with the reply, which beats the table."""
         if self.is_free:
             return 0.0
-        if reply.tokens is None or (reply.cost_usd is not None and self._rates is None):
+        # Some proxies count nothing, and report zeros. No call is free of tokens.
+        if reply.tokens is None or sum(reply.tokens) <= 0:
+            return reply.cost_usd or None
+        if reply.cost_usd is not None and self._rates is None:
             return reply.cost_usd
         return self.of(reply.tokens)
 

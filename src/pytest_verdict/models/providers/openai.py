@@ -18,7 +18,12 @@ _ABOUT_FORMAT = re.compile(
 )
 # From the strictest to none at all. A server that refuses one is asked with the next.
 _FORMATS = ("json_schema", "json_object", "text")
+# Servers have many words for a normal ending, so only the others can be listed.
+_BROKEN_OFF = ("abort", "aborted", "insufficient_system_resource")
 _ENDINGS: dict[str, Ending] = {"length": "cut_off", "content_filter": "refused"}
+_ENDINGS.update((reason, "invalid") for reason in _BROKEN_OFF)
+# Groq checks the JSON after the model has written it, and answers 400 for a bad attempt.
+_BAD_JSON = re.compile(r"Failed to (generate|validate) JSON|JSON does not match")
 
 
 class OpenAI(JsonConnection):
@@ -51,6 +56,15 @@ class OpenAI(JsonConnection):
                 request = request.with_schema_shown()
         return {**self.access.params, **body, "messages": request.messages}
 
+    async def send(self, request: Request) -> Reply:
+        try:
+            return await super().send(request)
+        except Fault as fault:
+            if not _BAD_JSON.search(fault.detail):
+                raise
+            # A reply rather than a fault, since the model did the work and may have billed it.
+            return Reply("", ending="invalid", detail="the server found that it did not fit")
+
     def explain(self, fault: Fault, body: dict[str, Any]) -> Fault:
         if fault.kind not in ("rejected", "parameter", "model", "server"):
             return fault
@@ -62,20 +76,21 @@ class OpenAI(JsonConnection):
         if sent and is_ours and _ABOUT_FORMAT.search(fault.detail):
             self._format = max(self._format, _FORMATS.index(sent["type"]) + 1)
             return Fault("adapted", fault.detail)
-        # Groq checks the JSON after the model has written it, and answers 400 for a bad attempt.
-        if re.search(r"Failed to (generate|validate) JSON|JSON does not match", fault.detail):
-            return Fault("server", fault.detail)
         return fault
 
     def read(self, data: Any, request: Request) -> Reply:
         # OpenRouter reports a failure of its back end inside a 200.
-        if error := data.get("error") or data["choices"][0].get("error"):
+        usage = data.get("usage") or {}
+        tokens, cost = _tokens(usage), self.reported_cost(usage)
+        if error := _error_in(data):
             code = error.get("code") if isinstance(error, dict) else None
-            raise http_fault(code if isinstance(code, int) else 502, {}, json.dumps(error))
-        choice, usage = data["choices"][0], data.get("usage") or {}
-        message, finish = choice["message"], choice.get("finish_reason")
-        if finish == "error":
-            raise Fault("server", "the model stopped with an error")
+            fault = http_fault(code if isinstance(code, int) else 502, {}, json.dumps(error))
+            if not (tokens and any(tokens)):
+                raise fault
+            # It was billed, and only a reply is counted.
+            ending: Ending = "refused" if fault.kind == "blocked" else "invalid"
+            return Reply("", tokens, ending=ending, detail=fault.detail, cost_usd=cost)
+        message, finish = data["choices"][0]["message"], data["choices"][0].get("finish_reason")
         if data.get("system_fingerprint") == "fp_ollama":
             _check_whole(request, usage["prompt_tokens"])
         refusal, content = message.get("refusal"), message.get("content") or ""
@@ -83,16 +98,22 @@ class OpenAI(JsonConnection):
             content = "".join(part["text"] for part in content if part["type"] == "text")
         return Reply(
             refusal or content,
-            _tokens(usage),
+            tokens,
             ending="refused" if refusal else _ENDINGS.get(finish, "complete"),
             detail=refusal or finish or "",
             thinking=message.get("reasoning") or message.get("reasoning_content") or "",
             served_by=data.get("model") or "",
-            cost_usd=self.reported_cost(usage),
+            cost_usd=cost,
         )
 
     def reported_cost(self, usage: dict[str, Any]) -> float | None:
         return None
+
+
+def _error_in(data: Any) -> Any:
+    if error := data.get("error") or data["choices"][0].get("error"):
+        return error
+    return data["choices"][0].get("finish_reason") == "error" and "the model stopped with an error"
 
 
 def _check_whole(request: Request, tokens: int) -> None:
@@ -104,7 +125,8 @@ def _check_whole(request: Request, tokens: int) -> None:
 
 
 def _tokens(usage: dict[str, Any]) -> Tokens | None:
-    if usage.get("prompt_tokens") is None:
+    counts_output = any(usage.get(n) is not None for n in ("completion_tokens", "total_tokens"))
+    if usage.get("prompt_tokens") is None or not counts_output:
         return None
     prompt, details = int(usage["prompt_tokens"]), usage.get("prompt_tokens_details") or {}
     # Some compatible servers count reasoning in the total alone.
