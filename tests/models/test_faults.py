@@ -47,6 +47,8 @@ GEMINI_DAILY = error(details=[{"violations": [{"quotaId": "RequestsPerDay"}], "r
         (400, error(message="Bad JSON", failed_generation="credit balance is too low"), "rejected"),
         (400, error(message="max_tokens: 9000 > 8192, which is the maximum allowed"), "limit"),
         (400, error(message="context length (90 in it, 4196 in the completion)"), "limit"),
+        (400, error(message="max_tokens=4196 cannot be greater than max_model_len=4096"), "limit"),
+        (400, error(message="context length is 4096; you requested 4000 output tokens"), "limit"),
         (400, error(message="messages.0: empty content"), "rejected"),
     ],
 )

@@ -209,11 +209,15 @@ def test_only_a_model_that_may_reason_gets_room_for_it(run, wire):
         ("openai:m", "{url}/v1/", "/v1/chat/completions"),
         ("openai:m", "{url}/v1/chat/completions", "/v1/chat/completions"),
         ("anthropic", "{url}/v1", "/v1/messages"),
+        ("anthropic", "{url}/v1/messages", "/v1/messages"),
+        ("azure:d", "{url}/openai/v1?api-version=preview", "/openai/v1/chat/completions"),
+        ("azure:d", "{url}/openai/v1/chat/completions", "/openai/v1/chat/completions"),
         ("azure:d", "{url}/openai/v1/", "/openai/v1/chat/completions"),
         ("azure:d", "{url}/openai/deployments/d?v=1", "/openai/deployments/d/chat/completions"),
         ("gemini:models/m", "{url}/v1beta", "/v1beta/models/m:generateContent"),
         ("groq:m", "{url}", "/openai/v1/chat/completions"),
         ("ollama:m", "{host}", "/api/chat"),
+        ("ollama:m", "{url}/api/chat", "/api/chat"),
         ("ollama:m", "{url}/v1", "/api/chat"),
     ],
 )
@@ -252,6 +256,9 @@ def test_a_server_of_ones_own_needs_no_key_until_it_asks(run, wire, monkeypatch)
         ({"model": "openai"}, "Write openai:MODEL"),
         ({"model": "openai:m", "endpoint": "ftp://files"}, "not a URL"),
         ({"model": "openai:m", "endpoint": "http://host:port"}, "not a URL"),
+        ({"model": "openai:m", "endpoint": "http://127.0.0.1000:8000"}, "not a URL"),
+        ({"model": "openai:m", "endpoint": "http://host/\x01"}, "not a URL"),
+        ({"model": "anthropic", "params": {"output_config": "high"}}, "Give a mapping"),
         ({"model": "openai:m", "params": {"n": 5}}, "cannot take 'n'"),
         ({"model": "openai:m", "params": {"max_tokens": "lots"}}, "whole number"),
         ({"model": "anthropic:claude-not-listed"}, "--evals-price claude-not-listed=IN,OUT"),
@@ -281,3 +288,10 @@ def test_a_prompt_that_ollamas_openai_route_cut_is_refused(run, wire):
     wire.reply = in_turn(Respond(200, {**body, "usage": {"prompt_tokens": 4096}}))
     with pytest.raises(JudgeError, match="cut it to 4,096 tokens"):
         run(lambda gateway: ask(gateway, "four" * 6000, "openai:qwen3"))
+
+
+@pytest.mark.parametrize("key", ["sk-proj-0a1b2c", "gsk_" + "0a1B" * 13, "a0" * 16])
+def test_a_key_given_in_place_of_its_variable_is_not_shown(run, key):
+    with pytest.raises(InputError, match="not the name of a variable") as caught:
+        run(lambda gateway: say(gateway, key_variable=key))
+    assert key not in str(caught.value)

@@ -40,8 +40,8 @@ _TOO_LONG = re.compile(
     re.IGNORECASE,
 )
 _LIMIT = re.compile(
-    r"max_?(completion_|output_?)?tokens\b.{0,60}(too large|at most|less than|exceed|>)"
-    r"|\d+ in the (completion|output)\)",
+    r"max_?(completion_|output_?)?tokens\b.{0,60}(too large|at most|(less|greater) than|exceed|>)"
+    r"|\d+ in the (completion|output)\)|requested \d+ output tokens",
     re.IGNORECASE,
 )
 _BLOCKED = re.compile(r"content_filter|content_policy|moderation|flagged|guardrail", re.IGNORECASE)

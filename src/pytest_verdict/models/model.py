@@ -1,6 +1,8 @@
 """A model as the user named it, resolved against its provider and the environment."""
 
+import re
 from dataclasses import dataclass
+from ipaddress import IPv4Address
 from typing import Any, Self
 from urllib.parse import urlsplit
 
@@ -21,6 +23,9 @@ _LIMIT_NAMES = (
 )
 # These would replace the request, or multiply what it costs.
 _RESERVED = ("model", "messages", "stream", "n", "candidate_count", "candidateCount")
+# Providers add fields of their own to these.
+_MAPPINGS = ("options", "output_config", "provider")
+_LIKE_A_KEY = re.compile(r"[^_]{24}")
 _REASONING_TOKENS = 4096
 # Limits that we choose stop here.
 MOST_OUTPUT_TOKENS = 16_384
@@ -55,6 +60,7 @@ class Model:
             raise InputError(
                 f"{provider.name} has no default model.", remedy=f"Write {provider.name}:MODEL."
             )
+        _check_key_variable(spec)
         url = spec.endpoint or environment.get(provider.url_variable) or provider.url
         url = url and _base_url(url, provider, "endpoint" if spec.endpoint else None)
         return cls(spec, environment, provider, model_id, url, *_parameters(spec))
@@ -114,6 +120,16 @@ class Model:
         return f"Set {variable}, or name a file that holds it with --evals-env-file."
 
 
+def _check_key_variable(spec: ModelSpec) -> None:
+    """Messages show this name, so it must not be the key itself."""
+    name = spec.key_variable
+    if name and (not name.isidentifier() or _LIKE_A_KEY.search(name)):
+        raise InputError(
+            f"The key_variable of {spec.model} is not the name of a variable.",
+            remedy="Put the key in an environment variable, and give only its name, as in MY_KEY.",
+        )
+
+
 def _base_url(given: str, provider: Provider, where: str | None) -> str:
     try:
         parts = urlsplit(given if "://" in given else f"//{given}")
@@ -123,7 +139,10 @@ def _base_url(given: str, provider: Provider, where: str | None) -> str:
             port = f":{usual.port}" if usual.port and not parts.port else ""
             scheme = "http" if parts.port not in (None, 443) else usual.scheme or "https"
             parts = parts._replace(scheme=scheme, netloc=parts.netloc + port)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+        if re.fullmatch(r"\d+(\.\d+){3}", parts.hostname or ""):
+            IPv4Address(parts.hostname)
+        is_http = parts.scheme in ("http", "https")
+        if is_http and parts.hostname and parts.port != 0 and parts.geturl().isprintable():
             return parts.geturl().rstrip("/")
     except ValueError:
         pass
@@ -140,6 +159,10 @@ def _parameters(spec: ModelSpec) -> tuple[dict[str, Any], int | None]:
         # One reply, unstreamed, is what is asked for anyway.
         if params.pop(name, False) not in ((False,) if name == "stream" else (False, 1)):
             raise InputError(f"{spec.model} cannot take {name!r} in params.", remedy="Remove it.")
+    for name in _MAPPINGS:
+        if not isinstance(params.get(name, {}), dict):
+            problem = f"{spec.model} has {params[name]!r} as {name} in params."
+            raise InputError(problem, remedy="Give a mapping there.")
     limits = [params.pop(name) for name in _LIMIT_NAMES if name in params]
     if not all(type(limit) is int and limit > 0 for limit in limits):
         raise InputError(

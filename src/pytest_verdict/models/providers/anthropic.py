@@ -51,7 +51,7 @@ class Anthropic(Connection):
             # Left without one, the SDK would look for the user's own credentials elsewhere.
             api_key=None if is_token else access.key or "none",
             auth_token=access.key if is_token else None,
-            base_url=access.url.removesuffix("/v1"),
+            base_url=re.sub(r"/v1(/messages)?$", "", access.url),
             max_retries=0,
             timeout=anthropic.Timeout(None, connect=CONNECT_SECONDS),
         )

@@ -17,7 +17,7 @@ _MORE_CONTEXT = "raise OLLAMA_CONTEXT_LENGTH on the server, or num_ctx in params
 class Ollama(JsonConnection):
     @property
     def url(self) -> str:
-        return re.sub(r"/(v1|api)$", "", self.access.url) + "/api/chat"
+        return re.sub(r"/(v1|api|api/chat)$", "", self.access.url) + "/api/chat"
 
     def body(self, request: Request) -> dict[str, Any]:
         options = dict(self.access.params)

@@ -146,9 +146,11 @@ class Azure(OpenAI):
 
     @property
     def url(self) -> str:
-        if "/deployments/" in self.access.url:
-            return super().url
-        return re.sub(r"(/openai)?(/v1)?$", "", self.access.url) + "/openai/v1/chat/completions"
+        base = urlsplit(super().url)
+        if "/deployments/" in base.path:
+            return base.geturl()
+        root = re.sub(r"(/openai)?(/v1)?/chat/completions$", "", base.path)
+        return base._replace(path=f"{root}/openai/v1/chat/completions").geturl()
 
     @property
     def headers(self) -> dict[str, str]:
