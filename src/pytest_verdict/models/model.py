@@ -25,7 +25,7 @@ _LIMIT_NAMES = (
 _RESERVED = ("model", "messages", "stream", "n", "candidate_count", "candidateCount")
 # Providers add fields of their own to these.
 _MAPPINGS = ("options", "output_config", "provider")
-_LIKE_A_KEY = re.compile(r"[^_]{24}")
+_LIKE_A_KEY = re.compile(r"^(?=.*\d).*[^_]{24}")
 _REASONING_TOKENS = 4096
 # Limits that we choose stop here.
 MOST_OUTPUT_TOKENS = 16_384
