@@ -41,6 +41,8 @@ def rag(project, wire):
 
 
 STOPPED = (1, 2)
+# The judge's listed price. Given, it saves each new process loading the table.
+PRICE = "--evals-price=gpt-4.1=2,8"
 
 
 def scores(run):
@@ -93,7 +95,7 @@ def test_an_unchanged_rerun_needs_no_key_and_imports_no_client(rag, pytester, mo
 
 def test_a_cassette_recorded_by_workers_replays_with_nothing_else(rag, wire, monkeypatch):
     rag.write(4, judge="azure:judge")
-    recorded = rag("--evals-cassette=replies.json", "--evals-cache=off", "-n2", apart=True)
+    recorded = rag("--evals-cassette=replies.json", "--evals-cache=off", "--evals-price=2,8", "-n2")
     for name in wire.environment:
         monkeypatch.delenv(name)
     offline = ("--evals-cassette=replies.json", "--evals-offline")
@@ -117,7 +119,7 @@ def test_a_cap_holds_across_workers_and_is_used_up(rag, wire, cap):
     wire.latency = 0.05
     rag.write(40, **{"budget": 0.1} if cap == "suite" else {})
     flags = ["-n4", "--evals-budget=0.1"] if cap == "flag" else ["-n2"]
-    run = rag(*flags, exits=1, apart=True)
+    run = rag(*flags, PRICE, exits=1)
     refused = [score for score in scores(run) if score["status"] == "error"]
     reservation = max(float(re.search(r"cost \$([\d.]+\d)", s["reason"])[1]) for s in refused)
     assert 0.1 - reservation < billed(wire) <= 0.1
@@ -149,7 +151,7 @@ def test_a_worker_that_dies_does_not_leave_the_others_waiting(rag, project, wire
     )
     wire.reply = slow_and_fatal_at_first
     rag.write(12)
-    run = rag("-n1", "--evals-concurrency=1", "--evals-budget=0.06", exits=1, apart=True)
+    run = rag("-n1", "--evals-concurrency=1", "--evals-budget=0.06", PRICE, exits=1)
     assert run["verdict"] == "incomplete"
     # The lost call was billed too.
     assert 0.03 < billed(wire) <= 0.06
@@ -216,6 +218,7 @@ def test_a_cap_on_an_unknown_price_is_refused_at_the_start(rag, wire):
     assert rag("--evals-cache=off")["usage"]["cost_usd"] is None
 
 
+@pytest.mark.usefixtures("run")  # For its short pauses.
 def test_every_case_is_scored_in_spite_of_faults(rag, wire):
     wire.fail_rate, wire.garbage_rate = 0.2, 0.1
     rag.write(60)
@@ -230,7 +233,7 @@ def test_every_case_is_scored_in_spite_of_faults(rag, wire):
 def test_a_judge_that_only_talks_garbage_stops_the_run(rag, wire, workers):
     wire.garbage_rate, wire.latency = 1, 0.02
     rag.write(100)
-    run = rag(workers, "--evals-concurrency=4", exits=STOPPED, apart=workers != "-n0")
+    run = rag(workers, "--evals-concurrency=4", PRICE, exits=STOPPED)
     assert (scored(run), run["verdict"] != "passed") == (0, True)
     assert 20 <= len(wire.requests) < 36
     assert "20 invalid replies" in rag.output
@@ -240,7 +243,7 @@ def test_a_judge_that_only_talks_garbage_stops_the_run(rag, wire, workers):
 def test_a_bad_key_stops_the_run_and_is_never_shown(rag, pytester, wire, workers):
     wire.key = "another"
     rag.write(100)
-    rag(workers, "--evals-concurrency=4", exits=STOPPED, apart=workers != "-n0")
+    rag(workers, "--evals-concurrency=4", PRICE, exits=STOPPED)
     assert len(wire.requests) <= 4
     assert rag.output.count("Stopped: openai:gpt-4.1 refused the key in OPENAI_API_KEY") == 1
     for file in pytester.path.rglob("*"):
@@ -270,8 +273,13 @@ def test_after_a_kill_only_the_calls_in_flight_are_paid_again(rag, pytester, wir
     rag.write(14)
     wire.reply = slow_after_ten
     # Room for every call, but not beside the four reservations that the killed run leaves.
-    flags = ("--evals-total-budget=0.14", "--evals-concurrency=4")
-    command = [sys.executable, "-m", "pytest", "--evals", *flags]
+    flags = ("--evals-total-budget=0.14", "--evals-concurrency=4", PRICE)
+    with_short_lease = (
+        "import pytest, pytest_verdict.storage.ledger as ledger;"
+        "ledger._LEASE_SECONDS, ledger._RENEW_SECONDS = 1, 0.1; pytest.main()"
+    )
+    plugins = ("--disable-plugin-autoload", "-pverdict")
+    command = [sys.executable, "-c", with_short_lease, "--evals", *plugins, *flags]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while len(wire.requests) < 14 and process.poll() is None:
             time.sleep(0.02)
@@ -309,6 +317,6 @@ def test_another_package_adds_a_provider(rag, pytester):
     (package / "METADATA").write_text("Name: echoing\nVersion: 1\n", encoding="utf-8")
     (package / "entry_points.txt").write_text("[pytest_verdict]\ne = echoing\n", encoding="utf-8")
     rag.write(1, target="echo:Cave")
-    run = rag("--evals-price=echo=1000,0", apart=True)
+    run = rag("--evals-price=echo=1000,0", PRICE, apart=True)
     assert run["suites"][0]["cases"][0]["actual_output"] == "Cave heard you."
     assert 1 < run["usage"]["cost_usd"] < 1.01
