@@ -51,7 +51,6 @@ class Evaluator:
         )
 
     async def _attempt(self, case: Case, index: int) -> CaseResult:
-        metrics = metrics_for(case, self.metrics, self.optional)
         thinking = None
         if self.target is not None:
             try:
@@ -61,9 +60,8 @@ class Evaluator:
             except FatalError:
                 raise
             except VerdictError as error:
-                failure = Score.from_error(error)
-                errors = {metric.name: failure.held_to(metric.threshold) for metric in metrics}
-                return CaseResult.of(case, actual_output=None, scores=errors)
+                return unanswered(case, error, metrics_for(case, self.metrics, self.optional))
+        metrics = metrics_for(case, self.metrics, self.optional)
         scores = await together([self._score(metric, case) for metric in metrics])
         named = {metric.name: score for metric, score in zip(metrics, scores, strict=True)}
         return CaseResult.of(case, scores=named, thinking=thinking)
@@ -90,13 +88,21 @@ def metrics_for(case: Case, metrics: Mapping[str, Metric], optional: Set[str]) -
     ] or list(metrics.values())
 
 
+def unanswered(case: Case, error: VerdictError, metrics: Sequence[Metric]) -> CaseResult:
+    failure = Score.from_error(error)
+    errors = {metric.name: failure.held_to(metric.threshold) for metric in metrics}
+    return CaseResult.of(case, actual_output=None, scores=errors)
+
+
 def join_attempts(attempts: Sequence[CaseResult]) -> CaseResult:
     """The worst of a case's repeats, with the mean of each score."""
     result = min(attempts, key=lambda attempt: attempt.margin) if attempts[1:] else attempts[0]
     if attempts[1:]:
         result.repeats = [Attempt.model_validate(a, from_attributes=True) for a in attempts]
         result.scores = {
-            name: reduce_scores([attempt.scores[name] for attempt in attempts], "mean", shown)
+            name: reduce_scores(
+                [a.scores[name] for a in attempts if name in a.scores], "mean", shown
+            )
             for name, shown in result.scores.items()
         }
     result.blame = assign_blame(result.scores)

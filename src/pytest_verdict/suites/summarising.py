@@ -83,7 +83,9 @@ def _summarise_metric(name: str, threshold: float, results: Sequence[CaseResult]
 
 
 def _add_pass_at_k(summary: MetricSummary, name: str, cases: Sequence[CaseResult]) -> None:
-    repeated = [case for case in cases if case.repeats and name in case.repeats[0].scores]
+    repeated = [
+        case for case in cases if case.repeats and all(name in a.scores for a in case.repeats)
+    ]
     repeated = [case for case in repeated if case.scores[name].value is not None]
     if not repeated:
         return

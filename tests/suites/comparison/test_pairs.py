@@ -80,6 +80,30 @@ def test_an_answer_with_a_critical_issue_cannot_win(project):
     assert comparison(result)["candidates"]["new"]["critical_issues"] == 2
 
 
+def test_nor_can_one_whose_issue_was_found_when_it_was_scored_alone(project, wire):
+    def reply(prompt, schema):
+        return by_level(
+            prompt.replace("fabricated", "") if "answer A" in prompt else prompt, schema
+        )
+
+    wire.reply = reply
+    recorded(project, [(2, "fabricated level 5")], "mode: hybrid")
+    pair = items(project.run("--evals-cache=off"))["c0/new-vs-old"]["pair"]
+    assert (pair["votes"][0]["winner"], pair["winner"], len(wire.requests)) == ("new", None, 12)
+
+
+def test_pairwise_mode_also_rates_consistency_and_checks_the_format(project):
+    live(project, 0, "mode: pairwise\nrepeats: 2\ncandidates: [a: bots:weak, b: bots:strong]")
+    rows = [{"input": "q", "constraints": {"output_format": "json"}}, {"input": "r"}]
+    project.rows("rows.jsonl", rows)
+    metrics = comparison(project.run())["candidates"]["b"]["metrics"]
+    assert (metrics["output_format"]["scored"], metrics["output_format"]["mean"]) == (1, 0)
+    assert (metrics["rubric.consistency"]["scored"], metrics["rubric.consistency"]["mean"]) == (
+        2,
+        0.25,
+    )
+
+
 def test_a_failed_inference_is_never_a_win_for_the_other(project, wire):
     keys = "mode: hybrid\ncandidates: [bots:broken, bots:strong]\n"
     live(project, 2, keys + "gates: {candidate: bots:strong, beats: bots:broken}")

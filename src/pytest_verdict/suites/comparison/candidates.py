@@ -20,6 +20,7 @@ from pytest_verdict.suites.targets import ModelTarget, Reply, Target, TargetErro
 
 # A pair's item is named after both, and a name that is cut short must still show that it is a pair.
 _LONGEST_NAME = 90
+_OWN_KEYS = {"name", "model", "column", "url"}
 
 
 class Entry(NamedTuple):
@@ -53,8 +54,10 @@ def named_entries(source: SuiteSource, key: str) -> dict[str, Entry]:
     entries: dict[str, Entry] = {}
     for name, entry in listed:
         name, where = name.strip().replace("/", "_"), source.where(key, entry.key)
-        if not 0 < len(name) <= _LONGEST_NAME or VERSUS in name:
-            remedy = f"Give one of 1 to {_LONGEST_NAME} characters, without {VERSUS}."
+        if not name:
+            raise InputError("This needs a name.", remedy="Write `NAME: ...`.", where=where)
+        if len(name) > _LONGEST_NAME or VERSUS in name:
+            remedy = f"Give one of at most {_LONGEST_NAME} characters, without {VERSUS}."
             raise InputError(f"{name!r} will not do as a name.", remedy=remedy, where=where)
         if entries.setdefault(name, entry) is not entry:
             remedy = "Give each a name of its own, as `NAME: ...`."
@@ -63,6 +66,11 @@ def named_entries(source: SuiteSource, key: str) -> dict[str, Entry]:
 
 
 def _named(given: Any, index: int) -> tuple[str, Entry]:
+    if isinstance(given, str) and "://" in given:
+        return "", Entry(given, index)  # A URL may hold a key, and a name is shown everywhere.
+    if isinstance(given, Mapping) and len(given) == 1 and not given.keys() & _OWN_KEYS:
+        [(name, value)] = given.items()
+        return str(name), Entry(value, index)
     if not isinstance(given, Mapping):
         return getattr(given, "__name__", None) or str(given), Entry(given, index)
     rest = {key: value for key, value in given.items() if key != "name"}

@@ -8,6 +8,7 @@ from functools import partial
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.comparison import (
     CONSISTENCY,
+    CRITICAL_ISSUE,
     OVERALL,
     PREFERENCE,
     Inference,
@@ -21,9 +22,15 @@ from pytest_verdict.core.score import Score
 from pytest_verdict.metrics.metric import Metric
 from pytest_verdict.metrics.rubric.rating import ask_each
 from pytest_verdict.suites.comparison.candidates import Answer, Candidate
-from pytest_verdict.suites.comparison.pairs import PairJudge
+from pytest_verdict.suites.comparison.pairs import PairJudge, barred
 from pytest_verdict.suites.comparison.panel import Panel
-from pytest_verdict.suites.evaluation import join_attempts, metrics_for, together, uses_judge
+from pytest_verdict.suites.evaluation import (
+    join_attempts,
+    metrics_for,
+    together,
+    unanswered,
+    uses_judge,
+)
 
 
 @dataclass
@@ -31,8 +38,9 @@ class _Entry:
     """One candidate's work on one case."""
 
     answer: Once[Answer | VerdictError] = field(default_factory=Once)
-    scores: Once[dict[str, Score]] = field(default_factory=Once)
-    # The items that have been told of its failure. One that asks again is being rerun.
+    result: Once[CaseResult] = field(default_factory=Once)
+    # An item that asks again is being rerun. Its answer is judged afresh, or sought if it failed.
+    reported: bool = False
     told: set[object] = field(default_factory=set)
 
 
@@ -52,11 +60,15 @@ class Contest:
     async def score(self, name: str, case: Case) -> CaseResult:
         answer = await self._answer(case, name, item=name)
         if isinstance(answer, VerdictError):
-            failure = Score.from_error(answer)
-            metrics = metrics_for(case, self.metrics, self.optional)
-            errors = {metric.name: failure.held_to(metric.threshold) for metric in metrics}
-            return CaseResult.of(case, scores=errors, inference=Inference(error=str(answer)))
-        return await self._score_alone(answer)
+            result = unanswered(case, answer, metrics_for(case, self.metrics, self.optional))
+            result.inference = Inference(error=str(answer))
+            return result
+        if self.pair_judge is None:
+            return await self._score_alone(answer)
+        if (entry := self._entries[case.id, name]).reported:
+            entry.result = Once()
+        entry.reported = True
+        return (await self._result(name, answer)).model_copy()
 
     async def compare(self, name: str, rival: str, case: Case) -> CaseResult:
         names = (name, rival)
@@ -66,12 +78,19 @@ class Contest:
         label = self.labels.get(case.id)
         pair = Pair(candidate=name, rival=rival, sides=sides)
         pair.label = label if label in (*names, "tie") else None
-        alone = [self._add_own_scores(pair.sides[n], n, a) for n, a in answers.items()]
-        preference, *_ = await together([self._prefer(pair, given), *alone])
-        assert preference is not None
-        own = (item for side in pair.sides.values() for item in side.scores.items())
-        errors = {metric: s for metric, s in own if metric in self.metrics and s.error}
-        scores = {PREFERENCE: preference.held_to(0.0), **(errors if self.pairs_only else {})}
+        # An answer's own scores go with the pair, or may hold a critical issue that bars a win.
+        wanted = answers if self.pairs_only or OVERALL in self.metrics else {}
+        work = [self._prefer(pair, given), *(self._scores_of(*each) for each in wanted.items())]
+        scores, *alone = await together(work)
+        for each, own in zip(wanted, alone, strict=True):
+            if self.pairs_only:
+                judged = {n: score for n, score in own.items() if score.status != "not_applicable"}
+                pair.sides[each].scores |= judged
+                scores |= {metric: score for metric, score in judged.items() if score.error}
+            elif pair.winner == each and (issue := _critical_issue(own)):
+                pair.winner = None
+                scores[PREFERENCE] = Score(0.5, f"Tie. {barred(each, issue)}")
+        scores[PREFERENCE] = scores[PREFERENCE].held_to(0.0)
         return CaseResult.of(case, scores=scores, pair=pair)
 
     async def _answer(self, case: Case, name: str, *, item: object) -> Answer | VerdictError:
@@ -92,12 +111,13 @@ class Contest:
             entry.told.add(item)
         return answer
 
-    async def _prefer(self, pair: Pair, given: list[Answer | VerdictError]) -> Score:
+    async def _prefer(self, pair: Pair, given: list[Answer | VerdictError]) -> dict[str, Score]:
         assert self.pair_judge is not None
         answers = {}
         for name, answer in zip(pair.sides, given, strict=True):
             if isinstance(answer, VerdictError):
-                return Score(None, f"{name} gave no answer. {answer}", error=answer.reason)
+                reason = f"{name} gave no answer. {answer}"
+                return {PREFERENCE: Score(None, reason, error=answer.reason)}
             answers[name] = answer.cases[0]
         try:
             ruling = await self.pair_judge.judge(answers)
@@ -106,23 +126,22 @@ class Contest:
         except VerdictError as error:
             for side in pair.sides.values():
                 side.scores[OVERALL] = Score.from_error(error)
-            return Score.from_error(error)
+            return {PREFERENCE: Score.from_error(error)}
         pair.winner, pair.votes = ruling.winner, ruling.votes
         for name, side in pair.sides.items():
-            side.scores = {**ruling.scores[name], **side.scores}
-        return Score(
-            {pair.candidate: 1.0, pair.rival: 0.0}.get(pair.winner or "", 0.5), ruling.reason
-        )
+            side.scores = ruling.scores[name]
+        value = 0.5 if pair.winner is None else float(pair.winner == pair.candidate)
+        return {PREFERENCE: Score(value, ruling.reason)}
 
-    async def _add_own_scores(self, side: Side, name: str, answer: Answer) -> None:
-        async def score() -> dict[str, Score]:
-            return (await self._score_alone(answer)).scores
+    async def _scores_of(self, name: str, answer: Answer) -> dict[str, Score]:
+        """Of the answer that pairs use, which is the first."""
+        result = await self._result(name, answer)
+        first = result.repeats[0].scores if result.repeats and not self.pairs_only else {}
+        return {**result.scores, **first}
 
-        if self.pairs_only:
-            scores = await self._entries[answer.cases[0].id, name].scores.get(score)
-            side.scores |= {
-                n: each for n, each in scores.items() if each.status != "not_applicable"
-            }
+    async def _result(self, name: str, answer: Answer) -> CaseResult:
+        entry = self._entries[answer.cases[0].id, name]
+        return await entry.result.get(partial(self._score_alone, answer))
 
     async def _score_alone(self, answer: Answer) -> CaseResult:
         metrics = metrics_for(answer.cases[0], self.metrics, self.optional)
@@ -154,3 +173,7 @@ def _side(answer: Answer | VerdictError) -> Side:
         errors = {OVERALL: Score.from_error(answer)}
         return Side(inference=Inference(error=str(answer)), scores=errors)
     return Side(actual_output=answer.cases[0].actual_output, inference=answer.inference)
+
+
+def _critical_issue(scores: Mapping[str, Score]) -> str | None:
+    return scores[OVERALL].details.get(CRITICAL_ISSUE)

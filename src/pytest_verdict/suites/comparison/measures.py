@@ -51,7 +51,11 @@ class Measures:
     def of_rubric(self, rubric: Rubric, weights: Mapping[str, float]) -> Iterator[str]:
         yield OVERALL
         for name in weights:
-            if any(is_called_for(rubric.criteria[name], case) for case in self.cases):
+            criterion = rubric.criteria[name]
+            # A context may come with the answer, so the cases do not yet tell.
+            if criterion.applies == "with context" or any(
+                is_called_for(criterion, case) for case in self.cases
+            ):
                 yield RUBRIC + name
 
     def automatic(self, *, has_chat_judge: bool) -> Iterator[str]:

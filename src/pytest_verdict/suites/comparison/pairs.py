@@ -57,7 +57,7 @@ class PairJudge:
         elif winner is None and any(vote.winner for vote in votes):
             reason = "The verdicts were divided."
         elif winner and (issue := scores[winner][OVERALL].details.get(CRITICAL_ISSUE)):
-            winner, reason = None, f"{winner} was preferred, but has a critical issue: {issue}"
+            reason, winner = barred(winner, issue), None
         elif winner and len({case.actual_output for case in answers.values()}) == 1:
             winner, reason = None, "The answers are the same."
         return Ruling(winner, f"{f'{winner} wins' if winner else 'Tie'}. {reason}", votes, scores)
@@ -123,6 +123,10 @@ class PairJudge:
             )
             for metric in metrics
         }
+
+
+def barred(name: str, issue: str) -> str:
+    return f"{name} was preferred, but has a critical issue: {issue}"
 
 
 def _vote(judge: str, showings: list[Showing]) -> Vote:
