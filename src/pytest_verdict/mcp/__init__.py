@@ -1,0 +1,1 @@
+"""`verdict mcp`: the engine and the record store, served to agents."""

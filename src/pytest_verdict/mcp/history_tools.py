@@ -1,0 +1,155 @@
+"""The tools that look back: at runs, and at what they cost."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from mcp.server.mcpserver import Image
+from pydantic import BaseModel, Field
+
+from pytest_verdict.core.errors import InputError, suggest
+from pytest_verdict.core.run import Run
+from pytest_verdict.core.summary import BaselineChange
+from pytest_verdict.mcp.replies import CasePage, RunRow
+from pytest_verdict.mcp.scoring_tools import PageSize
+from pytest_verdict.mcp.workspace import Workspace
+from pytest_verdict.reports.listing import change_lines
+from pytest_verdict.storage.history import History
+from pytest_verdict.storage.ledger import Ledger, Spending
+from pytest_verdict.suites.history import compare_runs
+
+_RunId = Annotated[str, Field(description="A run's id, its label, or `latest`")]
+_SetName = Annotated[str | None, Field(description="A golden set's name, or any suite's")]
+_LastN = Annotated[int, Field(ge=1, le=500, description="How many of the newest runs")]
+_MOST_NAMES = 20
+
+
+class RunList(BaseModel):
+    runs: list[RunRow]
+    truncated: bool
+
+
+class Changes(BaseModel):
+    """Lists of cases stop at 20 names. The summary has their true numbers."""
+
+    before: str
+    after: str
+    suites: dict[str, BaselineChange]
+    summary: str
+
+
+class Spend(BaseModel):
+    """`cap_usd` is over all runs since the last reset, and `run_cap_usd` on each one."""
+
+    spent_usd: float
+    cap_usd: float | None
+    remaining_usd: float | None
+    run_cap_usd: float | None
+    calls: int
+    unpriced_calls: int
+    usd_by_model: dict[str, float | None]
+
+
+class Reset(Spend):
+    cleared_usd: float
+
+
+@dataclass
+class HistoryTools:
+    workspace: Workspace
+
+    def show_run_cases(
+        self,
+        run_id: _RunId,
+        offset: Annotated[int, Field(ge=0)] = 0,
+        limit: PageSize = 10,
+        metric: str | None = None,
+    ) -> CasePage:
+        """Page through a run's cases, the lowest first, on all its metrics or on one."""
+        return CasePage.of(self.workspace.find_run(run_id), offset, limit, metric)
+
+    def list_runs(self, golden_set: _SetName = None, last_n: _LastN = 10) -> RunList:
+        """List saved runs, from this server and from pytest, the newest first."""
+        runs = self._runs(golden_set, last_n + 1)
+        return RunList(runs=list(map(RunRow.of, runs[:last_n])), truncated=len(runs) > last_n)
+
+    def compare_runs(
+        self,
+        run_ids: Annotated[
+            list[_RunId], Field(min_length=2, max_length=2, description="[before, after]")
+        ],
+    ) -> Changes:
+        """Say which cases broke or were fixed between two runs, and whether it is beyond noise."""
+        before, after = map(self.workspace.find_run, run_ids)
+        changes = compare_runs(before, after)
+        for change in changes.values():
+            lists = [change.added, change.removed, change.changed]
+            lists += [names for m in change.metrics.values() for names in (m.broke, m.fixed)]
+            for names in lists:
+                del names[_MOST_NAMES:]
+        summary = "\n".join(change_lines(before, after))
+        return Changes(before=before.run_id, after=after.run_id, suites=changes, summary=summary)
+
+    def plot_run(self, run_id: _RunId, metric: str | None = None) -> Image:
+        """Draw how a run's scores are spread, with each metric's mean and threshold."""
+        from pytest_verdict.reports.plots import plot_run
+
+        return Image(data=plot_run(self.workspace.find_run(run_id), metric), format="png")
+
+    def plot_metric_trend(
+        self, metric: str, golden_set: _SetName = None, last_n: _LastN = 60
+    ) -> Image:
+        """Draw a metric's mean over the saved runs, with a line for each generator model."""
+        from pytest_verdict.reports.plots import plot_trend
+
+        return Image(data=plot_trend(self._runs(golden_set, last_n), metric), format="png")
+
+    def get_budget(self) -> Spend:
+        """Show what judges have cost since the last reset, against the cap."""
+        with closing(Ledger(self.workspace.settings)) as ledger:
+            return Spend(**self._spend(ledger.spending()))
+
+    def reset_budget(self) -> Reset:
+        """Set the recorded spend back to zero. Do so only when the user asks for it."""
+        config = self.workspace.config
+        if config.http and not config.allow_budget_reset:
+            raise InputError(
+                "This server does not let clients reset the budget.",
+                remedy="The operator can run `verdict budget reset` or set MCP_ALLOW_BUDGET_RESET.",
+                reason="reset_not_allowed",
+            )
+        with closing(Ledger(self.workspace.settings)) as ledger:
+            return Reset(**self._spend([]), cleared_usd=sum(row.usd for row in ledger.reset()))
+
+    def _spend(self, rows: list[Spending]) -> dict[str, Any]:
+        settings, spent = self.workspace.settings, sum(row.usd for row in rows)
+        cap = settings.total_budget
+        return {
+            "spent_usd": spent,
+            "cap_usd": cap,
+            "remaining_usd": None if cap is None else max(0, cap - spent),
+            "run_cap_usd": settings.budget,
+            "calls": sum(row.calls for row in rows),
+            "unpriced_calls": sum(row.unpriced_calls for row in rows),
+            "usd_by_model": {r.model: None if r.unpriced_calls == r.calls else r.usd for r in rows},
+        }
+
+    def _runs(self, golden_set: str | None, most: int) -> list[Run]:
+        """Outlines of the newest runs; given a set, with only its suite."""
+        with History(self.workspace.settings) as history:
+            runs = history.runs(None if golden_set else most)
+        if not golden_set:
+            return runs
+        known = {suite.name for run in runs for suite in run.suites}
+        name = golden_set
+        if name not in known:
+            name = (stored := self.workspace.golden_set(name)).suite_name
+            if name not in known and not stored.path.exists():
+                raise InputError(
+                    f"There is no golden set or suite {stored.name!r}.",
+                    remedy=suggest(name, known) if known else "list_golden_sets has the names.",
+                    reason="not_found",
+                )
+        for run in runs:
+            run.suites = [s for s in run.suites if s.name == name and s.plan.selection != "skipped"]
+        return [run for run in runs if run.suites][:most]

@@ -1,0 +1,171 @@
+"""The tools that author eval records, as clients of evals-mcp-server know them."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any
+
+import anyio.to_thread
+from mcp.server.mcpserver import Context
+from mcp.shared.exceptions import MCPError
+from mcp.types import InputRequiredResult
+from pydantic import Field, PlainValidator, WithJsonSchema
+
+from pytest_verdict.core.errors import VerdictError
+from pytest_verdict.mcp import confirmation
+from pytest_verdict.mcp.engine import Engine
+from pytest_verdict.mcp.judges import Judges
+from pytest_verdict.mcp.refusals import error_data
+from pytest_verdict.records import results
+from pytest_verdict.records.store import RecordStore
+from pytest_verdict.suites.judge import BoundJudge
+
+# Any JSON value. Declared as text, or the SDK would turn the answer "[1, 2]" into a list.
+_Answer = Annotated[
+    str,
+    PlainValidator(lambda given: given),
+    WithJsonSchema({"type": ["string", "number", "boolean", "array", "object", "null"]}),
+]
+_NO_ANSWER: Any = None
+_TaskType = Annotated[
+    str,
+    Field(
+        description="numeric, exact_answer, set_answer, mcq, regex_answer, json_answer,"
+        " free_response or symbolic"
+    ),
+]
+_Grader = Annotated[
+    dict[str, Any], Field(description="{kind, ...options}; evals_describe_schema lists the kinds")
+]
+
+
+@dataclass
+class RecordTools:
+    store: RecordStore
+    engine: Engine
+    judges: Judges
+
+    def evals_describe_schema(self, task_type: _TaskType) -> results.Schema:
+        """Say what a draft of this task type needs, with an example. Call it before drafting."""
+        return self.store.schema(task_type)
+
+    def evals_create_draft(
+        self,
+        task_type: _TaskType,
+        prompt: str,
+        gold: _Answer,
+        grader: _Grader,
+        discrimination: Annotated[
+            dict[str, Any],
+            Field(description="{positive: [answers that must pass], negative: [that must fail]}"),
+        ],
+        metadata: Annotated[dict[str, Any], Field(description="{domain, tags, license?}")],
+        context: str | None = None,
+        choices: list[str] | None = None,
+        verification: Annotated[
+            dict[str, Any] | None, Field(description="{method, generation_method?, evidence: []}")
+        ] = None,
+        captures: list[str] | None = None,
+        author_model: str | None = None,
+    ) -> results.Created:
+        """Save a task with its gold answer and grader as a draft, and try the grader on its cases.
+
+        The reply says what is still needed before evals_submit_draft will accept it.
+        """
+        optional = {
+            "context": context,
+            "choices": choices,
+            "verification": verification,
+            "captures": captures,
+            "author_model": author_model,
+        }
+        return self.store.create(
+            task_type=task_type,
+            prompt=prompt,
+            gold=gold,
+            grader=grader,
+            discrimination=discrimination,
+            metadata=metadata,
+            **{name: value for name, value in optional.items() if value is not None},
+        )
+
+    def evals_get_record(self, id: str) -> results.Found:
+        """Read a draft or a submitted record. Its id stays the same when it is submitted."""
+        return self.store.get(id)
+
+    def evals_revise_draft(
+        self,
+        draft_id: str,
+        set: Annotated[dict[str, Any] | None, Field(description="{dotted.path: value}")] = None,
+        append: Annotated[
+            dict[str, list[Any]] | None, Field(description="{dotted.path: [items]}")
+        ] = None,
+        unset: list[str] | None = None,
+    ) -> results.Revised:
+        """Change fields of a draft by dotted path, all or none, and try its grader again."""
+        return self.store.revise(draft_id, set=set, append=append, unset=unset)
+
+    def evals_discard_draft(self, draft_id: str) -> results.Discarded:
+        """Delete a draft. A submitted record cannot be deleted."""
+        return self.store.discard(draft_id)
+
+    def evals_run_check(
+        self,
+        grader: _Grader,
+        candidates: list[Any],
+        gold: _Answer = _NO_ANSWER,
+        choices: list[str] | None = None,
+    ) -> results.CheckResults:
+        """Try a grader on some answers, and save nothing. Only exact_match needs `gold`."""
+        return self.store.check(grader, candidates, gold=gold, choices=choices)
+
+    async def evals_submit_draft(
+        self,
+        draft_id: str,
+        call: Context,
+        confirm: Annotated[bool, Field(description="Ask the user before freezing it")] = False,
+    ) -> results.Submitted | InputRequiredResult:
+        """Freeze a draft as a record that `pytest --evals` runs.
+
+        The gold and positive cases must pass the grader, a negative case must fail it, and
+        evidence from a method other than the one that produced the gold must agree with it.
+        """
+        async with self.engine.runtime(self.judges.for_chat, private=False) as runtime:
+            judge, confirmed = BoundJudge(runtime), confirmation.answer(call)
+            if confirmed is None and (confirm or self.store.requires_confirmation):
+                prepare = partial(self.store.prepare, draft_id, judge=judge)
+                asked = await confirmation.ask(call, await anyio.to_thread.run_sync(prepare))
+                if isinstance(asked, InputRequiredResult):
+                    return asked
+                confirmed = asked
+            submit = partial(self.store.submit, draft_id, judge=judge, confirmed=confirmed)
+            return await anyio.to_thread.run_sync(submit)
+
+    def evals_list_records(
+        self,
+        status: Annotated[str | None, Field(description="draft or submitted")] = None,
+        domain: str | None = None,
+        task_type: str | None = None,
+        tag: str | None = None,
+        limit: Annotated[int, Field(ge=1, le=500)] = 50,
+    ) -> results.Listing:
+        """List records, the newest first."""
+        return self.store.list(
+            status=status, domain=domain, task_type=task_type, tag=tag, limit=limit
+        )
+
+    def evals_export_records(
+        self,
+        format: Annotated[str, Field(description="jsonl, csv, inspect or lm-eval")],
+        domain: str | None = None,
+        task_type: str | None = None,
+        tag: str | None = None,
+    ) -> results.Exported:
+        """Write the submitted records to the data folder's exports/, for another harness."""
+        return self.store.export(format, domain=domain, task_type=task_type, tag=tag)
+
+    def record(self, id: str) -> str:
+        """A draft or a submitted record, as evals_get_record returns it."""
+        try:
+            return self.store.get(id).model_dump_json()
+        except VerdictError as error:
+            raise MCPError(**error_data(error).model_dump()) from None

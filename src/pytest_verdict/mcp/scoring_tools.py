@@ -1,0 +1,202 @@
+"""The tools that score cases."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any
+
+from anyio.to_thread import run_sync
+from mcp.server.mcpserver import Context
+from pydantic import Field
+
+from pytest_verdict.core.case import Case, Origin
+from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.run import Run
+from pytest_verdict.core.score import Fraction
+from pytest_verdict.datasets import load_cases
+from pytest_verdict.mcp.replies import Aggregate, CasePage, CaseReply, RunReply
+from pytest_verdict.mcp.scoring import INLINE, metric_entries, score, suite_source, with_outputs
+from pytest_verdict.mcp.workspace import Workspace
+from pytest_verdict.reports.markdown import render_markdown
+from pytest_verdict.reports.wording import reasons
+from pytest_verdict.suites.golden_sets import GoldenSet
+from pytest_verdict.suites.grounding import page_case
+
+JudgeName = Annotated[
+    str | None, Field(description="One of the judges in list_metrics; by default, the server's")
+]
+PageSize = Annotated[int, Field(ge=0, le=200, description="How many cases to show")]
+_Metrics = Annotated[
+    list[str | dict[str, Any]] | dict[str, Any] | str,
+    Field(
+        description="Names from list_metrics; or {name: threshold}; or {name: {threshold, mean,"
+        " pass_rate, ...options}}, where mean and pass_rate gate the set instead of each case"
+    ),
+]
+_Threshold = Annotated[
+    Fraction | None, Field(description="The score that a case needs, where a metric gives none")
+]
+_Name = Annotated[str | None, Field(max_length=200)]
+_Passages = list[str] | str | None
+
+
+@dataclass
+class ScoringTools:
+    workspace: Workspace
+
+    async def run_eval(
+        self,
+        call: Context,
+        metrics: _Metrics,
+        cases: Annotated[
+            list[dict[str, Any]] | None,
+            Field(
+                description="[{input, actual_output, expected_output?, retrieval_context?, id?}]"
+            ),
+        ] = None,
+        golden_set: Annotated[str | None, Field(description="In place of `cases`")] = None,
+        threshold: _Threshold = None,
+        outputs: Annotated[
+            list[Any] | dict[str, Any] | None,
+            Field(
+                description="New answers, in the cases' order or by id:"
+                " each is text, or {answer, contexts}"
+            ),
+        ] = None,
+        label: _Name = None,
+        generator_model: _Name = None,
+        judge: JudgeName = None,
+        limit: PageSize = 3,
+        save_suite: Annotated[
+            bool | None,
+            Field(
+                description="Write these metrics as the golden set's suite for `pytest --evals`."
+                " By default only a set's first run does"
+            ),
+        ] = None,
+    ) -> RunReply:
+        """Score a golden set or inline cases. Returns the verdict and the lowest cases.
+
+        show_run_cases has the rest. A run of inline cases is saved only if it has a label.
+        """
+        workspace, label = self.workspace, (label or "").strip() or None
+        if (cases is None) == (golden_set is None):
+            raise InputError("Say what to score.", remedy="Give either `cases` or `golden_set`.")
+        entries = metric_entries(workspace, metrics, threshold)
+        stored = None if golden_set is None else workspace.golden_set(golden_set)
+        saves_suite = _saves_suite(stored, save_suite)
+        rows = await run_sync(stored.read if stored else partial(_inline, cases))
+        if outputs is not None:
+            rows = await run_sync(with_outputs, rows, outputs)
+        keys = {"generator": generator_model} if generator_model else {}
+        data = {"cases": rows, "metrics": entries, **keys}
+        source = suite_source(workspace, stored.suite_name if stored else INLINE, data)
+        private = stored is None and label is None
+        run = await score(workspace, call, source, judge=judge, private=private, label=label)
+
+        def finish() -> RunReply:
+            saved = workspace.keep(run, private=private)
+            if stored and saves_suite and (save_suite or run.verdict != "incomplete"):
+                plain = {name: entry or None for name, entry in entries.items()}
+                suite = {**keys, **self._judge_keys(run, judge), "metrics": plain}
+                stored.write_suite(suite, None if outputs is None else rows)
+            return self._reply(run, limit, stored, saved=saved)
+
+        return await run_sync(finish)
+
+    async def evaluate_case(
+        self,
+        call: Context,
+        metrics: _Metrics,
+        input: str | dict[str, Any] | None = None,
+        actual_output: str | None = None,
+        expected_output: str | None = None,
+        context: _Passages = None,
+        retrieval_context: _Passages = None,
+        grader: dict[str, Any] | None = None,
+        choices: list[str] | None = None,
+        constraints: dict[str, Any] | None = None,
+        tools_called: list[str | dict[str, Any]] | None = None,
+        expected_tools: list[str | dict[str, Any]] | None = None,
+        retrieved_ids: list[str | int] | None = None,
+        relevant_ids: list[str | int] | None = None,
+        latency: float | None = None,
+        id: str | None = None,
+        tags: list[str] | None = None,
+        critical: bool | None = None,
+        metadata: dict[str, Any] | None = None,
+        threshold: _Threshold = None,
+        judge: JudgeName = None,
+    ) -> CaseReply:
+        """Score one case, with every offending sentence. Nothing is saved."""
+        given = dict(locals())
+        row = {name: given[name] for name in Case.model_fields if given.get(name) is not None}
+        entries = metric_entries(self.workspace, metrics, threshold)
+        if not row:
+            raise InputError("The case is empty.", remedy="Give at least `actual_output`.")
+        return await self._score_one(call, _inline([row])[0], entries, judge)
+
+    async def ground_against_url(
+        self,
+        call: Context,
+        url: str,
+        output: str,
+        question: str | None = None,
+        threshold: _Threshold = None,
+        judge: JudgeName = None,
+    ) -> CaseReply:
+        """Check that a web page supports every claim of `output`. Nothing is saved."""
+        self.workspace.judges.choose(judge)  # A refusal need not wait for the page.
+        case = await run_sync(page_case, url, output, question, abandon_on_cancel=True)
+        entries = metric_entries(self.workspace, "faithfulness", threshold)
+        return await self._score_one(call, case, entries, judge)
+
+    async def _score_one(
+        self, call: Context, case: Case, entries: dict[str, Any], judge: str | None
+    ) -> CaseReply:
+        source = suite_source(self.workspace, INLINE, {"cases": [case], "metrics": entries})
+        # A suite may hold only so many cases with nothing to judge. One case is no such suite.
+        source.data["max_not_applicable"] = 1
+        return CaseReply.of(await score(self.workspace, call, source, judge=judge, private=True))
+
+    def _judge_keys(self, run: Run, judge: str | None) -> dict[str, str]:
+        """So that pytest, which may not have the server's settings, asks the same judge."""
+        if run.suites[0].plan.judge is None:
+            return {}
+        keys = {"judge": self.workspace.judges.choose(judge)}
+        if keys["judge"].lower().startswith("jev") and self.workspace.settings.decomposer:
+            keys["decomposer"] = self.workspace.settings.decomposer
+        return keys
+
+    def _reply(self, run: Run, limit: int, stored: GoldenSet | None, *, saved: bool) -> RunReply:
+        (suite,) = run.suites
+        return RunReply(
+            **dict(CasePage.of(run, 0, limit)),
+            verdict=run.verdict,
+            not_run=len(suite.missing),
+            reasons=reasons(run),
+            aggregate=Aggregate.of(suite),
+            judge=suite.plan.judge,
+            usage=run.usage,
+            summary_md=render_markdown(run, cases=False),
+            saved=saved,
+            report_url=self.workspace.report_url(run) if saved else None,
+            suite_file=stored.suite_name if stored and stored.suite_path.exists() else None,
+        )
+
+
+def _inline(rows: list[dict[str, Any]] | None) -> list[Case]:
+    # Mappings only: among cases, a string would be taken for a path or a URL.
+    return load_cases(rows or [], origin=Origin("cases"))
+
+
+def _saves_suite(stored: GoldenSet | None, asked: bool | None) -> bool:
+    if stored is None and asked:
+        raise InputError(
+            "Only a golden set can have a suite.", remedy="Save the cases with load_golden_set."
+        )
+    if stored and asked and not stored.suite_is_ours:
+        raise InputError(
+            f"{stored.suite_name} has been edited by hand, so it is not replaced.",
+            remedy="Edit or delete the file, or call without save_suite.",
+        )
+    return stored is not None and (not stored.suite_path.exists() if asked is None else asked)

@@ -1,0 +1,88 @@
+"""Settings are checked as data, so nothing here ever listens."""
+
+import logging
+import subprocess
+import sys
+
+import pytest
+
+from pytest_verdict.cli.main import build_parser, main
+from pytest_verdict.core.errors import InputError
+from pytest_verdict.mcp import serving
+from pytest_verdict.mcp.config import read_config
+
+LONG = "s" * 32
+
+
+def configured(*flags, **variables):
+    parsed = build_parser().parse_args(["mcp", *flags])
+    return read_config(vars(parsed), {"MCP_TRANSPORT_TYPE": "http"} | variables)
+
+
+def test_a_flag_beats_a_variable_which_beats_the_default():
+    assert not read_config({}, {"PORT": "not ours"}).http
+    assert (configured().host, configured().port) == ("127.0.0.1", 3010)
+    assert configured(PORT="1").port == 1
+    assert configured(PORT="1", MCP_HTTP_PORT="2").port == 2
+    assert configured("--port", "3", MCP_HTTP_PORT="2").port == 3
+    assert configured(MCP_LOG_LEVEL=" Notice ").log_level == logging.INFO
+    assert configured(MCP_JUDGES="jev, b=groq:x").judges == ("jev", "b=groq:x")
+    assert configured("--allow-budget-reset").allow_budget_reset
+    assert configured(MCP_PUBLIC_URL="https://a.example/mcp/").public_url == "https://a.example"
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.1", "0", "localhost.example"])
+def test_beyond_loopback_needs_authentication(host):
+    with pytest.raises(InputError, match="only on loopback"):
+        configured("--host", host)
+    config = configured("--host", host, MCP_AUTH_MODE="token", MCP_AUTH_TOKEN=LONG)
+    assert config.host == host
+    assert LONG not in repr(config)
+
+
+@pytest.mark.parametrize(
+    ("variables", "said"),
+    [
+        ({"MCP_TRANSPORT_TYPE": "sse"}, "stdio, http"),
+        ({"PORT": "70000"}, "PORT: '70000'"),
+        ({"MCP_AUTH_MODE": "jwts"}, "none, token"),
+        ({"MCP_AUTH_MODE": "token"}, "needs MCP_AUTH_TOKEN"),
+        ({"MCP_AUTH_MODE": "jwt", "MCP_AUTH_SECRET_KEY": "hunter2"}, "too short"),
+        ({"MCP_REQUEST_STATE_KEY": "hunter2"}, "too short"),
+        ({"MCP_AUTH_TOKEN": LONG}, "nothing would check it"),
+        ({"MCP_AUTH_MODE": "oauth", "OAUTH_ISSUER_URL": "https://a.example"}, "OAUTH_AUDIENCE"),
+        (
+            {
+                "MCP_AUTH_MODE": "oauth",
+                "OAUTH_ISSUER_URL": "http://a.example",
+                "OAUTH_AUDIENCE": "a",
+            },
+            "Use https",
+        ),
+        ({"MCP_ALLOWED_NETWORKS": "intranet"}, "10.1.0.0/16"),
+        ({"OTEL_ENABLED": "maybe"}, "OTEL_ENABLED"),
+    ],
+)
+def test_a_bad_setting_is_named(variables, said):
+    with pytest.raises(InputError) as refused:
+        configured(**variables)
+    assert said in str(refused.value)
+    assert "hunter2" not in str(refused.value)
+
+
+def test_the_command_refuses_before_it_serves(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(serving, "serve", lambda *arguments: pytest.fail("It went on to serve."))
+    monkeypatch.chdir(tmp_path)
+    assert main(["mcp", "--transport", "http", "--host", "0.0.0.0"]) == 2
+    assert main(["mcp", "--project", "nowhere"]) == 2
+    monkeypatch.chdir(tmp_path.anchor)
+    assert main(["mcp"]) == 2
+    said = capsys.readouterr().err
+    assert all(words in said for words in ("only on loopback", "nowhere", "--project FOLDER"))
+
+
+def test_starting_imports_no_heavy_library():
+    heavy = {"anthropic", "ctranslate2", "matplotlib", "numpy", "pytest", "sympy", "trafilatura"}
+    code = "import sys, pytest_verdict.mcp.serving; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
+    assert not heavy & set(loaded.decode().split())
