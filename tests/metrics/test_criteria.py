@@ -16,6 +16,10 @@ STEPS = ["It greets.", "It is calm.", "It thanks."]
 ROWS = [{"id": f"c{number}", "answer": f"Answer {number}."} for number in range(6)]
 
 
+def written(steps):
+    return dict(zip("123456", [*steps, *[""] * 6], strict=False))
+
+
 def level(value, *verdicts):
     return {"steps": each(*verdicts), "why": "Curt.", "level": value}
 
@@ -29,7 +33,7 @@ def ever_new_steps():
 
     def reply(prompt, schema):
         if "fields" in material(prompt):
-            return {"steps": [f"Draft {next(numbers)}.", "Two.", "Three."]}
+            return written([f"Draft {next(numbers)}.", "Two.", "Three."])
         return None
 
     return reply
@@ -41,8 +45,8 @@ def write_suite(project, metrics, name="a.eval.yaml", **keys):
 
 def test_steps_then_a_level_with_a_verdict_on_each_step(score, wire):
     verdicts = ("met", "unmet", "met")
-    too_few, too_high = {"steps": STEPS[:1]}, level("15", *verdicts)
-    wire.reply = in_turn(too_few, {"steps": STEPS}, too_high, level("2", *verdicts))
+    too_few, too_high = written(STEPS[:1]), level("15", *verdicts)
+    wire.reply = in_turn(too_few, written(STEPS), too_high, level("2", *verdicts))
     keys = {"criteria": "Be {{ kind }}.", "examples": [{"output": "Go away.", "score": 0}]}
     found = score("tone", keys, input="Hi?", actual_output="No.", retrieval_context=["A.", "B."])
     assert (found.value, found.reason) == (0.25, "Level 2 of 5. Curt.")
@@ -80,7 +84,7 @@ def test_steps_that_change_between_runs_are_reported(project, wire, monkeypatch)
 
 
 def test_an_authored_metric_is_saved_found_and_versioned(project, wire, capsys):
-    wire.reply = in_turn({"steps": STEPS})
+    wire.reply = in_turn(written(STEPS))
     new = ["metric", "new", "Kind-Tone", "--criteria", "Soyez aimable: été", "--judge", CHAT]
     assert main([*new, "--bad", "no", "--threshold", "0.9"]) == 0
     file = project.path / "metrics/kind_tone.metric.yaml"

@@ -10,7 +10,7 @@ from pydantic import AliasChoices, BeforeValidator, Field, StringConstraints, mo
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.score import Claim, Fraction, Score
 from pytest_verdict.judges.backend import Backend, Question
-from pytest_verdict.judges.schemas import TEXT, for_each, in_order, list_of, one_of, record
+from pytest_verdict.judges.schemas import TEXT, for_each, in_order, one_of, record
 from pytest_verdict.metrics.metric import Metric, Options
 from pytest_verdict.metrics.verdicts import or_in_dry_run
 
@@ -98,13 +98,14 @@ StepSource = Callable[[Criteria, Backend], Awaitable[Sequence[str]]]
 
 async def write_steps(criteria: Criteria, judge: Backend) -> list[str]:
     def read(reply: Any) -> list[str]:
-        steps = [step.strip() for step in reply["steps"] if step.strip()]
-        if not _FEWEST_STEPS <= len(steps) <= _MOST_STEPS:
+        steps = [step.strip() for step in in_order(reply) if step.strip()]
+        if len(steps) < _FEWEST_STEPS:
             raise ValueError(f"it has {len(steps)} steps, not {_FEWEST_STEPS} to {_MOST_STEPS}")
         return steps
 
     material = {"fields": ", ".join(dict.fromkeys(["actual_output", *_shown(criteria)]))}
-    schema = record(steps=list_of(TEXT))
+    # Not every provider can bound a list, and small models then run on.
+    schema = for_each(_MOST_STEPS, TEXT)
     return await judge.ask(Question("steps", material, schema, 500, criteria.variables), read)
 
 
