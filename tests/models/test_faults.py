@@ -10,6 +10,7 @@ from support.wire import DROP, KEY, Respond, Say, in_turn
 
 from pytest_verdict.core.errors import FatalError, JudgeError
 from pytest_verdict.models.faults import http_fault
+from pytest_verdict.models.providers.openai import OpenAI
 from pytest_verdict.models.throttle import Throttle
 
 
@@ -239,3 +240,12 @@ def test_a_cancelled_waiter_gives_up_its_place():
         await asyncio.wait_for(waiters[2], 5)
 
     asyncio.run(main())
+
+
+def test_a_providers_own_exception_ends_its_case_and_shows_no_key(run, wire, monkeypatch):
+    async def send(self, request):
+        raise RuntimeError(f"{self.access.key} is odd")
+
+    monkeypatch.setattr(OpenAI, "send", send)
+    with pytest.raises(JudgeError, match=r"raised RuntimeError: \[key\] is odd"):
+        run(say)

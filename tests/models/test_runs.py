@@ -222,7 +222,7 @@ def test_a_cap_on_an_unknown_price_is_refused_at_the_start(rag, wire):
 def test_every_case_is_scored_in_spite_of_faults(rag, wire):
     wire.fail_rate, wire.garbage_rate = 0.2, 0.1
     rag.write(60)
-    run = rag()
+    run = rag(PRICE)
     assert scored(run) == 60
     assert run["usage"]["retries"] == wire.stats.faults.total() > 10
     assert run["usage"]["cost_usd"] == pytest.approx(billed(wire))

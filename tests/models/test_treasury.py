@@ -146,3 +146,22 @@ def test_a_ledger_that_cannot_be_read_stops_spending_only_under_its_cap(
     assert not wire.requests
     assert run(say, budget=5)[1].calls == 1
     assert "Spending is not recorded" in caplog.text
+
+
+@pytest.mark.parametrize(("price", "usd"), [(PRICE, pytest.approx(3 * 0.05)), ((), None)])
+def test_a_call_that_timed_out_is_not_reported_as_free(run, wire, price, usd):
+    def one(gateway):
+        return outcomes([say(gateway, model="openai:not-listed", params={"max_tokens": 50})])
+
+    wire.latency = 30
+    assert run(one, price=price, timeout=0.05)[1].cost_usd == usd
+
+
+def test_a_cap_of_zero_needs_no_key_and_still_serves_the_cache(run, wire, monkeypatch):
+    async def new_then_old(gateway):
+        return await outcomes([say(gateway, "new")]), await say(gateway, "old")
+
+    run(lambda gateway: say(gateway, "old"))
+    monkeypatch.delenv("OPENAI_API_KEY")
+    ((refused,), answer), _ = run(new_then_old, budget=0)
+    assert (type(refused), answer.text) == (BudgetExceeded, "Ten tokens.")

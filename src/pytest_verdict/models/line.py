@@ -103,7 +103,6 @@ class Line:
         exchange, account = self._exchange, current_account()
         settings, ticket, worst = exchange.settings, None, 0.0
         exchange.check_running()
-        connection = self._connection
         capped = account.caps or settings.budget is not None or settings.total_budget is not None
         charge: Charge | None = None
         try:
@@ -115,6 +114,8 @@ class Line:
                         exchange.owner, ticket, worst * self._overrun, caps
                     )
                 exchange.check_running()
+                # Only now, so that a call which a cap refuses needs no key.
+                connection = self._connection
                 # From here on the provider may bill for the call, whether or not we hear back.
                 charge, started = self._charge(None, None), time.monotonic()
                 try:
@@ -123,6 +124,9 @@ class Line:
                     at_work = time.monotonic() - started > _STALE_SECONDS
                     if not (fault.kind == "timeout" or (fault.kind == "dropped" and at_work)):
                         charge = None
+                    else:
+                        usd = self.price.worst_case(request) if self.price.load() else None
+                        account.usage.add(Usage(cost_usd=usd))
                     raise
             reply = replace(reply, latency=time.monotonic() - started)
             reply = replace(reply, cost_usd=self.price.of_reply(reply))
@@ -146,6 +150,13 @@ class Line:
                 return await connection.send(request)
         except TimeoutError:
             raise Fault("timeout", f"no reply within {seconds:g} s") from None
+        except (Fault, VerdictError):
+            raise
+        except Exception as error:
+            # Never as a traceback: pytest would print the provider's arguments, and so the key.
+            cause = self.quote(f"{type(error).__name__}: {error}")
+            problem = f"The provider of {self.model.name} raised {cause}."
+            raise JudgeError(problem, reason="rejected") from None
 
     def _charge(self, tokens: Tokens | None, usd: float | None) -> Charge:
         used = tokens or Tokens(0, 0)
