@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-sys.path[0] = str(Path(__file__).parents[1])
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from support.browser import chromium
 from support.runs import make_case, make_run, make_suite
@@ -30,7 +30,9 @@ WORDS = ["".join(RANDOM.choices("abcdefghijklmnop", k=RANDOM.randint(2, 8))) for
 PEER = """
 import json, pathlib, pytest
 
-@pytest.mark.parametrize("text", json.loads(pathlib.Path("texts.json").read_bytes()), ids=lambda _: "c")
+TEXTS = json.loads(pathlib.Path("texts.json").read_bytes())
+
+@pytest.mark.parametrize("text", TEXTS, ids=range(len(TEXTS)))
 def test_case(text):
     print(text)
 """
@@ -46,22 +48,37 @@ def case(number):
 
 
 def timed(title, action, *, times=5):
-    seconds = []
+    seconds, busy = [], time.process_time()
     for _ in range(times):
         start = time.perf_counter()
         action()
         seconds.append(time.perf_counter() - start)
-    print(f"{title}: median {median(seconds):.2f} s, first {seconds[0]:.2f} s", flush=True)
+    busy = (time.process_time() - busy) / times
+    figures = f"median {median(seconds):.2f} s, first {seconds[0]:.2f} s"
+    print(f"{title}: {figures}; this process's CPU {busy:.2f} s", flush=True)
     return median(seconds)
 
 
-def opening(browser, address, ready):
-    def action():
-        with browser.new_page() as page:
-            page.goto(address, timeout=600_000)
-            page.wait_for_selector(ready, timeout=600_000)
+def opening(browser, title, path, ready, *, times=3):
+    """Each time in a new page, whose start is not counted."""
+    pages = [browser.new_page() for _ in range(times)]
+    unused = iter(pages)
+    probe = pages[-1].context.new_cdp_session(pages[-1])
+    probe.send("Performance.enable", {"timeDomain": "threadTicks"})
 
-    return action
+    def action():
+        page = next(unused)
+        page.goto(path.as_uri(), timeout=600_000)
+        page.wait_for_selector(ready, timeout=600_000)
+
+    seconds = timed(title, action, times=times)
+    metrics = {m["name"]: m["value"] for m in probe.send("Performance.getMetrics")["metrics"]}
+    print(
+        f"  the page's CPU {metrics['ProcessTime']:.2f} s, script {metrics['ScriptDuration']:.2f} s"
+    )
+    for page in pages:
+        page.close()
+    return seconds
 
 
 def report(browser, folder, size, *, peer):
@@ -69,7 +86,7 @@ def report(browser, folder, size, *, peer):
     settings = Settings(root=folder, html=folder / "report.html")
     timed(f"write {size:,} cases", lambda: list(write_reports(run, settings)))
     print(f"size: {settings.html.stat().st_size / 1e6:.1f} MB")
-    ours = timed("open, to the first case", opening(browser, settings.html.as_uri(), "mark"))
+    ours = opening(browser, "open, to the first case", settings.html, ".score")
     with browser.new_page() as page:
         page.goto(settings.html.as_uri())
         words = iter(WORDS)
@@ -80,8 +97,8 @@ def report(browser, folder, size, *, peer):
         (folder / "test_peer.py").write_text(PEER, encoding="utf-8")
         command = [sys.executable, "-m", "pytest", "--html=peer.html", "--self-contained-html"]
         subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-        action = opening(browser, (folder / "peer.html").as_uri(), ".col-result")
-        print(f"ratio: {timed('open pytest-html', action, times=1) / ours:.1f}")
+        theirs = opening(browser, "pytest-html", folder / "peer.html", ".col-result", times=1)
+        print(f"pytest-html takes {theirs / ours:.1f} times as long to open")
 
 
 def dashboard(browser, folder, size):

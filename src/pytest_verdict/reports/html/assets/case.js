@@ -37,9 +37,11 @@ function questionOf({ input }) {
 }
 
 /** A part that is built when it is first opened. */
-function folded(title, build) {
-  const details = make("details", make("summary", title));
-  details.addEventListener("toggle", () => details.append(...[build()].flat()), { once: true });
+function folded(title, build, open = false) {
+  const details = Object.assign(make("details", make("summary", title)), { open });
+  const fill = () => details.append(...[build()].flat());
+  if (open) fill();
+  else details.addEventListener("toggle", fill, { once: true });
   return details;
 }
 
@@ -62,6 +64,14 @@ function faultsOf(result) {
   );
 }
 
+/** The lines that the judge held the faults against. When that is nearly all, marks would say nothing. */
+function quotesIn(passages, faults) {
+  const whole = passages.join("");
+  const lines = new Set(faults.flatMap((claim) => claim.evidence?.split("\n") ?? []));
+  const quotes = [...lines].filter((line) => line && whole.includes(line));
+  return quotes.join("").length < 0.9 * whole.length ? quotes : [];
+}
+
 function sides(result, faults) {
   const rangesIn = (name, offset = 0) =>
     faults
@@ -72,11 +82,11 @@ function sides(result, faults) {
     const text = result[name] ? withFaults(result[name], rangesIn(name)) : make("i.quiet", "Empty");
     return field(title, make("p.text", text));
   };
-  const quotes = [...new Set(faults.map((claim) => claim.evidence).filter(Boolean))];
   const passages = (title, name) => {
     if (result[name] === undefined) return null;
     // A span in passages counts as if they were joined by blank lines.
     let offset = 0;
+    const quotes = quotesIn(result[name], faults);
     const items = result[name].map((text) => {
       const ranges = rangesIn(name, offset);
       offset += Array.from(text).length + 2;
@@ -101,7 +111,7 @@ function claimList(claims) {
       "li",
       make("p.text", make("b", `${sentence(verdict.replaceAll("_", " "))}: `), text, chance),
       justification && make("p.text.quiet", justification),
-      evidence && make("p.text.quiet", `Evidence: “${evidence}”`),
+      evidence && make("p.quiet", `Checked against: “${evidence}”`),
     );
     return withStatus(faulty ? "failed" : "not_applicable", node);
   };
@@ -124,7 +134,7 @@ function scoreSection([name, score]) {
     score.reason && make("p.text", score.reason),
     score.details.critical_issue && make("p.text", make("b", "Critical issue: "), asText(score.details.critical_issue)),
     faulty.length && claimList(faulty),
-    sound.length && folded(`${counted(sound.length, "verdict")} with no fault`, () => claimList(sound)),
+    sound.length && folded(`${counted(sound.length, "check")} with no fault`, () => claimList(sound)),
     details.length && folded("How it was scored", () => pairs(details)),
   );
 }
@@ -156,7 +166,7 @@ function repeatsOf(result) {
 }
 
 function footnote({ origin, tags, critical, usage }) {
-  const cost = usage.cost_usd === undefined ? "cost unknown" : `$${usage.cost_usd.toFixed(4)}`;
+  const cost = usage.cost_usd === undefined ? "cost unknown" : `$${usage.cost_usd.toFixed(usage.cost_usd ? 4 : 2)}`;
   const parts = [
     critical && "Critical: this case must pass",
     origin && [origin.path, origin.line].filter(Boolean).join(":"),

@@ -106,8 +106,7 @@ class CaseList {
     }
     this.clear.hidden = !this.filters.length;
     this.list.replaceChildren();
-    const [first] = this.addPage();
-    if (first && (this.matches.length === 1 || this.matches[0].result.outcome !== "passed")) first.open = true;
+    this.addPage();
   }
 
   addPage() {
@@ -122,14 +121,16 @@ class CaseList {
     return added;
   }
 
-  entry({ suite, name, result }) {
+  entry(row) {
+    const { suite, name, result } = row;
+    const open = row === this.matches[0] && (this.matches.length === 1 || result.outcome !== "passed");
     const place = this.suites.length > 1 ? `${name} · ${this.suites[suite]}` : name;
     const scores = Object.entries(result.scores).map(([metric, score]) =>
       make("span.quiet", `${metric} `, withStatus(score.status, make("b", scoreText(score)))),
     );
     const title = make("span.title", make("b", questionOf(result).slice(0, 300) || name), make("span.quiet", place));
     const summary = [statusBadge(result.outcome), title, make("span.scores", scores)];
-    return folded(summary, () => Object.assign(document.createElement("verdict-case"), { result }));
+    return folded(summary, () => Object.assign(document.createElement("verdict-case"), { result }), open);
   }
 }
 

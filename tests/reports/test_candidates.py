@@ -1,0 +1,25 @@
+"""A comparison of candidates in the reports, under a scripted judge."""
+
+from support.browser import chromium
+from support.rubric_judge import by_level, recorded
+
+from pytest_verdict.core.run import Run
+from pytest_verdict.reports.trends import find_trends
+
+
+def test_it_has_its_tables_its_pairs_side_by_side_and_a_leaderboard(project, wire):
+    wire.reply = by_level
+    recorded(project, [(2, 5)] * 8, "mode: hybrid\nmetrics: [rubric.accuracy]")
+    result = project.run("--evals-html=r.html", "--evals-markdown=r.md")
+    assert "#### Differences" in (project.path / "r.md").read_text(encoding="utf-8")
+    trends = {trend.metric: trend for trend in find_trends([Run.model_validate(result.data)])}
+    assert [point.model for point in trends["rubric.accuracy"].leaderboard] == ["new", "old"]
+
+    # Not the fixture: the model server cannot start or stop while Playwright is up.
+    with chromium() as browser:
+        page = browser.new_page()
+        page.goto((project.path / "r.html").as_uri() + "#case=c0/new-vs-old")
+        assert "better" in page.get_by_role("group", name="Differences").inner_text()
+        winner, loser = (page.locator("h5", has_text=name) for name in ("new, the winner", "old"))
+        assert winner.bounding_box()["y"] == loser.bounding_box()["y"]
+        assert "at level 5." in page.inner_text("verdict-case")
