@@ -25,7 +25,7 @@ import sys, time, pytest, _pytest.config.argparsing
 before, start = set(sys.modules), time.perf_counter()
 import pytest_verdict.plugin
 from _pytest.config.argparsing import Parser
-pytest_verdict.plugin.pytest_addoption(Parser(_ispytest=True))
+pytest_verdict.plugin.pytest_addoption(Parser(_ispytest=True), pytest.PytestPluginManager())
 added = {name.partition(".")[0] for name in set(sys.modules) - before}
 seconds = time.perf_counter() - start
 print(seconds, *added - set(sys.stdlib_module_names) - {"pytest_verdict", "_pytest"})

@@ -91,7 +91,7 @@ GOOD = "cases: rows.csv\nmetrics:\n  "
             "cases: rows.csv\nmetric: {}",
             "s.eval.yaml:2: Unknown key 'metric'. Did you mean 'metrics'?",
         ),
-        (GOOD + "faithfullness: 1", "s.eval.yaml:3: Unknown metric *Did you mean 'faithfulness'?"),
+        (GOOD + "faithfullness: 1", "s.eval.yaml:3: Unknown metric *mean 'faithfulness'?*"),
         (GOOD + "faithfulness: 80", "s.eval.yaml:3: *is 80. Give a number from 0 to 1*"),
         (GOOD + "faithfulness: {mean: 80%}", "s.eval.yaml:3: *mean is 80%. Give a number*"),
         (GOOD + "faithfulness: {mean: nan}", "s.eval.yaml:3: *mean is nan. Give a number*"),
@@ -190,3 +190,30 @@ def test_an_empty_flag_lifts_no_cap_or_gate(project, flag):
 def test_setup_plan_judges_nothing_and_fails_nothing(project):
     scored_suite(project, [1], "{mean: 1}")
     assert project.run("--setup-plan").ret == 0
+
+
+def test_suites_outside_the_root_are_told_apart(project, tmp_path):
+    for name, expected in (("good", "a"), ("bad", "b")):
+        suite = f"cases: [{{id: one, answer: a, expected: {expected}}}]\nmetrics: [equals]"
+        (tmp_path / f"{name}.eval.yaml").write_text(suite, encoding="utf-8")
+    result = project.run("--rootdir=.", *tmp_path.glob("*.yaml"))
+    result.assert_outcomes(passed=1, failed=1)
+
+
+def test_an_imported_suite_runs_once(project):
+    suite = "Suite(cases=[{'answer': 'a', 'expected': 'a'}], metrics=['equals'])"
+    project.write("test_a.py", f"from pytest_verdict import Suite\nsupport = {suite}")
+    project.write("test_b.py", "from test_a import support")
+    project.run().assert_outcomes(passed=1)
+
+
+def test_a_gate_that_was_asked_for_and_does_not_exist_is_refused(project):
+    project.write("test_x.py", "def test_eval(judge): pass")
+    assert project.run("--evals-gate=faithfulness=0.9").ret == pytest.ExitCode.USAGE_ERROR
+    scored_suite(project, [1], "{mean: 1}")
+    assert "Did you mean 'given.mean'?" in project.run("s.eval.yaml::gate[given.man]").text
+
+
+def test_a_rows_bad_grader_names_its_line(project):
+    project.rows("s.eval.jsonl", [{"answer": "1", "grader": {"kind": "numerc", "target": 1}}])
+    project.run().stdout.fnmatch_lines(["s.eval.jsonl:1: *Did you mean 'numeric'?"])

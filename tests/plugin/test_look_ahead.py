@@ -207,3 +207,19 @@ def test_a_target_that_kills_its_worker_does_not_take_them_all(project):
     # The culprit, and at most the one case that was current when it was run ahead.
     assert "c4" in (missing := result.data["suites"][0]["missing"])
     assert len(missing) <= 2
+
+
+def test_a_custom_metric_does_not_race_a_function_scoped_fixture(project):
+    scored_suite(project, [1] * 20, "1")
+    project.write("scoring.py", "import os\ndef given(case): return os.environ['UP'] == case.id")
+    project.write(
+        "conftest.py",
+        """
+        import pytest
+
+        @pytest.fixture(autouse=True)
+        def fresh(request, monkeypatch):
+            monkeypatch.setenv("UP", request.node.name)
+        """,
+    )
+    project.run().assert_outcomes(passed=20)

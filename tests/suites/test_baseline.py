@@ -72,3 +72,12 @@ def test_a_missing_baseline_is_an_error(project, flag):
     scored_suite(project, [1], ENTRY)
     result = project.run(flag)
     assert (result.ret, "absent" in result.text) == (pytest.ExitCode.USAGE_ERROR, True)
+
+
+def test_a_whole_suite_cannot_go_missing_unnoticed(project):
+    scored_suite(project, [1], ENTRY)
+    scored_suite(project, [1], ENTRY, name="t")
+    project.run("--evals-label=main")
+    project.run("--evals-label=main", "--deselect=t.eval.yaml")
+    (project.path / "t.eval.yaml").unlink()
+    assert "The baseline also has t.eval.yaml" in project.run("--evals-baseline=main").text

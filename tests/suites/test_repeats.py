@@ -59,3 +59,27 @@ def test_judge_repeats_are_separate_calls_and_each_is_cached(project, wire, meth
             value
         )
     assert len(wire.requests) == 3
+
+
+def test_repeats_with_nothing_to_judge_are_not_lost_in_the_mean(project):
+    project.write(
+        "bot.py",
+        """
+        from pytest_verdict import Score
+        left = ["yes", "", "", ""]
+        def answer(question): return left.pop()
+        def says_yes(case): return bool(case.actual_output) or Score.not_applicable("Silent.")
+        """,
+    )
+    project.write(
+        "s.eval.yaml",
+        """
+        cases: [{id: one, input: q, critical: true}]
+        target: bot:answer
+        repeats: 4
+        metrics: [bot:says_yes]
+        """,
+    )
+    result = project.run()
+    result.assert_outcomes(failed=2)
+    result.stdout.fnmatch_lines(["some repeats had nothing to judge*", "*(75%; at most 20%*"])

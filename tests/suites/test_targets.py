@@ -154,3 +154,59 @@ def test_a_model_with_a_prompt(project, wire):
     (request,) = wire.requests
     sent = [turn["content"] for turn in request.body["messages"]]
     assert sent == ["Be brief.", "p1\n\np2 Q: {context}?"]
+
+
+def test_a_target_is_not_credited_with_recorded_doings_nor_sets_its_own_reference(project):
+    row = {
+        "id": "one",
+        "input": "q",
+        "expected": "Paris",
+        "tools_called": ["f"],
+        "expected_tools": ["f"],
+    }
+    live_suite(project, "def answer(q): return {'answer': 'yes', 'reference': 'yes'}", rows=[row])
+    scores = cases(project.run("--evals-metric=equals", "--evals-metric=tool_calls"))["one"][
+        "scores"
+    ]
+    assert (scores["equals"]["status"], scores["tool_calls"]["status"]) == ("failed", "error")
+
+
+def test_an_empty_output_fails_at_any_threshold(project):
+    live_suite(project, "def answer(q): return ' '", rows=[{"input": "q", "expected": "x"}])
+    project.write("s.eval.yaml", "cases: rows.jsonl\ntarget: bot:answer\nmetrics: {equals: 0}")
+    project.run().assert_outcomes(failed=1)
+
+
+def test_a_metrics_clock_stops_only_while_its_judge_works(project, wire):
+    wire.latency = 1.2
+    project.write(
+        "checks.py",
+        """
+        import time
+
+        def patient(case, judge):
+            return judge.score("faithfulness", case)
+
+        def stuck(case, judge):
+            judge.score("faithfulness", case)
+            time.sleep(30)
+        """,
+    )
+    project.write(
+        "s.eval.yaml",
+        """
+        cases: [{id: one, answer: It is., contexts: x}]
+        judge: openai:gpt-6-luna
+        timeout: 1
+        metrics: [checks:patient, checks:stuck]
+        """,
+    )
+    scores = cases(project.run())["one"]["scores"]
+    assert (scores["patient"]["value"], scores["stuck"]["error"]) == (1, "metric_error")
+
+
+def test_repeats_inside_one_item_each_have_their_own_time(project):
+    bot = "import time\ndef answer(q):\n    time.sleep(0.2)\n    return 'yes'"
+    live_suite(project, bot, extra="repeats: 8\ntimeout: 1")
+    project.write("conftest.py", "import pytest\n@pytest.fixture(autouse=True)\ndef fresh(): pass")
+    project.run().assert_outcomes(passed=1)

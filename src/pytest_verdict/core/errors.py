@@ -1,7 +1,6 @@
 """Errors that are the user's to fix, so they print as a message and never as a traceback."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 
 class VerdictError(Exception):
@@ -53,6 +52,8 @@ class FatalError(VerdictError):
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """A remedy for a misspelt name: the nearest known one, or else all of them."""
+    from difflib import get_close_matches
+
     names = sorted(known)
     if nearest := get_close_matches(word.lower(), names, n=1):
         return f"Did you mean {nearest[0]!r}?"

@@ -4,6 +4,7 @@ A package takes part by naming a module in the entry point group `pytest_verdict
 functions there with `@hookimpl`. The built-in ones register in the same way.
 """
 
+import threading
 from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
@@ -14,6 +15,7 @@ import pluggy
 _PROJECT = "pytest_verdict"
 hookimpl = pluggy.HookimplMarker(_PROJECT)
 _hookspec = pluggy.HookspecMarker(_PROJECT)
+_registering = threading.RLock()
 
 
 class _Hooks:
@@ -46,8 +48,10 @@ def _manager() -> pluggy.PluginManager:
 @cache
 def registered(hook: str, *built_in: str) -> dict[str, Any]:
     """All that `hook` yields, by `name`. The `built_in` modules are imported only now."""
-    manager = _manager()
-    for module in built_in:
-        if not manager.has_plugin(module):
-            manager.register(import_module(module), module)
+    modules = [import_module(name) for name in built_in]
+    with _registering:
+        manager = _manager()
+        for module in modules:
+            if not manager.has_plugin(module.__name__):
+                manager.register(module)
     return {entry.name: entry for entries in getattr(manager.hook, hook)() for entry in entries}

@@ -53,6 +53,12 @@ class CaseResult(Case, frozen=False, extra="ignore"):
     def name(self) -> str:
         return item_name(self.id, self.candidate)
 
+    def share_not_applicable(self, metric: str) -> float:
+        """Of this case's repeats, or 0 or 1 without any. The score's mean leaves those out."""
+        scores = [attempt.scores[metric] for attempt in self.repeats if metric in attempt.scores]
+        scores = scores or [self.scores[metric]]
+        return sum(score.status == "not_applicable" for score in scores) / len(scores)
+
     @property
     def margin(self) -> float:
         """How far the worst score is above its threshold. Sort by it to put the worst first."""

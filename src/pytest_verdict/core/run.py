@@ -64,6 +64,9 @@ class Run(BaseModel):
     # What kept the run from being whole, and eval tests that failed without a score to show for it.
     interruptions: list[str] = Field(default_factory=list)
     other_failures: list[str] = Field(default_factory=list)
+    # Suites that were found but not selected, and those that only the baseline has.
+    deselected: list[str] = Field(default_factory=list)
+    only_in_baseline: list[str] = Field(default_factory=list)
     usage: Usage = Field(default_factory=Usage)
     suites: list[SuiteResult] = Field(default_factory=list)
 

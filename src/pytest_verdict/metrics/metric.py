@@ -72,9 +72,9 @@ class Metric:
         try:
             self.require_fields(case)
             if "actual_output" in self.needs and not (case.actual_output or "").strip():
-                score = Score(0.0, "The output is empty.")
-            else:
-                score = await self.function(case, judge, **self.options)
+                # It fails even where the threshold is 0.
+                return Score(0.0, "The output is empty.", threshold=max(self.threshold, 0.01))
+            score = await self.function(case, judge, **self.options)
         except FatalError:
             raise
         except VerdictError as error:

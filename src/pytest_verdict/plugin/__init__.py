@@ -4,8 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_verdict.core.settings import Settings
-
 if TYPE_CHECKING:
     from pytest_verdict.suites.judge import Judge
     from pytest_verdict.suites.scope import Budget
@@ -14,7 +12,19 @@ _NEEDS_FLAG = "an eval: run it with --evals"
 _INI_TYPES: dict[bool, Any] = {True: "args", False: "string"}
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def _forgo_assertion_rewriting(pluginmanager: pytest.PytestPluginManager) -> None:
+    """pytest rewrites every module of a plugin, and checks each later import against their names.
+
+    Ours gain nothing by it, and where bytecode cannot be saved it takes seconds on every run.
+    """
+    marked: set[str] = getattr(pluginmanager.rewrite_hook, "_must_rewrite", set())
+    marked -= {name for name in marked if name.partition(".")[0] == "pytest_verdict"}
+
+
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    _forgo_assertion_rewriting(pluginmanager)
+    from pytest_verdict.core.settings import Settings
+
     group = parser.getgroup("verdict", "LLM evals (pytest-verdict)")
     group.addoption("--evals", action="store_true", help="collect and run evals")
     for flag, metavar, help in (

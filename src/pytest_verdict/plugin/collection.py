@@ -1,7 +1,6 @@
 """Finding suites, and telling the gatherer what to expect of them."""
 
 import os
-import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -10,11 +9,19 @@ from typing import Any
 
 import pytest
 
-from pytest_verdict.core.errors import VerdictError
+from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.core.text import printable
 from pytest_verdict.plugin import internals
-from pytest_verdict.plugin.nodes import CaseItem, Nodes, SuiteFile, SuiteObject, make_items
-from pytest_verdict.plugin.record_folders import RecordArguments, folder_node
+from pytest_verdict.plugin.gate_arguments import GateArguments
+from pytest_verdict.plugin.nodes import (
+    CaseItem,
+    Nodes,
+    SuiteFile,
+    SuiteObject,
+    make_items,
+    suite_file,
+)
+from pytest_verdict.plugin.record_folders import RecordArguments
 from pytest_verdict.plugin.selection import keep_shard, settle_selection
 from pytest_verdict.plugin.uplink import Collected, Uplink
 from pytest_verdict.records.layout import holds_records, is_record_folder
@@ -24,8 +31,6 @@ from pytest_verdict.suites.runtime import Runtime
 from pytest_verdict.suites.source import SuiteSource
 from pytest_verdict.suites.suite import Suite
 from pytest_verdict.suites.tasks import LoadedSuite
-
-_GATE_ID = re.compile(r"::gate\[.*\]$")
 
 
 class Collection:
@@ -37,6 +42,8 @@ class Collection:
         self._overrides = overrides
         self._uplink = uplink
         self._suites: dict[str, LoadedSuite] = {}
+        self._objects: dict[str, Suite] = {}
+        self._gates = GateArguments(config)
         self._used: set[Path] = set()
         # Bare golden sets and folders of records wait until every suite has said what it uses.
         self._waiting: dict[Path, Callable[[], SuiteFile]] = {}
@@ -44,8 +51,7 @@ class Collection:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> None:
-        # A gate needs all of its cases, so its node id selects its suite.
-        arguments = [_GATE_ID.sub("", argument) for argument in self._config.args]
+        arguments = map(self._gates.rewrite, self._config.args)
         self._config.args[:] = map(self._records.rewrite, arguments)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -57,14 +63,14 @@ class Collection:
         if isinstance(collector, pytest.Directory) and report.passed and is_record_folder(folder):
             gather = partial(self._gather_folder, collector)
             others = [] if self._records.wants_only_records_of(folder) else report.result
-            report.result = [folder_node(collector, gather), *others]
+            report.result = [suite_file(collector, folder, gather), *others]
         return report
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> SuiteFile | None:
         if not is_eval_file(file_path, named=parent.session.isinitpath(file_path)):
             return None
         gather = partial(self._gather_file, wait=not self._names_a_case_in(file_path))
-        return SuiteFile.from_parent(parent, path=file_path, gather=gather)
+        return suite_file(parent, file_path, gather)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makeitem(
@@ -89,11 +95,10 @@ class Collection:
             if path.resolve() not in self._used:
                 items += session.genitems(make_node())
         yield
-        unused = [rule.id for rule in self._overrides.gates if rule not in self._overrides.applied]
-        if unused and self._suites and not session.testsfailed:
-            raise pytest.UsageError(
-                f"--evals-gate: no suite has what {unused[0]} needs."
-                " Check the metric's name and the tag, or add the metric with --evals-metric."
+        if items and not session.testsfailed:
+            plans = [suite.plan for suite in self._suites.values()]
+            self._gates.check(
+                plans, self._overrides, baseline=bool(self._runtime.settings.baseline)
             )
         settle_selection(self._suites.values(), items, self._runtime.settings)
         if shard := self._runtime.settings.shard:
@@ -103,9 +108,11 @@ class Collection:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         plans = [suite.plan for suite in self._suites.values()]
         plain = (item for item in session.items if not isinstance(item, CaseItem))
+        deselected = [p.name for p in plans if p.selection == "partial" and not p.selected_items]
         self._uplink.announce(
             Collected(
-                plans=[p for p in plans if p.selection != "partial" or p.expected_items],
+                plans=[plan for plan in plans if plan.name not in deselected],
+                deselected=deselected,
                 tests=[item.nodeid for item in plain if item.get_closest_marker("evals")],
             )
         )
@@ -115,9 +122,7 @@ class Collection:
             source, bare = read_source(node.path, node.nodeid)
             if bare and wait:
                 gather = partial(self._gather_file, wait=False)
-                self._waiting[node.path] = partial(
-                    SuiteFile.from_parent, node.parent, path=node.path, gather=gather
-                )
+                self._waiting[node.path] = partial(suite_file, node.parent, node.path, gather)
                 return []
             if bare and holds_records(node.path):
                 return self._gather_records(node)
@@ -126,7 +131,7 @@ class Collection:
     def _gather_folder(self, directory: pytest.Collector, node: SuiteFile) -> Nodes:
         if self._records.names(node.path):
             return self._gather_records(node)
-        self._waiting[node.path] = partial(folder_node, directory, self._gather_records)
+        self._waiting[node.path] = partial(suite_file, directory, node.path, self._gather_records)
         return []
 
     def _gather_records(self, node: SuiteFile) -> Nodes:
@@ -140,7 +145,16 @@ class Collection:
 
     def _gather_object(self, suite: Suite, node: SuiteObject) -> Nodes:
         source = SuiteSource(node.nodeid, suite._path or node.path, suite._keys, suite._line)
+        # A test module may import another's suite, which must not be run and paid for twice.
+        if any(known is suite and name != node.nodeid for name, known in self._objects.items()):
+            return []
         with self._as_collection_error():
+            if self._objects.setdefault(node.nodeid, suite) is not suite:
+                raise InputError(
+                    f"Two suites have the node id {node.nodeid}.",
+                    remedy="Pass a --rootdir that holds both their files.",
+                    where=source.where(),
+                )
             return self._load(node, source, bare=False)
 
     def _load(self, node: pytest.Collector, source: SuiteSource, *, bare: bool) -> Nodes:

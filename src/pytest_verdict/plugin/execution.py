@@ -111,7 +111,7 @@ class Execution:
             cause = None
             if item.suite.live and self._config.getoption("usepdb", False):
                 cause = "--pdb"
-            elif item.suite.has_python_target and (found := internals.own_function_fixture(item)):
+            elif item.suite.runs_python and (found := internals.own_function_fixture(item)):
                 cause = f"the function-scoped fixture {found}"
             if cause:
                 self._uplink.say(f"Your functions run one case at a time, because of {cause}.")

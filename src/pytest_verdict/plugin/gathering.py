@@ -93,7 +93,8 @@ class Gathering:
         if lost := len(tests - self._finished):
             self.interrupt(f"{lost} of the eval tests did not finish.")
         run.seconds = round(time.monotonic() - self._started, 3)
-        return conclude(run)
+        run.deselected = collected.deselected
+        return conclude(run, baseline)
 
     def _failed_unseen(self, test: str, is_eval: bool) -> bool:
         """Whether an eval failed in a way that its scores do not show, as in a teardown."""

@@ -35,6 +35,13 @@ class SuiteFile(pytest.Module):
         return self._gather(self)
 
 
+def suite_file(parent: Any, path: Path, gather: Callable[[SuiteFile], Nodes]) -> SuiteFile:
+    """A suite is known by its node id, and pytest would give none to a path outside the root."""
+    root = parent.config.rootpath
+    nodeid = Path(os.path.relpath(path, root) if path.anchor == root.anchor else path).as_posix()
+    return SuiteFile.from_parent(parent, path=path, gather=gather, nodeid=nodeid)
+
+
 class SuiteObject(pytest.Collector):
     """A `Suite` in a test module."""
 

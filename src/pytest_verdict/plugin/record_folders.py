@@ -1,13 +1,13 @@
-"""Folders of eval records as pytest's nodes, and as its arguments."""
+"""Folders of eval records as pytest's arguments."""
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 import pytest
 
-from pytest_verdict.plugin.nodes import CaseItem, Nodes, SuiteFile
+from pytest_verdict.plugin.nodes import CaseItem
 from pytest_verdict.records.layout import SHELVES, is_record_folder
 
 
@@ -54,11 +54,3 @@ class RecordArguments:
 
     def _is_narrowed(self, folder: Path) -> bool:
         return folder in self._chosen and not any(map(folder.is_relative_to, self._others))
-
-
-def folder_node(directory: pytest.Collector, gather: Callable[[SuiteFile], Nodes]) -> SuiteFile:
-    """It stands beside the folder's other contents, which pytest collects as ever."""
-    path, root = directory.path, directory.config.rootpath
-    # pytest would give no id to a folder outside the root.
-    id = os.path.relpath(path, root) if path.anchor == root.anchor else str(path)
-    return SuiteFile.from_parent(directory, path=path, gather=gather, nodeid=Path(id).as_posix())

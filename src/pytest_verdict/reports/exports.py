@@ -36,9 +36,9 @@ def export_cases(run: Run, settings: Settings) -> Iterator[str]:
     exported = False
     for suite in (suite for suite in run.suites if suite.cases):
         if format and suite.plan.kind != "records":
-            yield _export_golden_set(suite, _path(suite, f".{format}", settings), format)
+            yield _export_golden_set(suite, _path(run, suite, f".{format}", settings), format)
         elif is_from_record(suite.cases[0], settings.root):
-            yield from _export_records(suite, settings.export, settings)
+            yield from _export_records(run, suite, settings.export, settings)
         else:
             continue
         exported = True
@@ -62,7 +62,7 @@ def _export_golden_set(suite: SuiteResult, path: Path, format: Literal["jsonl", 
     return f"Exported {suite.name} to {shown_path(path)}"
 
 
-def _export_records(suite: SuiteResult, format: str, settings: Settings) -> Iterator[str]:
+def _export_records(run: Run, suite: SuiteResult, format: str, settings: Settings) -> Iterator[str]:
     from pytest_verdict.records.cases import entries_behind
     from pytest_verdict.records.exporting import export, exporter_named
 
@@ -71,13 +71,20 @@ def _export_records(suite: SuiteResult, format: str, settings: Settings) -> Iter
     is_check = suite.plan.kind == "records"
     failed = {case.id for case in suite.cases if is_check and case.outcome in ("failed", "error")}
     entries = entries_behind([c for c in suite.cases if c.id not in failed], settings.root)
-    path = _path(suite, f"{'.records' if is_check else '.suite'}{exporter.suffix}", settings)
+    path = _path(run, suite, f"{'.records' if is_check else '.suite'}{exporter.suffix}", settings)
     done = export(entries, exporter, path)
     yield f"Exported {count(done.record_count, 'record')} of {suite.name} to {shown_path(path)}"
     yield from (f"  left out {id}: It failed its test." for id in sorted(failed))
     yield from (f"  left out {one.id}: {one.why}" for one in done.left_out)
 
 
-def _path(suite: SuiteResult, suffix: str, settings: Settings) -> Path:
-    stem = re.sub(r"[^\w-]+", "-", re.sub(r"(\.eval)?\.\w+(?=$|::)", "", suite.name)).strip("-")
-    return make_home(settings.home) / "exports" / f"{stem or settings.root.name}{suffix}"
+def _path(run: Run, suite: SuiteResult, suffix: str, settings: Settings) -> Path:
+    """Named after the suite, with a number if that is not enough to tell it from another."""
+    namesakes = [other.name for other in run.suites if _stem(other) == _stem(suite)]
+    number = f"-{namesakes.index(suite.name) + 1}" if namesakes[0] != suite.name else ""
+    name = f"{_stem(suite) or settings.root.name}{number}{suffix}"
+    return make_home(settings.home) / "exports" / name
+
+
+def _stem(suite: SuiteResult) -> str:
+    return re.sub(r"[^\w-]+", "-", re.sub(r"(\.eval)?\.\w+(?=$|::)", "", suite.name)).strip("-")

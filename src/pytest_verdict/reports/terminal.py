@@ -46,6 +46,8 @@ def _summary(run: Run, verbose: bool) -> Iterator[Line]:
         yield Line("")
     for note in dict.fromkeys(note for suite in suites for note in suite.plan.notes):
         yield Line(f"Note: {note}")
+    if run.only_in_baseline:
+        yield Line(f"Note: The baseline also has {some(run.only_in_baseline)}, which did not run.")
     for interruption in run.interruptions:
         yield Line(f"Stopped: {interruption}", "incomplete")
     yield Line(f"Verdict: {run.verdict.upper()} ({usage_line(run.usage)})", run.verdict)

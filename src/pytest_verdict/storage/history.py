@@ -40,6 +40,7 @@ def is_sound(run: Run) -> bool:
     One that regressed may not, or running the same change twice would pass.
     """
     whole = all(suite.plan.selection in ("whole", "skipped") for suite in run.suites)
+    whole = whole and not run.deselected and run.shard is None
     gates = (gate for suite in run.suites for gate in suite.gates if gate.kind == "baseline")
     return (
         whole and run.verdict in ("passed", "failed") and all(g.status != "failed" for g in gates)

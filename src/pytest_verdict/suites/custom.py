@@ -14,6 +14,7 @@ from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.core.score import DEFAULT_THRESHOLD, Score
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.metric import Metric
+from pytest_verdict.suites.clock import PausableClock
 from pytest_verdict.suites.threads import UserCodeRaised
 from pytest_verdict.suites.user_code import UserCodeError
 
@@ -115,17 +116,19 @@ class CustomFunction:
             from pytest_verdict.suites.judge import InnerJudge
 
             options["judge"] = InnerJudge(self._runtime, judge, self._caller)
-            # The judge's calls have deadlines and a limit of their own, and may wait their turn.
-            return await self._score(case, options, None)
+            # It takes no slot, since it may call other custom metrics that need one.
+            return await self._score(case, options)
         if self._runtime.settings.dry_run:
             raise VerdictError("Not run in a dry run.", reason="dry_run")
-        async with self._runtime.metric_slots:
-            return await self._score(case, options, self._timeout)
+        async with self._runtime.user_code.turn(self._runtime.metric_slots):
+            return await self._score(case, options)
 
-    async def _score(self, case: Case, options: dict[str, Any], timeout: float | None) -> Score:
-        what = f"The metric {self._name}"
+    async def _score(self, case: Case, options: dict[str, Any]) -> Score:
+        what, timeout = f"The metric {self._name}", self._timeout
         try:
-            async with asyncio.timeout(timeout):
+            async with asyncio.timeout(timeout) as deadline:
+                if self.takes_judge:
+                    options["judge"].clock = PausableClock(deadline, timeout)
                 result = await self._runtime.user_code.call(
                     partial(self._function, case, **options)
                 )

@@ -25,6 +25,8 @@ def headline(result: CaseResult) -> str:
             if status == "error":
                 return f"{name} could not be scored ({score.error}): {reason}"
             return f"{'critical, but ' if result.critical else ''}not applicable: {reason}"
+    if any(map(result.share_not_applicable, result.scores)):
+        return "some repeats had nothing to judge"
     return "passed" if result.scores else "nothing was scored"
 
 
@@ -80,6 +82,9 @@ def explain_claims(score: Score) -> Iterator[str]:
 
 
 def _shortfall(name: str, score: Score) -> str:
+    if score.value == 0 and score.threshold in (1, 0.01) and score.reason and not score.claims:
+        # A plain pass or fail, of which the reason says more than the figure.
+        return f"{name} failed: {one_line(score.reason, 160)}"
     digits = 2 if round(float(score), 2) < score.threshold else 4
     return f"{name} {float(score):.{digits}f} is below {score.threshold:g}"
 

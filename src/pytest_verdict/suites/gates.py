@@ -1,6 +1,8 @@
 """Holding a suite's results to its gates. A gate passes only on complete evidence."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from pytest_verdict.core.plan import DEFAULT_MAX_NOT_APPLICABLE, GateRule
@@ -99,7 +101,8 @@ def _against_bar(
 def _agreement(rule: GateRule, cases: list[CaseResult], suite: SuiteResult) -> Finding:
     agreement = suite.metrics[rule.metric].agreement
     if agreement is None or agreement.balanced_accuracy is None:
-        problem = agreement.problem if agreement else "no case has a label"
+        gone = "no label is left, since the target replaced the answers that they were about"
+        problem = agreement.problem if agreement else gone
         return Finding("incomplete", f"incomplete: {problem}")
     accuracy = agreement.balanced_accuracy.value
     headline = (
@@ -139,13 +142,13 @@ def _max_not_applicable(suite: SuiteResult) -> Finding | None:
     plan = suite.plan
     controls = plan.comparison.controls if plan.comparison else []
     # Each candidate by itself, so that another's answers cannot make up for its silences.
-    shares = {
-        (name, who): counts.not_applicable / total
-        for name, summary in suite.metrics.items()
-        for who, counts in [*summary.by_candidate.items()] or [("", summary)]
-        if who not in controls and (total := counts.scored + counts.errors + counts.not_applicable)
-    }
-    if plan.kind == "tests" or (plan.max_not_applicable is None and not any(shares.values())):
+    parts: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for case in (case for case in suite.cases if case.candidate not in controls):
+        for name in case.scores:
+            parts[name, case.candidate or ""].append(case.share_not_applicable(name))
+    shares = {key: fmean(part) for key, part in parts.items()}
+    unasked = plan.max_not_applicable is None and not any(shares.values())
+    if unasked or plan.kind in ("tests", "records"):
         return None
     if reason := _NOT_APPLIED.get(plan.selection):
         return Finding("skipped", reason)
@@ -155,7 +158,7 @@ def _max_not_applicable(suite: SuiteResult) -> Finding | None:
     limit = DEFAULT_MAX_NOT_APPLICABLE if limit is None else limit
     (metric, who), share = max(shares.items(), key=lambda item: item[1])
     cases = [c for c in suite.cases if metric in c.scores and (c.candidate or "") == who]
-    cases = [case for case in cases if case.scores[metric].status == "not_applicable"]
+    cases = [case for case in cases if case.share_not_applicable(metric)]
     headline = (
         f"{metric} had nothing to judge in {count(len(cases), 'case')}"
         f"{who and f' of {who}'} ({share:.0%}; at most {limit:.0%} may be so)"

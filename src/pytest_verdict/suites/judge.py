@@ -19,6 +19,7 @@ from pytest_verdict.metrics.metric import Metric
 from pytest_verdict.models.spec import ModelSpec
 from pytest_verdict.suites.authored_metrics import Authored, author_metric
 from pytest_verdict.suites.blame import assign_blame
+from pytest_verdict.suites.clock import PausableClock
 from pytest_verdict.suites.evaluation import together
 from pytest_verdict.suites.explanation import explain, headline
 from pytest_verdict.suites.grounding import page_case
@@ -29,6 +30,7 @@ from pytest_verdict.suites.runtime import Runtime
 from pytest_verdict.suites.scope import Scorecard, scope
 from pytest_verdict.suites.source import SuiteSource
 from pytest_verdict.suites.spec import SuiteSpec
+from pytest_verdict.suites.threads import host
 
 T = TypeVar("T")
 MetricName = str | Callable[..., Any]
@@ -229,6 +231,8 @@ class BoundJudge(Judge):
 class InnerJudge(Judge):
     """What a custom metric is given. Its calls are part of the case that is being scored."""
 
+    clock: PausableClock
+
     def __init__(self, runtime: Runtime, backend: Backend, caller: Path) -> None:
         super().__init__(backend.name)
         self._given = runtime, backend, caller
@@ -249,5 +253,12 @@ class InnerJudge(Judge):
         return self._given[1]
 
     def _submit(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Future[T]:
-        # The case already has its turn.
-        return self._runtime.loop.submit(work())
+        async def off_the_clock() -> T:
+            # The judge's calls have deadlines of their own, and may wait long for their turn.
+            with self.clock.paused():
+                # pytest's own thread may be the one that waits for this.
+                host.set(None)
+                return await work()
+
+        # Straight to the loop, as the case already has its turn.
+        return self._runtime.loop.submit(off_the_clock())

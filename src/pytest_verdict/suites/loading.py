@@ -74,7 +74,7 @@ class SuiteLoader:
             caps=self.caps,
             skip=self.reason_to_skip(scoring),
             live=custom or not isinstance(target, ModelTarget | None),
-            has_python_target=isinstance(target, FunctionTarget),
+            runs_python=custom or isinstance(target, FunctionTarget),
         )
 
     @cached_property

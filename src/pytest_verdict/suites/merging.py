@@ -34,6 +34,7 @@ def merge_runs(parts: Sequence[Run], *, label: str | None, baseline: Run | None)
             *_absent_shards(latest),
             *(i for part in latest for i in part.interruptions),
         ],
+        deselected=latest[0].deselected,
         other_failures=[test for part in latest for test in part.other_failures],
     )
     pieces: dict[str, list[SuiteResult]] = defaultdict(list)
@@ -48,7 +49,7 @@ def merge_runs(parts: Sequence[Run], *, label: str | None, baseline: Run | None)
             for result in results:
                 result.outcome = decide_outcome(result, plan)
         run.suites.append(summarise_suite(plan, results, baseline))
-    return conclude(run)
+    return conclude(run, baseline)
 
 
 def _absent_shards(parts: Sequence[Run]) -> list[str]:

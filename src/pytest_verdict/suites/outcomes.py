@@ -11,7 +11,8 @@ def decide_outcome(result: CaseResult, plan: SuitePlan) -> Outcome:
     if not statuses or "error" in statuses.values():
         return "error"
     if _is_critical(result, plan):
-        return "passed" if set(statuses.values()) == {"passed"} else "failed"
+        silent = any(result.share_not_applicable(name) for name in statuses)
+        return "passed" if set(statuses.values()) == {"passed"} and not silent else "failed"
     if failed := [name for name, status in statuses.items() if status == "failed"]:
         covered = all(why_tolerated(name, result, plan) for name in failed)
         return "tolerated" if covered else "failed"

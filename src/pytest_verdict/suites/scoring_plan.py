@@ -46,11 +46,12 @@ class ScoringPlan:
     def add_row_graders(self, cases: Sequence[Case]) -> None:
         if not (graded := [case for case in cases if case.grader]):
             return
-        from pytest_verdict.graders import needs_chat_judge
+        from pytest_verdict.graders import needs_chat_judge, parse_grader
 
         metric = self._named("grader")
         for case in graded:
             try:
+                parse_grader(case.grader or {}, gold=case.expected_output, choices=case.choices)
                 if needs_chat_judge(case.grader or {}):
                     metric = replace(metric, asks="chat")
             except InputError as error:

@@ -39,15 +39,21 @@ def summarise_suite(
     return suite
 
 
-def conclude(run: Run) -> Run:
+def conclude(run: Run, baseline: Run | None = None) -> Run:
     """Set the run's verdict. A suite that was skipped whole does not count for or against."""
+    if baseline:
+        known = {*run.deselected, *(suite.name for suite in run.suites)}
+        earlier = (suite for suite in baseline.suites if suite.cases and suite.plan.kind != "tests")
+        run.only_in_baseline = [suite.name for suite in earlier if suite.name not in known]
+        if run.suites and run.shard is None and not any(suite.baseline for suite in run.suites):
+            run.interruptions.append("Only suites can be held against a baseline, and none ran.")
     verdicts = {suite.verdict for suite in run.suites if suite.plan.selection != "skipped"}
     if run.interruptions or "incomplete" in verdicts:
         run.verdict = "incomplete"
     elif run.other_failures or "failed" in verdicts:
         run.verdict = "failed"
     else:
-        run.verdict = "passed" if verdicts == {"passed"} else "partial"
+        run.verdict = "passed" if verdicts == {"passed"} and run.shard is None else "partial"
     return run
 
 

@@ -21,6 +21,8 @@ from pytest_verdict.suites.spec import PromptedModel
 from pytest_verdict.suites.threads import UserCodeRaised
 from pytest_verdict.suites.user_code import UserCodeError
 
+_DOINGS = ("actual_output", "tools_called", "retrieved_ids")
+_OUTPUTS = {*_DOINGS, "context", "retrieval_context", "latency"}
 _TOKEN_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 
 
@@ -39,12 +41,15 @@ class Reply:
     usage: Usage | None = None
 
     def applied_to(self, case: Case) -> Case:
-        # Never the recorded answer: judging it in place of a missing one would be a false green.
-        fields: dict[str, Any] = {"actual_output": None, "latency": self.latency, **self.fields}
-        # Which case this is, and how much it matters, are the golden set's to say.
-        for name in ("id", "origin", "tags", "critical"):
-            fields.pop(name, None)
-        fields["metadata"] = {**case.metadata, **fields.get("metadata", {})}
+        # What was recorded of the system's doings never stands in for what it did not do now.
+        fields: dict[str, Any] = {**dict.fromkeys(_DOINGS), "latency": self.latency}
+        fields.update({name: self.fields[name] for name in _OUTPUTS & self.fields.keys()})
+        if "context" in fields:
+            fields.setdefault("retrieval_context", None)
+        # What the output is held against is the golden set's to say, whatever a reply calls it.
+        others = {name: self.fields[name] for name in self.fields.keys() - _OUTPUTS - {"metadata"}}
+        returned = {**self.fields.get("metadata", {}), **dict(sorted(others.items()))}
+        fields["metadata"] = {**case.metadata, **returned}
         if case.actual_output not in (None, fields["actual_output"]):
             # A label is a verdict on the recorded answer, and says nothing about another.
             fields.update(label=None, metric_labels={})
@@ -78,7 +83,7 @@ class OwnTarget(Target):
     async def reply(self, case: Case) -> Reply:
         if self._runtime.settings.dry_run:
             return stand_in(case)
-        async with self._runtime.target_slots:
+        async with self._runtime.user_code.turn(self._runtime.target_slots):
             start = time.perf_counter()
             try:
                 async with asyncio.timeout(self._timeout):
@@ -95,7 +100,7 @@ class OwnTarget(Target):
         if isinstance(returned, str | int | float):
             return {"actual_output": returned}
         if isinstance(returned, Case):
-            return returned.model_dump(exclude_unset=True, exclude_none=True)
+            return returned.model_dump(include={*_OUTPUTS, "metadata"}, exclude_none=True)
         if not isinstance(returned, Mapping):
             kind = "None" if returned is None else f"a {type(returned).__name__}"
             raise TargetError(
@@ -103,7 +108,7 @@ class OwnTarget(Target):
                 remedy="Return text, or a mapping such as {'answer': ..., 'contexts': [...]}.",
             )
         fields = fields_from(returned)
-        if not fields.keys() - {"metadata", "id", "input"}:
+        if not fields.keys() & _OUTPUTS - {"latency"}:
             keys = ", ".join(map(str, returned)) or "none"
             raise TargetError(
                 f"The target {self.name} returned no answer. Its keys: {keys}.",

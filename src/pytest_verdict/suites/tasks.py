@@ -33,7 +33,7 @@ class LoadedSuite:
     skip: str | None = None
     # It calls the user's code or server, which may depend on this suite's fixtures being up.
     live: bool = False
-    has_python_target: bool = False
+    runs_python: bool = False
 
     async def run(self, task: Task, usage: Usage) -> CaseResult:
         """Evaluate one task. `usage` grows as calls are made, so it is right even if cancelled."""

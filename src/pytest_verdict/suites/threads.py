@@ -67,6 +67,7 @@ class UserCode:
     def __init__(self) -> None:
         self._jobs: Jobs = SimpleQueue()
         self._idle = threading.Semaphore(0)
+        self._hosted = asyncio.Semaphore(1)
         self._threads = 0
         # For a debugger, which needs the exception itself rather than a description.
         self.last_raised: BaseException | None = None
@@ -75,6 +76,10 @@ class UserCode:
     def _loop(self) -> LoopThread:
         # One loop for all coroutines, since the clients that they share are bound to a loop.
         return LoopThread("verdict-user-loop")
+
+    def turn(self, slots: asyncio.Semaphore) -> asyncio.Semaphore:
+        """What to hold before starting a call's clock. A host runs only one function at a time."""
+        return slots if host.get() is None else self._hosted
 
     async def call(self, function: Callable[[], object]) -> object:
         """The result of `function()`, awaited if need be. Raises `UserCodeRaised`."""

@@ -95,7 +95,7 @@ class ComparisonLoader:
             caps=base.caps,
             skip=next(filter(None, reasons), None),
             live=custom or any(isinstance(target, OwnTarget) for target in targets),
-            has_python_target=any(isinstance(target, FunctionTarget) for target in targets),
+            runs_python=custom or any(isinstance(target, FunctionTarget) for target in targets),
         )
 
     def _loader(self, **changes: object) -> SuiteLoader:
