@@ -1,6 +1,6 @@
 """How often a comparison is wrong, and how near its run comes to the time that its calls need.
 
-    python tests/benchmarks/comparison.py [errors] [speed] [--runs N]
+    python tests/benchmarks/comparison.py [errors] [speed] [--runs N] [--latency SECONDS]
 
 `errors` is seeded simulation. `speed` runs 100 cases and 2 candidates in hybrid mode against a
 scripted loopback server. The exit status is 1 if a target is missed.
@@ -24,7 +24,7 @@ from support.wire import serve
 
 from pytest_verdict.suites.comparison.evidence import conclude, within_margin
 
-CASES, LATENCY, CONCURRENCY = 100, 0.5, 16
+CASES, CONCURRENCY = 100, 16
 NOISES = {
     "continuous": lambda draw: draw.gauss(0, 0.2),
     "pass or fail": lambda draw: (draw.random() < 0.7) - (draw.random() < 0.7),
@@ -69,7 +69,7 @@ def errors(runs):
         yield report(what, f"{rate:.1%}", rate <= 0.05)
 
 
-def speed(runs):
+def speed(latency):
     numbers = itertools.count()
 
     def reply(prompt, schema):
@@ -89,24 +89,26 @@ def speed(runs):
         "--evals",
         f"--evals-concurrency={CONCURRENCY}",
     ]
-    with tempfile.TemporaryDirectory() as folder, serve(reply, latency=LATENCY) as wire:
+    with tempfile.TemporaryDirectory() as folder, serve(reply, latency=latency) as wire:
         Path(folder, "speed.eval.yaml").write_text(json.dumps(suite), encoding="utf-8")
         start = time.perf_counter()
         environment = os.environ | wire.environment
         subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
         whole = time.perf_counter() - start
     stats = wire.stats
-    ideal, calling = stats.calls * LATENCY / CONCURRENCY, stats.last_reply - stats.first_request
-    print(f"{stats.calls:,} calls of {LATENCY} s, {CONCURRENCY} at a time, take {ideal:.1f} s")
+    ideal, calling = stats.calls * latency / CONCURRENCY, stats.last_reply - stats.first_request
+    print(f"{stats.calls:,} calls of {latency} s, {CONCURRENCY} at a time, take {ideal:.1f} s")
+    print(f"pytest used {sum(os.times()[2:4]):.1f} s of processor time")
     yield report("first request to last reply, over that", f"{calling / ideal:.2f}", True)
     yield report("the whole process, over that", f"{whole / ideal:.2f}", whole <= 1.2 * ideal)
 
 
 if __name__ == "__main__":
-    parts = {"errors": errors, "speed": speed}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help="errors or speed; by default both")
     parser.add_argument("--runs", type=int, default=10_000)
+    parser.add_argument("--latency", type=float, default=0.5)
     arguments = parser.parse_args()
-    met = [each for name in arguments.parts or parts for each in parts[name](arguments.runs)]
+    parts = {"errors": errors(arguments.runs), "speed": speed(arguments.latency)}
+    met = [each for name in arguments.parts or parts for each in parts[name]]
     sys.exit(not all(met))
