@@ -90,6 +90,7 @@ def _against_bar(
     if left_out := len(cases) - len(scored):
         basis += f", {left_out} not applicable"
     whose = f" of {rule.candidate}" if rule.candidate else ""
+    whose += f" for the tag {one_line(rule.tag, 40)}" if rule.tag else ""
     headline = f"{rule.metric} {what}{whose} {_versus(value, rule.value)} ({basis})"
     if reaches(value, rule.value):
         return Finding("passed", headline)
