@@ -74,16 +74,15 @@ def test_one_case_a_page_and_a_metric_in_words(any_agent, judge, site, name):
     assert (grounded["verdict"], grounded["scores"]["faithfulness"]["value"]) == ("failed", 0.5)
     assert f"{name} opens at nine." in judge.requests[0].prompt
 
-    judge.reply = lambda prompt, schema: None if "level" in json.dumps(schema) else STEPS
     authored = agent.call("author_metric", name=name, criteria=f"Sounds like {name}.")
-    assert authored["steps"] == STEPS["steps"]
+    assert len(authored["steps"]) >= 3
     assert (agent.server.folder / authored["path"]).is_file()
     assert agent.refused("author_metric", name=name, criteria="Other.") == "duplicate"
     listed = {metric["name"]: metric for metric in agent.call("list_metrics")["metrics"]}
     assert (listed[name]["authored"], listed["faithfulness"]["authored"]) == (True, False)
     scored = agent.call("evaluate_case", metrics=[name], input="Hi", actual_output="Hello.")
     assert scored["verdict"] == "passed"
-    assert "Is it calm?" in judge.requests[-1].prompt
+    assert authored["steps"][-1] in judge.requests[-1].prompt
 
 
 def test_spend_is_shown_and_reset_only_under_stdio(any_agent, judge, name):
@@ -130,6 +129,17 @@ def test_a_long_run_shows_progress_blocks_nothing_and_can_be_cancelled(any_agent
     assert agent.refused("show_run_cases", run_id=name) == "not_found"
 
 
+def test_calls_cut_off_by_a_cancellation_count_against_the_cap(in_process, wire):
+    wire.latency = 60
+    limits = {"judge": "openai:scripted", "price": (("", 1, 1),), "total_budget": 1}
+    agent = in_process(settings=limits)
+    running = agent.start("run_eval", {"cases": rag_rows("Slow"), "metrics": "faithfulness"})
+    eventually(lambda: wire.in_flight == 4)
+    running.cancel()
+    eventually(lambda: agent.call("get_budget")["calls"] == 4)
+    assert agent.call("get_budget")["spent_usd"] >= wire.stats.input_tokens / 1e6 > 0
+
+
 def test_a_bad_key_ends_one_run_only(agent, judge, name):
     judge.key = "another-key"
     assert agent.refused("run_eval", cases=rag_rows(name), metrics="faithfulness") == "run_stopped"
@@ -159,6 +169,14 @@ def test_what_was_not_judged_is_never_a_pass(agent, name):
 )
 def test_metrics_are_written_as_in_a_suite(agent, arguments, verdict):
     assert agent.call("run_eval", cases=rag_rows("Gate"), **arguments)["verdict"] == verdict
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_json_text_needs_no_format(agent, name, indent):
+    rows = rag_rows(name)
+    texts = [json.dumps(data, indent=indent) for data in (rows, {"cases": rows}, rows[0])]
+    sets = [agent.call("load_golden_set", name=name, source=text) for text in (*texts, jsonl(rows))]
+    assert [found["total_cases"] for found in sets] == [4, 4, 1, 4]
 
 
 def test_outputs_must_answer_every_case(agent, name):

@@ -152,6 +152,10 @@ def test_replicas_twenty_clients_and_a_restart(portal, judge, tmp_path):
 
     with ExitStack() as stack:
         replicas = [stack.enter_context(http_server(folder, *JUDGE, **authenticated)) for _ in "ab"]
+        # First, so that they also race to load whatever the servers load lazily.
+        with ThreadPoolExecutor(20) as clients:
+            runs = list(clients.map(work, range(20)))
+
         here, there, stranger = (
             stack.enter_context(http_agent(portal, replica, signed(sub=user, aud=None)))
             for replica, user in zip([*replicas, replicas[1]], ("ann", "ann", "bob"), strict=True)
@@ -166,8 +170,6 @@ def test_replicas_twenty_clients_and_a_restart(portal, judge, tmp_path):
         assert submitted.structured_content["frozen"]
 
         here.call("author_metric", name="warm", criteria="Is warm.", steps=["Is it warm?"])
-        with ThreadPoolExecutor(20) as clients:
-            runs = list(clients.map(work, range(20)))
     billed = (judge.stats.input_tokens + judge.stats.output_tokens) / 1e6
     assert cap / 2 < billed <= cap
     assert "incomplete" in {run["verdict"] for run in runs}

@@ -1,6 +1,7 @@
 """`verdict mcp`: serve the evals to agents."""
 
 import argparse
+import gc
 import os
 from importlib.util import find_spec
 from pathlib import Path
@@ -45,8 +46,13 @@ def _run(arguments: argparse.Namespace, settings: Settings) -> int:
         raise InputError(
             "The MCP SDK is not installed.", remedy="Run: pip install 'pytest-verdict[mcp]'"
         )
-    from pytest_verdict.mcp.serving import serve
-
+    # The SDK's thousands of classes are no garbage, and searching them is a sixth of the start.
+    gc.disable()
+    try:
+        from pytest_verdict.mcp.serving import serve
+    finally:
+        gc.freeze()
+        gc.enable()
     serve(config, settings)
     return 0
 

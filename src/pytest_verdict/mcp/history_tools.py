@@ -10,12 +10,14 @@ from pydantic import BaseModel, Field
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.run import Run
 from pytest_verdict.core.summary import BaselineChange
+from pytest_verdict.core.text import one_line
 from pytest_verdict.mcp.replies import CasePage, RunRow
 from pytest_verdict.mcp.scoring_tools import PageSize
 from pytest_verdict.mcp.workspace import Workspace
 from pytest_verdict.reports.listing import change_lines
 from pytest_verdict.storage.history import History
 from pytest_verdict.storage.ledger import Ledger, Spending
+from pytest_verdict.suites.golden_sets import GoldenSet, golden_set_names
 from pytest_verdict.suites.history import compare_runs
 
 _RunId = Annotated[str, Field(description="A run's id, its label, or `latest`")]
@@ -141,15 +143,15 @@ class HistoryTools:
         if not golden_set:
             return runs
         known = {suite.name for run in runs for suite in run.suites}
-        name = golden_set
-        if name not in known:
-            name = (stored := self.workspace.golden_set(name)).suite_name
-            if name not in known and not stored.path.exists():
-                raise InputError(
-                    f"There is no golden set or suite {stored.name!r}.",
-                    remedy=suggest(name, known) if known else "list_golden_sets has the names.",
-                    reason="not_found",
-                )
+        name, settings = golden_set, self.workspace.settings
+        if name in golden_set_names(settings):
+            name = GoldenSet(name, settings).suite_name
+        elif name not in known:
+            raise InputError(
+                f"There is no golden set or suite {one_line(golden_set)!r}.",
+                remedy=suggest(golden_set[:100], known) if known else "There are no runs yet.",
+                reason="not_found",
+            )
         for run in runs:
             run.suites = [s for s in run.suites if s.name == name and s.plan.selection != "skipped"]
         return [run for run in runs if run.suites][:most]

@@ -26,7 +26,6 @@ from pytest_verdict.mcp.config import MAX_REQUEST_BYTES
 from pytest_verdict.mcp.logs import log
 
 _LONGEST_MESSAGE = 2000
-_USUAL_HINT = "Correct what the message names, and call again."
 
 
 class ExplainingServer(MCPServer):
@@ -66,10 +65,12 @@ class ExplainingServer(MCPServer):
 
 def error_data(error: VerdictError) -> ErrorData:
     """In the shape that clients of evals-mcp-server read."""
-    place = f"{error.where}: " if error.where else ""
-    hint = plain(error.remedy[:_LONGEST_MESSAGE]) or _USUAL_HINT
+    place = f"{one_line(str(error.where), 300)}: " if error.where else ""
+    is_input = isinstance(error, InputError)
+    usual = "Correct what the message names, and call again." if is_input else "Try again later."
+    hint = plain(error.remedy[:_LONGEST_MESSAGE]) or usual
     return ErrorData(
-        code=INVALID_PARAMS if isinstance(error, InputError) else INTERNAL_ERROR,
+        code=INVALID_PARAMS if is_input else INTERNAL_ERROR,
         message=one_line(place + error.problem, _LONGEST_MESSAGE),
         data={"reason": error.reason, "recovery": {"hint": hint}},
     )

@@ -113,4 +113,6 @@ def _load(workspace: Workspace, source: SuiteSource, runtime: Runtime) -> Loaded
     except InputError as error:
         if error.reason == "judge_unable":
             error.remedy = f"It needs a chat judge. {workspace.judges.choices}"
+        elif error.reason == "missing_field":
+            error.remedy = "Add it to the cases. Answers can also be given as `outputs`."
         raise

@@ -1,5 +1,6 @@
 """The tools that keep golden sets by name."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
@@ -55,8 +56,6 @@ class SetTools:
     ) -> SetView:
         """Copy cases into a golden set of this name, replacing any that it had, for run_eval."""
         settings, stored = self.workspace.settings, self.workspace.golden_set(name)
-        if fmt is None and source.lstrip().startswith(("[", "{")) and "{" in source:
-            fmt = "json" if source.lstrip().startswith("[") else "jsonl"
         try:
             cases = load_cases(
                 confined_source(source, settings),
@@ -64,7 +63,7 @@ class SetTools:
                 list_separator=list_separator,
                 encoding=encoding,
                 sheet=sheet,
-                format=fmt,
+                format=fmt or _json_format(source),
                 base=settings.root,
             )
         except InputError as error:
@@ -84,6 +83,18 @@ class SetTools:
             except InputError as error:
                 found.unreadable[name] = str(error)
         return found
+
+
+def _json_format(source: str) -> str | None:
+    """JSON shows itself, so its text needs no `fmt`."""
+    if not re.match(r"\s*(\[\s*)?\{", source):
+        return None
+    first_line = source.lstrip().partition("\n")[0].rstrip()
+    return (
+        "jsonl"
+        if first_line.startswith("{") and first_line.endswith("}") and "\n" in source.strip()
+        else "json"
+    )
 
 
 def _view(stored: GoldenSet, cases: Sequence[Case]) -> SetView:

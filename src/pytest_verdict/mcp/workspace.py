@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.run import Run
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.mcp.config import Config
@@ -51,7 +52,11 @@ class Workspace:
         if run := self._unsaved.get(reference):
             return run
         with History(self.settings) as history:
-            return history.load(reference)
+            try:
+                return history.load(reference)
+            except InputError as error:
+                error.remedy = "list_runs has the saved runs. An unsaved one lasts until a restart."
+                raise
 
     def report_url(self, run: Run) -> str:
         """A saved run's page on the dashboard or, under stdio, in a file."""
