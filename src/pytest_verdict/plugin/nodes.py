@@ -1,6 +1,7 @@
 """Suites and their cases as pytest's nodes."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import ModuleType
@@ -91,10 +92,13 @@ def make_items(parent: pytest.Collector, suite: LoadedSuite) -> list[CaseItem]:
     if suite.skip:
         parent.add_marker(pytest.mark.skip(reason=suite.skip))
     items: list[CaseItem] = []
+    encoding = sys.getfilesystemencoding()
     for task in suite.tasks:
         shared = internals.fixture_info(items[0]) if items else None
+        # pytest puts the name in an environment variable, which has the locale's encoding.
+        name = task.name.encode(encoding, "backslashreplace").decode(encoding)
         items.append(
-            CaseItem.from_parent(parent, name=task.name, suite=suite, task=task, fixtureinfo=shared)
+            CaseItem.from_parent(parent, name=name, suite=suite, task=task, fixtureinfo=shared)
         )
     return items
 

@@ -19,7 +19,7 @@ def settle_selection(
     selected = _by_suite(items)
     for suite in suites:
         plan, chosen = suite.plan, selected[suite.plan.name]
-        names = {item.name for item in chosen}
+        names = {item.task.name for item in chosen}
         # A suite of which only some cases are skipped stays whole, so its gates are incomplete.
         if chosen and (settings.dry_run or all(map(internals.will_be_skipped, chosen))):
             plan.selection, plan.selected_items = "skipped", []
@@ -51,7 +51,7 @@ def keep_shard(
     config.hook.pytest_deselected(items=dropped)
     selected = _by_suite(kept)
     for plan in (suite.plan for suite in suites):
-        names = {item.name for item in selected[plan.name]}
+        names = {item.task.name for item in selected[plan.name]}
         plan.selected_items = [name for name in plan.expected_items if name in names]
         if plan.selection == "whole":
             plan.selection = "shard"

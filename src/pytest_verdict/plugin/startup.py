@@ -4,6 +4,7 @@ A process without xdist plays both roles. Otherwise workers evaluate and the con
 """
 
 import os
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -35,6 +36,10 @@ def start(config: pytest.Config) -> None:
 
 
 def _start_controller(config: pytest.Config) -> None:
+    # Or pytest would escape a whole failure, line breaks and all, for one letter that the
+    # terminal's encoding lacks.
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(errors="backslashreplace")
     runtime = Runtime(_settings(config, os.environ))
     gathering = Gathering(runtime.settings, terminal_printer(config))
     publishing = Publishing(config, runtime, gathering)

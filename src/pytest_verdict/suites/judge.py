@@ -1,6 +1,7 @@
 """The judge as tests and scripts use it."""
 
 import asyncio
+import sys
 from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from functools import partial
@@ -60,7 +61,7 @@ class Judge:
     async def ascore(self, metric: MetricName, case: Case, /, **options: Any) -> Score:
         """Like `score`, without blocking the caller's event loop."""
         __tracebackhide__ = True
-        scores = await asyncio.wrap_future(self._start(case, {metric: options}))
+        scores = await _on_any_loop(self._start(case, {metric: options}))
         return next(iter(scores.values()))
 
     def check(
@@ -163,6 +164,18 @@ class Judge:
                 if plan.judge and backend.caveat:
                     card.notes[backend.caveat] = None
         return scores
+
+
+async def _on_any_loop(future: Future[T]) -> T:
+    """anyio runs a test on Trio too, where asyncio's futures cannot be awaited."""
+    trio = sys.modules.get("trio")
+    if trio is None or asyncio._get_running_loop():
+        return await asyncio.wrap_future(future)
+    try:
+        result: T = await trio.to_thread.run_sync(future.result, abandon_on_cancel=True)
+        return result
+    finally:
+        future.cancel()
 
 
 def _result_of(case: Case, scores: Scores) -> CaseResult:

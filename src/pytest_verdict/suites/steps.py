@@ -5,6 +5,7 @@ import json
 import logging
 import os
 from collections import defaultdict
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -40,10 +41,18 @@ class StepBook:
         """The first worker of a run asks, and the others take its steps, even with no cache."""
         from filelock import AsyncFileLock
 
-        folder = make_home(self._settings.home) / "steps"
-        folder.mkdir(exist_ok=True)
-        file, run = folder / f"{key}.json", os.environ.get("PYTEST_XDIST_TESTRUNUID")
-        async with AsyncFileLock(file.with_suffix(".lock")):
+        home, run = self._settings.home, os.environ.get("PYTEST_XDIST_TESTRUNUID")
+        file = home / "steps" / f"{key}.json"
+        async with AsyncExitStack() as held:
+            try:
+                (make_home(home) / "steps").mkdir(exist_ok=True)
+                await held.enter_async_context(AsyncFileLock(file.with_suffix(".lock")))
+            except OSError as error:
+                _log.warning(
+                    "The steps of criteria are not kept, so each process asks for its own (%s)."
+                    " Set EVALS_HOME to a writable folder.",
+                    error.strerror,
+                )
             last = _read(file)
             if run and (last.get("run"), last.get("prompts")) == (run, judge.version):
                 return list(last["steps"])
@@ -57,7 +66,8 @@ class StepBook:
                     one_line(criteria.criteria or "", 60),
                 )
             note = {"format": 1, "run": run, "prompts": judge.version, "steps": steps}
-            file.write_text(json.dumps(note), encoding="utf-8")
+            with suppress(OSError):
+                file.write_text(json.dumps(note), encoding="utf-8")
             return steps
 
 
