@@ -86,6 +86,7 @@ def speed(latency):
         "-m",
         "pytest",
         "-q",
+        "-pno:randomly",
         "--evals",
         f"--evals-concurrency={CONCURRENCY}",
     ]

@@ -102,7 +102,7 @@ class Bench:
 
     def command(self, *flags, concurrency=CONCURRENCY):
         chosen = ["--evals-judge=openai:gpt-4.1", f"--evals-concurrency={concurrency}"]
-        return [sys.executable, "-m", "pytest", "--evals", *chosen, *flags]
+        return [sys.executable, "-m", "pytest", "-pno:randomly", "--evals", *chosen, *flags]
 
     def ours(self, label, *flags, concurrency=CONCURRENCY, status=0):
         timed = self.time(label, self.command(*flags, concurrency=concurrency))

@@ -96,7 +96,14 @@ def report(browser, folder, size, *, peer):
         texts = ",".join(case.model_dump_json(exclude_none=True) for case in run.suites[0].cases)
         (folder / "texts.json").write_text(f"[{texts}]", encoding="utf-8")
         (folder / "test_peer.py").write_text(PEER, encoding="utf-8")
-        command = [sys.executable, "-m", "pytest", "--html=peer.html", "--self-contained-html"]
+        command = [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-pno:randomly",
+            "--html=peer.html",
+            "--self-contained-html",
+        ]
         subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
         theirs = opening(browser, "pytest-html", folder / "peer.html", ".col-result", times=1)
         print(f"pytest-html takes {theirs / ours:.1f} times as long to open")

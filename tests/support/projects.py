@@ -36,7 +36,9 @@ class Project:
 
 
 @pytest.fixture
-def project(pytester):
+def project(pytester, monkeypatch):
+    # A run that loads every installed plugin would be shuffled.
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:randomly")
     return Project(pytester)
 
 
