@@ -52,7 +52,7 @@ def errors(runs):
         return conclude(family)[0].conclusion == "better"
 
     def passes(family):
-        return better(family) or bool(within_margin(family[0], 0.1).holds)
+        return bool(within_margin(family[0], 0.1, conclude(family)[0].corrected_p_value).holds)
 
     for (name, noise), size in itertools.product(NOISES.items(), (20, 50, 200)):
         rate = share(runs, size, noise, told_apart)

@@ -135,7 +135,9 @@ class Difference(Record):
     candidate: str
     rival: str
     paired: int
+    # The cases that are left out: for an error, or because only one of the two has a score.
     errors: int = 0
+    unpaired: int = 0
     mean: Estimate | None = None
     # Two-sided, and then corrected for the number of differences in the comparison.
     p_value: float | None = None

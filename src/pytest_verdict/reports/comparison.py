@@ -1,9 +1,10 @@
 """A comparison as titled tables of plain text, which every report draws in its own way."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pytest_verdict.core.comparison import (
+    CONSISTENCY,
     OVERALL,
     RUBRIC,
     Comparison,
@@ -16,6 +17,8 @@ from pytest_verdict.core.run import SuiteResult
 from pytest_verdict.core.summary import Estimate, Tally
 from pytest_verdict.core.text import count, one_line
 from pytest_verdict.reports.wording import dollars, with_interval
+
+_MOST_SLICES = 6
 
 
 class Table(NamedTuple):
@@ -32,8 +35,10 @@ def comparison_line(plan: ComparisonPlan) -> str:
     return "; ".join(parts)
 
 
-def comparison_tables(suite: SuiteResult, *, most_failures: int | None = None) -> list[Table]:
-    """Empty for a suite that has no candidates."""
+def comparison_tables(
+    suite: SuiteResult, *, most_failures: int | None = None, brief: bool = False
+) -> list[Table]:
+    """Empty for a suite that has no candidates. The `brief` ones fit on a screen."""
     found, plan = suite.comparison, suite.plan.comparison
     if found is None or plan is None:
         return []
@@ -41,12 +46,20 @@ def comparison_tables(suite: SuiteResult, *, most_failures: int | None = None) -
         [failure.case, failure.candidate, failure.kind, one_line(failure.reason, 160)]
         for failure in found.notable_failures[:most_failures]
     ]
+    if brief:
+        differences = _main_differences(found.differences, {r.metric for r in suite.plan.rules})
+        slices = [_brief_slices(found, plan)]
+    else:
+        differences = [_difference(each) for each in found.differences]
+        slices = [
+            Table("By task type", _slices("task", found.by_task, plan)),
+            Table("By input length", _slices("length", found.by_length, plan)),
+        ]
     tables = [
-        Table("Candidates", _standings(found.candidates, plan)),
+        Table("Candidates", _standings(found.candidates, plan, tokens=not brief)),
         Table("Means [95% interval]", _means(found.candidates)),
-        Table("Differences", [_DIFFERENCE, *map(_difference, found.differences)]),
-        Table("By task type", _slices("task", found.by_task, plan)),
-        Table("By input length", _slices("length", found.by_length, plan)),
+        Table("Differences", [_DIFFERENCE, *differences]),
+        *slices,
         Table("Judging", [["check", "finding"], *_judging(found)]),
         Table("Notable failures", [["case", "candidate", "kind", "reason"], *failures]),
     ]
@@ -58,11 +71,13 @@ def as_shown(metric: str, value: float) -> float:
 
 
 def _without_empty_columns(rows: list[list[str]]) -> list[list[str]]:
-    columns = [column for column in zip(*rows, strict=True) if set(column[1:]) != {"-"}]
+    columns = [column for column in zip(*rows, strict=True) if set(column[1:]) - {"-", ""}]
     return [list(row) for row in zip(*columns, strict=True)]
 
 
-def _standings(standings: Mapping[str, Standing], plan: ComparisonPlan) -> list[list[str]]:
+def _standings(
+    standings: Mapping[str, Standing], plan: ComparisonPlan, *, tokens: bool
+) -> list[list[str]]:
     header = ["candidate", "win/loss/tie", "critical", "failed", "latency (p95)", "tokens", "cost"]
     rows = [[*header, "source"]]
     for name, standing in standings.items():
@@ -74,7 +89,9 @@ def _standings(standings: Mapping[str, Standing], plan: ComparisonPlan) -> list[
                 str(standing.critical_issues) if plan.rubric else "-",
                 str(standing.failed_inferences),
                 "-" if latency is None else f"{latency:.2f} s ({standing.p95_latency:.2f})",
-                f"{usage.input_tokens:,} in, {usage.output_tokens:,} out" if usage else "-",
+                f"{usage.input_tokens:,} in, {usage.output_tokens:,} out"
+                if usage and tokens
+                else "-",
                 dollars(usage.cost_usd).removeprefix("cost ") if usage else "-",
                 plan.candidates[name],
             ]
@@ -115,12 +132,14 @@ def _difference(found: Difference) -> list[str]:
     gap, conclusion = "-", str(found.conclusion)
     if found.mean is not None:
         scale = 4 if found.metric.startswith(RUBRIC) else 1
-        value, low, high = (scale * figure for figure in (found.mean.value, *found.mean.interval))
-        gap = f"{value:+.2f} [{low:+.2f}, {high:+.2f}]"
+        figures = (scale * figure for figure in (found.mean.value, *found.mean.interval))
+        gap = "{} [{}, {}]".format(*map(_signed, figures))
     if found.cases_needed:
         conclusion += f" (about {found.cases_needed:,} cases would settle it)"
     if found.errors:
         conclusion += f"; leaves out {count(found.errors, 'case')} with an error"
+    if found.unpaired:
+        conclusion += f"; leaves out {count(found.unpaired, 'case')} in which only one has a score"
     return [
         found.metric,
         f"{found.candidate} vs {found.rival}",
@@ -129,6 +148,56 @@ def _difference(found: Difference) -> list[str]:
         "-" if found.corrected_p_value is None else f"{found.corrected_p_value:.2g}",
         conclusion,
     ]
+
+
+def _signed(figure: float) -> str:
+    """Never rounded to zero, as the side of zero on which an interval ends is the conclusion."""
+    if abs(figure) < 1e-9:
+        return "0.00"
+    return f"{figure:+.2f}" if round(figure, 2) else f"{figure:+.1g}"
+
+
+def _main_differences(differences: Sequence[Difference], gated: set[str]) -> list[list[str]]:
+    """The rubric's single metrics share a row for each two candidates, unless they are gated."""
+    minor = {each.metric for each in differences if each.metric.startswith(RUBRIC)}
+    minor -= {OVERALL, CONSISTENCY, *gated}
+    if len(minor) < 2:
+        return [_difference(each) for each in differences]
+    rows = [_difference(each) for each in differences if each.metric not in minor]
+    groups: dict[str, dict[str, list[str]]] = {}
+    for each in (each for each in differences if each.metric in minor):
+        group = groups.setdefault(f"{each.candidate} vs {each.rival}", {})
+        group.setdefault(each.conclusion, []).append(each.metric.removeprefix(RUBRIC))
+    for pair, group in groups.items():
+        said = [
+            f"{word} on {', '.join(group[word]) if word != 'cannot tell' else len(group[word])}"
+            for word in ("worse", "better", "cannot tell")
+            if word in group
+        ]
+        text = "; ".join(said) if said[1:] else f"{next(iter(group))} on all"
+        rows.append([f"{len(minor)} more (see -v)", pair, "", "", "", text])
+    return rows
+
+
+def _brief_slices(found: Comparison, plan: ComparisonPlan) -> Table:
+    """One row for each task type and length, with the candidates side by side."""
+    metric = OVERALL if plan.rubric else plan.decided_by
+
+    def cell(standing: Standing) -> str:
+        mean = standing.metrics[metric].mean if metric in standing.metrics else None
+        won = "" if standing.win_rate is None else f", won {standing.win_rate:.0%}"
+        return "-" if mean is None else f"{as_shown(metric, mean):.2f}{won}"
+
+    rows = [["slice", "cases", *found.candidates]]
+    for what, slices in (("task", found.by_task), ("length", found.by_length)):
+        own = []
+        for key, standings in slices.items():
+            size = max(standing.cases for standing in standings.values())
+            own.append([f"{what} {one_line(key, 30)}", f"{size:,}", *map(cell, standings.values())])
+        if more := len(own[_MOST_SLICES:]):
+            own[_MOST_SLICES:] = [[f"{more:,} more (see -v)", *[""] * (len(rows[0]) - 1)]]
+        rows += own if own[1:] else []
+    return Table(f"Slices of {metric}", rows)
 
 
 def _slices(

@@ -81,9 +81,11 @@ def _suite(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
 def _comparison(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
     assert suite.plan.comparison is not None
     yield Line(f"  {comparison_line(suite.plan.comparison)}")
-    for title, rows in comparison_tables(suite, most_failures=None if verbose else _LOWEST):
-        yield Line(f"  {title}", "title")
-        yield from map(Line, table(rows, "    "))
+    most = None if verbose else _LOWEST
+    for title, (header, *rows) in comparison_tables(suite, most_failures=most, brief=not verbose):
+        # The title heads the first column, which saves a line for each table.
+        first, *rest = table([[title, *header[1:]], *([f"  {row[0]}", *row[1:]] for row in rows)])
+        yield from (Line(first, "title"), *map(Line, rest))
 
 
 def _repeats_and_labels(suite: SuiteResult) -> Iterator[Line]:

@@ -3,6 +3,8 @@
 import random
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from pytest_verdict.core.paired import holm
 from pytest_verdict.suites.comparison.evidence import conclude, within_margin
@@ -33,7 +35,33 @@ def test_a_candidate_that_is_just_past_the_margin_seldom_passes():
     draw = random.Random(0)
     for size in (10, 30, 40, 100):
         runs = ([-float(draw.random() < 0.1) for _ in range(size)] for _ in range(RUNS))
-        assert sum(bool(within_margin(each, 0.1).holds) for each in runs) / RUNS <= 0.05
+        found = (within_margin(each, 0.1, conclude([each])[0].p_value) for each in runs)
+        assert sum(bool(margin.holds) for margin in found) / RUNS <= 0.05
+
+
+@given(st.lists(st.lists(st.integers(-8, 8), min_size=1, max_size=70), min_size=1, max_size=4))
+@example([[3] * 8])
+@example([[8] * 5])
+@example([[8] * 6] * 3)
+@example([[-1] * 3000])
+def test_the_interval_and_a_margin_never_contradict_the_conclusion(eighths):
+    family = [[each / 8 for each in differences] for differences in eighths]
+    for differences, outcome in zip(family, conclude(family), strict=True):
+        low, high = outcome.mean.interval
+        assert -1 - 1e-9 <= low <= outcome.mean.value <= high <= 1 + 1e-9
+        assert outcome.conclusion == (
+            "better" if low > 0 else "worse" if high < 0 else "cannot tell"
+        )
+        holds = within_margin(differences, 0.1, outcome.corrected_p_value).holds
+        assert holds == (True if low > -0.1 else False if high < -0.1 else None)
+
+
+@pytest.mark.parametrize("size", [8, 30, 100])
+@pytest.mark.parametrize("seen", [[1, 1, 0, 0, -1], [0.25, 0.25, 0.5, 0, -0.25], [0] * 9 + [-1]])
+def test_the_interval_holds_the_true_difference(seen, size):
+    draw = random.Random(size)
+    found = [conclude([draw.choices(seen, k=size)])[0].mean.interval for _ in range(RUNS)]
+    assert sum(low <= sum(seen) / len(seen) <= high for low, high in found) / RUNS >= 0.92
 
 
 def test_the_cases_asked_for_do_settle_it():

@@ -1,13 +1,15 @@
 """What paired differences, each from -1 to 1, do and do not show."""
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from statistics import NormalDist, fmean, pstdev
 from typing import NamedTuple
 
 from pytest_verdict.core.comparison import Conclusion
 from pytest_verdict.core.paired import chance_of_gap, holm
-from pytest_verdict.core.statistics import Z, estimate_mean
+from pytest_verdict.core.statistics import Z
+from pytest_verdict.core.summary import Estimate
 
 SIGNIFICANCE = 0.05
 # More cases would settle a question if they would do so four times in five.
@@ -17,6 +19,7 @@ _NO_GAP, _GAP_WORTH_FINDING = 0.01, 0.05
 
 
 class Outcome(NamedTuple):
+    mean: Estimate
     conclusion: Conclusion
     p_value: float
     corrected_p_value: float
@@ -36,29 +39,42 @@ def conclude(family: Sequence[Sequence[float]]) -> list[Outcome]:
     p_values = [chance_of_gap(differences) for differences in family]
     outcomes = []
     for differences, p, corrected in zip(family, p_values, holm(p_values), strict=True):
+        mean = _estimate(differences, corrected)
         if corrected < SIGNIFICANCE:
-            conclusion: Conclusion = "better" if fmean(differences) > 0 else "worse"
-            outcomes.append(Outcome(conclusion, p, corrected, None))
+            conclusion: Conclusion = "better" if mean.value > 0 else "worse"
+            outcomes.append(Outcome(mean, conclusion, p, corrected, None))
         else:
             needed = _cases_to_tell(differences, SIGNIFICANCE / len(family))
-            outcomes.append(Outcome("cannot tell", p, corrected, needed))
+            outcomes.append(Outcome(mean, "cannot tell", p, corrected, needed))
     return outcomes
 
 
-def within_margin(differences: Sequence[float], margin: float) -> Margin:
-    """Whether the true mean is above `-margin`. A few ties prove nothing."""
+def within_margin(differences: Sequence[float], margin: float, corrected_p: float) -> Margin:
+    """Whether the true mean is above `-margin`, by the interval that is shown beside it."""
+    at_worst, at_best = _estimate(differences, corrected_p).interval
+    if at_worst > -margin or at_best < -margin:
+        return Margin(at_worst > -margin, at_worst)
     mean, spread = fmean(differences), pstdev(differences)
-    at_worst = mean - _allowance(mean, spread, len(differences))
-    if at_worst > -margin:
-        return Margin(True, at_worst)
-    if estimate_mean(differences, -1, 1).interval[1] < -margin:
-        return Margin(False, at_worst)
     room = max(abs(mean + margin), min(margin, _NO_GAP))
 
     def settles(size: int) -> bool:
         return _allowance(mean, spread, size) + _POWER * spread / math.sqrt(size) < room
 
     return Margin(None, at_worst, _first_size(len(differences), settles))
+
+
+def _estimate(differences: Sequence[float], corrected_p: float) -> Estimate:
+    """The mean with a 95% interval, which leaves out zero exactly when the test does."""
+    mean, spread, size = fmean(differences), pstdev(differences), len(differences)
+    gap = abs(mean)
+    near, far = gap - _allowance(gap, spread, size), gap + _allowance(-gap, spread, size)
+    if corrected_p >= SIGNIFICANCE:
+        near = min(near, 0.0)
+    elif near <= 0:
+        # Miettinen's test-based limit: the p says how many standard errors the gap is from zero.
+        near = gap * (1 + Z / NormalDist().inv_cdf(max(corrected_p / 2, sys.float_info.min)))
+    far = min(far, 1.0)
+    return Estimate(value=mean, interval=(near, far) if mean >= 0 else (-far, 0 - near))
 
 
 def _allowance(mean: float, spread: float, size: int) -> float:

@@ -18,7 +18,6 @@ from pytest_verdict.core.comparison import (
 )
 from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.core.results import CaseResult
-from pytest_verdict.core.statistics import estimate_mean
 from pytest_verdict.core.usage import Usage
 from pytest_verdict.suites.comparison.evidence import conclude
 from pytest_verdict.suites.comparison.judging import judge_agreement, label_agreement, position_bias
@@ -61,7 +60,7 @@ def compare_candidates(plan: SuitePlan, results: Sequence[CaseResult]) -> Compar
         judge_agreement=judge_agreement(cards, design),
         label_agreement=label_agreement(cards),
         split_cases=list(cards.split_cases),
-        notable_failures=_notable(cards),
+        notable_failures=_notable(cards, design),
     )
 
 
@@ -108,10 +107,10 @@ def _differences(cards: Scorecards, design: ComparisonPlan) -> list[Difference]:
                 rival=rival,
                 paired=len(values),
                 errors=len(paired.errors),
+                unpaired=len(paired.unpaired),
             )
             found.append(difference)
             if values:
-                difference.mean = estimate_mean(values, -1, 1)
                 tested.append((difference, values))
     outcomes = conclude([values for _, values in tested])
     for (difference, _), outcome in zip(tested, outcomes, strict=True):
@@ -142,9 +141,13 @@ def _by_length(cases: Sequence[CaseResult]) -> Mapping[str, set[str]]:
     return {name: groups[name] for name in [*_LENGTHS, *sorted(groups)] if name in groups}
 
 
-def _notable(cards: Scorecards) -> list[Failure]:
+def _notable(cards: Scorecards, design: ComparisonPlan) -> list[Failure]:
+    def rank(found: tuple[float, Failure]) -> tuple[bool, float]:
+        # A control is expected to fall short, which must not crowd out the faults of the others.
+        return found[1].kind != "error" and found[1].candidate in design.controls, found[0]
+
     answers = (card for own in cards.answers.values() for card in own.values())
-    ranked = sorted((found for card in answers for found in _faults(card)), key=lambda it: it[0])
+    ranked = sorted((found for card in answers for found in _faults(card)), key=rank)
     return [failure for _, failure in ranked[:_MOST_FAILURES]]
 
 

@@ -2,6 +2,7 @@
 
 from statistics import fmean
 
+from pytest_verdict.core.comparison import RUBRIC
 from pytest_verdict.core.plan import GateRule
 from pytest_verdict.core.run import SuiteResult
 from pytest_verdict.core.text import count, one_line
@@ -27,11 +28,15 @@ def against_rival(rule: GateRule, suite: SuiteResult) -> Finding:
         if found.metric == metric and {found.candidate, found.rival} == {name, rival}
     )
     mean = fmean(values)
-    basis = f"{mean:+.2f} over {count(len(values), 'case')}"
+    scale = " on the scale of 0 to 1," if metric.startswith(RUBRIC) else ""
+    basis = f"{mean:+.2f}{scale} over {count(len(values), 'case')}"
+    if paired.unpaired:
+        basis += f", without {len(paired.unpaired):,} in which only one has a score"
+    assert tested.corrected_p_value is not None
     holds = None if tested.conclusion == "cannot tell" else mean > 0
     needed, claim, denial = tested.cases_needed, "is better than", "is worse than"
     if rule.kind == "no_worse" and not holds:
-        holds, at_worst, needed = within_margin(values, rule.value)
+        holds, at_worst, needed = within_margin(values, rule.value, tested.corrected_p_value)
         basis += f", at worst {at_worst:+.3f}"
         claim, denial = f"is at most {rule.value:g} behind", f"is more than {rule.value:g} behind"
     else:

@@ -17,6 +17,8 @@ class Paired(NamedTuple):
 
     differences: dict[str, float]
     errors: dict[str, str]
+    # The cases in which only one of them has a score.
+    unpaired: list[str]
 
 
 class Scorecards:
@@ -42,13 +44,15 @@ class Scorecards:
         return list(dict.fromkeys(name for card in cards for name in card.scores))
 
     def paired(self, metric: str, name: str, rival: str) -> Paired:
-        paired = Paired({}, {})
+        paired = Paired({}, {}, [])
         for case, scores in self._both(metric, name, rival):
             values = [score.value for score in scores if score.value is not None]
             if faults := [score.reason for score in scores if score.error]:
                 paired.errors[case] = faults[0]
             elif len(values) == 2:
                 paired.differences[case] = round(values[0] - values[1], 9)
+            elif values:
+                paired.unpaired.append(case)
         return paired
 
     def _both(self, metric: str, name: str, rival: str) -> Iterator[tuple[str, list[Score]]]:
