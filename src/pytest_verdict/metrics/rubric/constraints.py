@@ -113,13 +113,32 @@ class ConstraintReader:
     def __init__(self, folders: Sequence[Path]) -> None:
         self._folders = folders
         self._schemas: dict[Path, dict[str, Any]] = {}
+        self._sound: set[str] = set()
 
     def read(self, case: Case) -> Constraints:
         constraints = stated_constraints(case)
         form = constraints.output_format
         if form.kind == "json" and form.json_schema_ref:
             form.json_schema = self._schema(form.json_schema_ref, case)
+        if form.json_schema is not None:
+            self._check(form, case)
         return constraints
+
+    def _check(self, form: OutputFormat, case: Case) -> None:
+        """Now, and not once an answer is valid JSON: by then it has been paid for."""
+        from pytest_verdict.graders import parse_grader
+
+        if form.kind != "json":
+            problem = f"Case {case.id} has a JSON Schema, but asks for {form.kind}."
+            raise InputError(problem, remedy="Make its type json.", where=case.origin)
+        if (text := repr(form.json_schema)) in self._sound:
+            return
+        try:
+            parse_grader({"kind": "json_match", "schema": form.json_schema})
+        except InputError as error:
+            problem = f"The JSON Schema of case {case.id} is not valid."
+            raise InputError(problem, remedy=error.problem, where=case.origin) from None
+        self._sound.add(text)
 
     def _schema(self, reference: str, case: Case) -> dict[str, Any]:
         beside = [Path(case.origin.path).parent] if case.origin else []

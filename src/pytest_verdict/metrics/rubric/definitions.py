@@ -43,7 +43,8 @@ def format_metric(constraints: ConstraintReader) -> Metric:
 
 def rubric_metrics(rater: Rater, consistency: Criterion) -> dict[str, Metric]:
     rubric = rater.rubric
-    judged = partial(ConditionalMetric, needs=("actual_output",), asks="chat", version=rubric.hash)
+    needs = ("input", "actual_output")
+    judged = partial(ConditionalMetric, needs=needs, asks="chat", version=rubric.hash)
     metrics = [
         judged(
             RUBRIC + criterion.name,
@@ -54,7 +55,7 @@ def rubric_metrics(rater: Rater, consistency: Criterion) -> dict[str, Metric]:
         for criterion in layer.criteria
     ]
     metrics.append(judged(OVERALL, partial(_overall, rater)))
-    metrics.append(judged(CONSISTENCY, partial(_consistency, rater, consistency), needs=()))
+    metrics.append(judged(CONSISTENCY, partial(_consistency, rater, consistency)))
     return {metric.name: metric for metric in metrics}
 
 

@@ -170,6 +170,8 @@ class Rater:
     async def rate_consistency(
         self, case: Case, judge: Backend, criterion: Criterion, outputs: Sequence[str]
     ) -> Score:
+        if not all(output.strip() for output in outputs):
+            return Score(0.0, "One of the answers is empty.")
         if len({output.strip() for output in outputs}) == 1:
             return Score(1.0, f"All {len(outputs)} answers are the same.")
         answers = {f"answer {number}": output for number, output in enumerate(outputs, 1)}

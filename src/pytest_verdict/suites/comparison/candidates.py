@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from pytest_verdict.core.account import charging
 from pytest_verdict.core.case import Case
@@ -21,6 +21,9 @@ from pytest_verdict.suites.targets import ModelTarget, Reply, Target, TargetErro
 # A pair's item is named after both, and a name that is cut short must still show that it is a pair.
 _LONGEST_NAME = 90
 _OWN_KEYS = {"name", "model", "column", "url"}
+_Recorded = Literal[
+    "actual_output", "context", "retrieval_context", "retrieved_ids", "tools_called", "latency"
+]
 
 
 class Entry(NamedTuple):
@@ -32,7 +35,7 @@ class Entry(NamedTuple):
 
 class ColumnSpec(Section):
     column: str
-    columns: dict[str, str | None] | None = None
+    columns: dict[_Recorded, str | None] | None = None
 
 
 class Answer(NamedTuple):
@@ -81,15 +84,23 @@ def _named(given: Any, index: int) -> tuple[str, Entry]:
 class ColumnTarget(Target):
     """Outputs that were recorded in the golden set."""
 
-    def __init__(self, column: str, cases: list[Case]) -> None:
-        self.name, self.column = f"column {column}", column
-        self._cases = {case.id: case for case in cases}
+    def __init__(self, spec: ColumnSpec, cases: list[Case], recorded: list[Case]) -> None:
+        """`recorded` is the same rows as `cases`, read with this candidate's columns."""
+        self.name, self.column = f"column {spec.column}", spec.column
+        self._cases = {case.id: own for case, own in zip(cases, recorded, strict=True)}
+        own_fields = {"actual_output", "metadata", "origin", "id", *(spec.columns or ())}
+        for name in (name for name in Case.model_fields if name not in own_fields):
+            if any(getattr(case, name) != getattr(self._cases[case.id], name) for case in cases):
+                raise InputError(
+                    f"The {self.name} holds a candidate's answers, but is also read as {name}.",
+                    remedy=f"Add `columns: {{{name}: null}}`, or name the column that holds it.",
+                )
 
     async def reply(self, case: Case) -> Reply:
         recorded = self._cases[case.id]
         if recorded.actual_output is None:
             raise TargetError(f"The {self.name} is empty in this row.", remedy="Fill it in.")
-        return Reply(dict(recorded), 0.0)
+        return Reply({name: getattr(recorded, name) for name in get_args(_Recorded)}, 0.0)
 
 
 @dataclass(frozen=True)
@@ -97,6 +108,8 @@ class Candidate:
     name: str
     target: Target
     constraints: ConstraintReader
+    # A retriever's passages can be scored with no answer, but not be judged in a pair.
+    needs_text: bool
     repeats: int = 1
     dry_run: bool = False
     slots: AbstractAsyncContextManager[object] = field(default_factory=nullcontext)
@@ -117,6 +130,9 @@ class Candidate:
         stands_in = self.dry_run and not isinstance(self.target, ColumnTarget)
         replies = await ask_each(range(self.repeats), reply)
         cases = [each.applied_to(case).replace(label=None, metric_labels={}) for each in replies]
+        if self.needs_text and any(each.actual_output is None for each in cases):
+            problem = f"The target {self.target.name} returned no answer."
+            raise TargetError(problem, remedy="Put the text under 'answer'.")
         latencies = [each.latency for each in cases if each.latency is not None]
         inference = Inference(latency=fmean(latencies) if latencies else None, usage=_mean(replies))
         return Answer(cases, [each.thinking for each in replies], inference)

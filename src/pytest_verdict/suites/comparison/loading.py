@@ -65,9 +65,12 @@ class ComparisonLoader:
         if isinstance(spec.cases, Iterator):
             spec.cases = list(spec.cases)
         if spec.mode == "pairwise":
+            if overrides.thresholds:
+                problem = "Pairwise mode scores no answer by itself, as --evals-metric asks."
+                raise self._refuse("mode", problem, "Use the hybrid mode, or leave out the flag.")
             overrides = Overrides(max_not_applicable=overrides.max_not_applicable)
         self._overrides = overrides
-        self._notes: list[str] = []
+        self._notes = list(self._config.notes()) if self._config else []
         self._base = self._loader(columns={**(spec.columns or {}), "actual_output": None})
         self._constraints = constraint_reader(source, runtime.settings.root)
         self._columns: list[SuiteLoader] = []
@@ -118,13 +121,15 @@ class ComparisonLoader:
         if spec.mode != "absolute" and len(entries) < 2:
             problem = f"{spec.mode.capitalize()} mode needs two candidates or more, and has one."
             raise self._refuse("mode", problem, "Add another, or use the absolute mode.")
-        dry_run, slots = self._runtime.settings.dry_run, self._limits.inference
-        return {
-            name: Candidate(
-                name, self._target(entry), self._constraints, spec.repeats, dry_run, slots
-            )
-            for name, entry in entries.items()
-        }
+        candidate = partial(
+            Candidate,
+            constraints=self._constraints,
+            needs_text=spec.mode != "absolute",
+            repeats=spec.repeats,
+            dry_run=self._runtime.settings.dry_run,
+            slots=self._limits.inference,
+        )
+        return {name: candidate(name, self._target(entry)) for name, entry in entries.items()}
 
     def _target(self, entry: Entry) -> Target:
         given = entry.given
@@ -136,9 +141,12 @@ class ComparisonLoader:
             problem = "A recorded answer cannot be repeated."
             raise self._refuse("repeats", problem, "Use judge_repeats to ask the judge again.")
         own = self._source.parse(ColumnSpec, given, "candidates", entry.key)
-        columns = {**(self._spec.columns or {}), **(own.columns or {}), "actual_output": own.column}
+        columns = dict(self._spec.columns or {})
+        columns.update((own.columns or {}).items(), actual_output=own.column)
         self._columns.append(loader := self._loader(columns=columns))
-        return ColumnTarget(own.column, loader.cases)
+        cases, recorded = self._base.cases, loader.cases
+        with self._source.at("candidates", entry.key):
+            return ColumnTarget(own, cases, recorded)
 
     @cached_property
     def _judge_entries(self) -> dict[str, Entry]:
@@ -209,6 +217,11 @@ class ComparisonLoader:
         spec, judges = self._spec, {name: loader.judge for name, loader in self._judges.items()}
         if self._config:
             judges = {name: PacedJudge(judge, self._limits) for name, judge in judges.items()}
+        if spec.weights.keys() - self._judge_entries.keys() and not (
+            OVERALL in scoring.metrics or PREFERENCE in scoring.metrics
+        ):
+            problem = "With no rubric.overall and no pairs, only a judge can have a weight."
+            raise self._refuse("weights", problem, "Use the names under `judges`.")
         weights = {name: spec.weights.get(name, 1.0) for name in judges}
         if not all(weights.values()):
             raise self._refuse("weights", "A judge has a weight of 0.", "Remove that judge.")
@@ -229,7 +242,7 @@ class ComparisonLoader:
     def _comparison(self, contest: Contest, scoring: ScoringPlan) -> ComparisonPlan:
         """Also turns each gate on a metric into one for every candidate under test."""
         spec, measures, names = self._spec, self._measures, list(contest.candidates)
-        gates = list(measures.gates(names, scoring.metrics))
+        gates = measures.gates(names, scoring.metrics)
         controls = measures.controls(names, gates)
         rules = [
             rule.model_copy(update={"candidate": name})
@@ -284,11 +297,19 @@ class ComparisonLoader:
         return plan
 
 
+def _model_id(name: str) -> str:
+    """The same for one model, whichever provider serves it."""
+    provider, _, model = name.lower().partition(":")
+    known = model and provider in provider_names()
+    return model.rpartition("/")[2].removesuffix(":latest") if known else name
+
+
 def _cautions(plan: SuitePlan, comparison: ComparisonPlan) -> Iterator[str]:
+    judges = {_model_id(judge): judge for judge in comparison.judges.values() if plan.judge}
     for name, model in comparison.candidates.items():
-        if plan.judge and model in comparison.judges.values():
+        if judge := judges.get(_model_id(model)):
             yield (
-                f"Warning: the judge {model} is also the candidate {name}."
+                f"Warning: the judge {judge} is also the candidate {name}."
                 " Models tend to favour their own answers."
             )
     if not plan.rules and plan.metrics.keys() <= {PREFERENCE, *comparison.only_measured}:

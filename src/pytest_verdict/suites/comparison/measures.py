@@ -87,10 +87,15 @@ class Measures:
             return PREFERENCE
         return OVERALL if OVERALL in metrics else next(iter(metrics))
 
-    def gates(self, candidates: Collection[str], metrics: Collection[str]) -> Iterator[GateRule]:
+    def gates(self, candidates: Collection[str], metrics: Collection[str]) -> list[GateRule]:
+        rules: dict[str, GateRule] = {}
         for index, gate in enumerate(self.spec.gates):
             with self.source.at("gates", index):
-                yield self._gate(gate, candidates, metrics)
+                rule = self._gate(gate, candidates, metrics)
+                if rules.setdefault(rule.id, rule) is not rule:
+                    problem = f"There is a gate {rule.id} already."
+                    raise InputError(problem, remedy="Keep the stricter of the two.")
+        return list(rules.values())
 
     def controls(self, candidates: Collection[str], gates: Sequence[GateRule]) -> list[str]:
         if self.spec.control is None:

@@ -46,6 +46,9 @@ class PairJudge:
             orders = self._orders(answers, repeat)
             return await ask_each(orders, lambda order: self._show(answers, order, judge))
 
+        if not all(case.question.strip() for case in answers.values()):
+            problem = "This case has no input, so the judge cannot know the task."
+            raise InputError(problem, remedy="Fill it in.", reason="missing_field")
         sittings = await self.panel.consult(sit)
         votes = [_vote(judge, each) for judge, own in sittings.items() for each in own]
         scores = {name: self._scores(name, sittings) for name in answers}

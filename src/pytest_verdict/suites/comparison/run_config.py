@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -42,6 +43,7 @@ class _Model(Section):
 
 class _Candidate(_Model):
     candidate_id: str
+    structured_output: bool = False
 
 
 class _Judge(_Model):
@@ -142,6 +144,14 @@ class RunConfig(Section):
 
         return Limits(*(slots(most) for _, most in self.protocol.parallelism))
 
+    def notes(self) -> Iterator[str]:
+        """What the config asks for and does not get."""
+        for name in (each.name for each in self.candidates if each.structured_output):
+            yield (
+                f"structured_output is not used: {name} is shown the JSON Schema, but not held"
+                " to it by its provider."
+            )
+
     def described(self) -> dict[str, Any]:
         """For the report. An endpoint or a parameter may hold a key."""
         private = {"__all__": {"endpoint", "generation_params"}}
@@ -168,8 +178,6 @@ def _as_model(model: _Model, environment: Environment) -> dict[str, Any]:
     provider = _PROVIDERS.get(provider, provider)
     endpoint = model.endpoint or environment.get(f"{prefix}_ENDPOINT")
     spec = {"endpoint": endpoint, "params": typed(model.generation_params or {})}
-    if provider == "anthropic" and endpoint:
-        spec["endpoint"] = endpoint.rstrip("/").removesuffix("/v1")
     if provider in provider_names():
         return {"model": f"{provider}:{model.model_id}", **spec}
     if not endpoint:
