@@ -40,7 +40,8 @@ def current_account() -> Account:
 @contextmanager
 def charging(**changes: Any) -> Iterator[Account]:
     """Charge the calls made inside to the current account with these fields changed."""
-    account = replace(current_account(), **changes)
+    outer = _account.get()
+    account = replace(outer, **changes) if outer else Account(**changes)
     token = _account.set(account)
     try:
         yield account

@@ -59,8 +59,7 @@ class Execution:
             # A crash in code that runs ahead is blamed on another item, and so happens again.
             live = not (inline or self._uplink.after_crash)
             self._window.fill(item, self._upcoming(item), live=live)
-        self._parcel = parcel = Parcel(suite=item.suite.plan.name)
-        parcel.usage = usage
+        self._parcel = parcel = Parcel(suite=item.suite.plan.name, usage=usage)
         try:
             with self._progress.waiting_for(item.nodeid):
                 result = self._runtime.wait(future, jobs)
@@ -89,7 +88,7 @@ class Execution:
         if call.when == "setup" and not report.passed:
             self._uplink.add_usage(self._window.drop([item]))
         elif parcel := self._parcel:
-            parcel.attach(report)
+            parcel.attach(report, item.config)
             if self._xfail and report.passed:
                 mark_xfail(report, self._xfail)
             self._parcel = self._xfail = None

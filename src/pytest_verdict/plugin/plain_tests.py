@@ -103,7 +103,7 @@ class PlainTests:
             if report.failed and not card.explained and result.margin < 0:
                 report.sections.append(("eval scores", explain(result)))
         if parcel.results or parcel.fatal or card.usage.calls or card.usage.cached:
-            parcel.attach(report)
+            parcel.attach(report, item.config)
         # Whatever fixtures spend in teardown goes on a card of its own.
         scope.test = None if call.when == "teardown" else Scorecard(card.path, card.caps)
         return report

@@ -1,6 +1,7 @@
 """What the process that evaluates tells the process that gathers. They may be the same one."""
 
 from typing import Protocol
+from weakref import WeakKeyDictionary
 
 import pytest
 from pydantic import BaseModel, Field
@@ -45,11 +46,18 @@ class Parcel(BaseModel):
     metrics: dict[str, MetricPlan] | None = None
     notes: list[str] = Field(default_factory=list)
 
-    def attach(self, report: pytest.TestReport) -> None:
-        # One string: xdist can carry only exact built-in types, and dies on others.
-        setattr(report, _ATTRIBUTE, self.model_dump_json(exclude_defaults=True))
+    def attach(self, report: pytest.TestReport, config: pytest.Config) -> None:
+        if hasattr(config, "workerinput"):
+            # One string: xdist can carry only exact built-in types, and dies on others.
+            setattr(report, _ATTRIBUTE, self.model_dump_json(exclude_defaults=True))
+        else:
+            _at_hand[report] = self
 
     @staticmethod
     def on(report: pytest.TestReport) -> "Parcel | None":
         text = getattr(report, _ATTRIBUTE, None)
-        return None if text is None else Parcel.model_validate_json(text)
+        return _at_hand.get(report) if text is None else Parcel.model_validate_json(text)
+
+
+# Beside the reports and not on them, since other plugins write out all that a report holds.
+_at_hand: WeakKeyDictionary[pytest.TestReport, Parcel] = WeakKeyDictionary()

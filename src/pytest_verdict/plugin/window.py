@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from concurrent.futures import Future
+from functools import partial
 from typing import NamedTuple
 
 import pytest
@@ -38,10 +39,11 @@ class Window:
 
     def take(self, item: CaseItem, jobs: Jobs | None = None) -> Started:
         """This item's work, started now if need be. A rerun of the item starts it afresh."""
-        return self._started.pop(item, None) or self._start(item, jobs)
+        return self._started.pop(item, None) or self._start([item], jobs)[item]
 
     def fill(self, current: CaseItem, upcoming: Iterable[pytest.Item], *, live: bool) -> None:
         """Start what is safe to start. `live` allows that for the current suite's own code."""
+        ready = []
         for item in upcoming:
             # Once another test comes between, this suite's fixtures may be torn down.
             live = live and isinstance(item, CaseItem) and item.suite is current.suite
@@ -52,7 +54,9 @@ class Window:
             if internals.will_be_skipped(item):
                 self._skipped.add(item)
             else:
-                self._started[item] = self._start(item, None)
+                ready.append(item)
+        if ready:
+            self._started.update(self._start(ready, None).items())
 
     def drop(self, items: Iterable[pytest.Item] | None = None) -> Usage:
         """Cancel work that nobody will collect, and return what it had cost."""
@@ -63,11 +67,13 @@ class Window:
                 spent.add(started.usage)
         return spent
 
-    def _start(self, item: CaseItem, jobs: Jobs | None) -> Started:
-        usage = Usage()
-
-        async def run() -> CaseResult:
+    def _start(self, items: list[CaseItem], jobs: Jobs | None) -> dict[CaseItem, Started]:
+        async def run(item: CaseItem) -> CaseResult:
             host.set(jobs)
-            return await item.suite.run(item.task, usage)
+            return await item.suite.run(item.task, usages[item])
 
-        return Started(self._runtime.submit(run), usage)
+        usages = {item: Usage() for item in items}
+        futures = self._runtime.submit_all([partial(run, item) for item in items])
+        return {
+            item: Started(future, usages[item]) for item, future in zip(items, futures, strict=True)
+        }

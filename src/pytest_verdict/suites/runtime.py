@@ -1,10 +1,10 @@
 """What one process shares among all the cases that it evaluates."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from queue import Empty
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -117,15 +117,18 @@ class Runtime:
 
     def submit(self, work: Callable[[], Awaitable[T]]) -> Future[T]:
         """Start a whole piece of work, such as a case, on the loop."""
+        return self.submit_all([work])[0]
 
-        async def in_turn() -> T:
+    def submit_all(self, works: Sequence[Callable[[], Awaitable[T]]]) -> list[Future[T]]:
+        return self.loop.submit_all([partial(self._in_turn, work) for work in works])
+
+    async def _in_turn(self, work: Callable[[], Awaitable[T]]) -> T:
+        if "gateway" in vars(self):
             # One start for each pass of the loop, so that replies are not kept waiting by a batch.
             async with self._starting:
                 await asyncio.sleep(0)
-            async with self.turn():
-                return await work()
-
-        return self.loop.submit(in_turn())
+        async with self.turn():
+            return await work()
 
     def wait(self, future: Future[T], jobs: Jobs | None = None) -> T:
         """Wait for work on the loop, meanwhile running on this thread what arrives in `jobs`."""
