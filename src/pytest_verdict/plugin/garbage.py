@@ -5,6 +5,8 @@ import gc
 
 import pytest
 
+_ALLOCATIONS_BETWEEN_PASSES = 50_000
+
 
 class Garbage:
     """What is imported or collected lives to the end, so there is no use in looking at it again."""
@@ -14,6 +16,10 @@ class Garbage:
         config.add_cleanup(gc.unfreeze)
         atexit.unregister(gc.freeze)
         atexit.register(gc.freeze)
+        thresholds = gc.get_threshold()
+        config.add_cleanup(lambda: gc.set_threshold(*thresholds))
+        # 0 means that the user has turned collection off.
+        gc.set_threshold(thresholds[0] and max(thresholds[0], _ALLOCATIONS_BETWEEN_PASSES))
 
     def pytest_collection_finish(self) -> None:
         gc.freeze()

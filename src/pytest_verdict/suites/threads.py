@@ -43,14 +43,14 @@ class LoopThread:
         return futures
 
     def _start(self, work: Callable[[], Awaitable[T]], future: Future[T]) -> None:
-        def cancel_task(_: object) -> None:
-            if future.cancelled() and not task.done():
-                self._loop.call_soon_threadsafe(task.cancel)
-
         if not future.cancelled():
             task = asyncio.ensure_future(work())
             task.add_done_callback(partial(_pass_on, future))
-            future.add_done_callback(cancel_task)
+            future.add_done_callback(partial(self._cancel_too, task))
+
+    def _cancel_too(self, task: asyncio.Future[T], future: Future[T]) -> None:
+        if future.cancelled() and not task.done():
+            self._loop.call_soon_threadsafe(task.cancel)
 
     def cancel_all(self) -> None:
         wait([self.submit(_cancel_other_tasks())], _GRACE_SECONDS)
