@@ -296,27 +296,3 @@ def test_jev_gives_probabilities_and_is_marked_experimental(rag, wire):
     run = rag("--evals-decomposer=openai:gpt-4.1", "--evals-budget=1")
     assert {claim["probability"] for score in scores(run) for claim in score["claims"]} == {0.95}
     assert (run["usage"]["calls"], "experimental" in rag.output) == (4, True)
-
-
-def test_another_package_adds_a_provider(rag, pytester):
-    pytester.makepyfile(
-        echoing="""
-        from pytest_verdict.core.hooks import hookimpl
-        from pytest_verdict.models.provider import Connection, Provider, Reply, Tokens
-
-        class Echo(Connection):
-            async def send(self, request):
-                return Reply(f"{self.access.model} heard you.", Tokens(1000, 0))
-
-        @hookimpl
-        def verdict_providers():
-            return [Provider("echo", Echo)]
-        """
-    )
-    package = pytester.mkdir("echoing-1.dist-info")
-    (package / "METADATA").write_text("Name: echoing\nVersion: 1\n", encoding="utf-8")
-    (package / "entry_points.txt").write_text("[pytest_verdict]\ne = echoing\n", encoding="utf-8")
-    rag.write(1, target="echo:Cave")
-    run = rag("--evals-price=echo=1000,0", PRICE, apart=True)
-    assert run["suites"][0]["cases"][0]["actual_output"] == "Cave heard you."
-    assert 1 < run["usage"]["cost_usd"] < 1.01

@@ -47,11 +47,16 @@ def _manager() -> pluggy.PluginManager:
 
 @cache
 def registered(hook: str, *built_in: str) -> dict[str, Any]:
-    """All that `hook` yields, by `name`. The `built_in` modules are imported only now."""
+    """All that `hook` yields, by `name`. Another package's replaces a built-in namesake."""
+    return {entry.name: entry for entry in contributions(hook, *built_in)}
+
+
+def contributions(hook: str, *built_in: str) -> list[Any]:
+    """All that `hook` yields, ours first. The `built_in` modules are imported only now."""
     modules = [import_module(name) for name in built_in]
     with _registering:
         manager = _manager()
         for module in modules:
             if not manager.has_plugin(module.__name__):
                 manager.register(module)
-    return {entry.name: entry for entries in getattr(manager.hook, hook)() for entry in entries}
+    return [entry for entries in getattr(manager.hook, hook)() for entry in entries]

@@ -1,5 +1,6 @@
 """What a metric is, and the one place where one is applied to a case."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,9 @@ from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import FatalError, InputError, VerdictError
 from pytest_verdict.core.score import DEFAULT_THRESHOLD, Score
 from pytest_verdict.judges.backend import Ability, Backend
+
+# The attribute in which `@metric` leaves its arguments on a function.
+DECLARED = "_verdict_metric"
 
 
 class Options(BaseModel):
@@ -43,6 +47,8 @@ class Metric:
     version: str = "1"
     options_model: type[BaseModel] | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
+    # A user's function as it was written; see `declaration`.
+    is_raw: bool = False
 
     def has_fields(self, case: Case, *, but: str = "") -> bool:
         return all(self._has(case, need) for need in self.needs if need != but)
@@ -80,6 +86,14 @@ class Metric:
         except VerdictError as error:
             score = Score.from_error(error)
         return score.held_to(self.threshold)
+
+
+def declaration(function: Callable[..., Any]) -> Metric:
+    """What is known of a user's function, which must be wrapped before it can score a case."""
+    declared: dict[str, Any] = {"name": getattr(function, "__name__", type(function).__name__)}
+    declared |= getattr(function, DECLARED, {})
+    summary = (inspect.getdoc(function) or "").partition("\n")[0]
+    return Metric(**declared, function=function, description=summary, is_raw=True)
 
 
 def plain_name(name: str) -> str:

@@ -1,7 +1,9 @@
 """The metrics that can be named."""
 
-from pytest_verdict.core.hooks import registered
-from pytest_verdict.metrics.metric import Metric
+from functools import cache
+
+from pytest_verdict.core.hooks import contributions
+from pytest_verdict.metrics.metric import Metric, declaration
 
 # The common and cheap ones first.
 _FAMILIES = ("claims", "checks", "relevancy", "passages", "ranking", "safety", "summary", "tools")
@@ -12,14 +14,22 @@ _BUILT_IN = (
 
 
 def registered_metrics() -> dict[str, Metric]:
-    return registered("verdict_metrics", *_BUILT_IN)
+    return _by_name(*_BUILT_IN)
 
 
 def find_metric(*names: str) -> Metric | None:
     """The metric that has one of these names. No more modules are imported than it takes."""
     for module in _BUILT_IN:
-        known: dict[str, Metric] = registered("verdict_metrics", module)
+        known = _by_name(module)
         for name in names:
             if name in known:
                 return known[name]
     return None
+
+
+@cache
+def _by_name(*modules: str) -> dict[str, Metric]:
+    # Other packages give plain functions.
+    entries = contributions("verdict_metrics", *modules)
+    metrics = (entry if isinstance(entry, Metric) else declaration(entry) for entry in entries)
+    return {metric.name: metric for metric in metrics}

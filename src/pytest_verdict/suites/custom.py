@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from pathlib import Path
@@ -13,7 +13,7 @@ from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.core.score import DEFAULT_THRESHOLD, Score
 from pytest_verdict.judges.backend import Backend
-from pytest_verdict.metrics.metric import Metric
+from pytest_verdict.metrics.metric import DECLARED, Metric, declaration
 from pytest_verdict.suites.clock import PausableClock
 from pytest_verdict.suites.threads import UserCodeRaised
 from pytest_verdict.suites.user_code import UserCodeError
@@ -22,16 +22,6 @@ if TYPE_CHECKING:
     from pytest_verdict.suites.runtime import Runtime
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-@dataclass(frozen=True)
-class _Declaration:
-    name: str | None = None
-    threshold: float = DEFAULT_THRESHOLD
-    needs: tuple[str, ...] = ()
-    version: str = "1"
-    requires: Literal["chat_judge"] | None = None
-
 
 # By name, then by the file that defines it: two test modules may use the same name.
 _declared: dict[str, dict[Path, Callable[..., Any]]] = {}
@@ -64,11 +54,15 @@ def metric(
     that a case must have. Change `version` when old and new scores stop being comparable.
     With `requires="chat_judge"`, any other judge is refused before the run.
     """
-    fields = (needs,) if isinstance(needs, str) else tuple(needs)
 
     def declare(function: F) -> F:
-        declaration = _Declaration(name, threshold, fields, version, requires)
-        function.__dict__["_verdict_metric"] = declaration
+        function.__dict__[DECLARED] = {
+            "name": name or function.__name__,
+            "threshold": threshold,
+            "needs": (needs,) if isinstance(needs, str) else tuple(needs),
+            "version": version,
+            "asks": "chat" if requires else None,
+        }
         path = Path(inspect.getfile(inspect.unwrap(function)))
         _declared.setdefault(name or function.__name__, {})[path] = function
         return function
@@ -159,20 +153,13 @@ class CustomFunction:
 def custom_metric(
     function: Callable[..., Any], runtime: "Runtime", timeout: float | None, caller: Path
 ) -> Metric:
-    declared: _Declaration = getattr(function, "_verdict_metric", _Declaration())
-    name = declared.name or getattr(function, "__name__", type(function).__name__)
+    declared = declaration(function)
+    name = declared.name
     if unknown := set(declared.needs) - set(Case.model_fields):
         problem = f"{name} needs {unknown.pop()!r}, which is not a field of a case."
         raise InputError(problem, remedy=f"Choose from: {', '.join(Case.model_fields)}.")
     if not 0 <= declared.threshold <= 1:
         problem = f"The threshold of {name} is {declared.threshold}."
         raise InputError(problem, remedy="Give a number from 0 to 1, as 0.8.")
-    return Metric(
-        name,
-        CustomFunction(function, name, runtime, timeout, caller),
-        (inspect.getdoc(function) or "").partition("\n")[0],
-        needs=declared.needs,
-        asks="chat" if declared.requires else None,
-        threshold=declared.threshold,
-        version=declared.version,
-    )
+    wrapped = CustomFunction(function, name, runtime, timeout, caller)
+    return replace(declared, function=wrapped, is_raw=False)

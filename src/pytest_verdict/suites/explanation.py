@@ -31,11 +31,12 @@ def headline(result: CaseResult) -> str:
 
 
 def first_fault(result: CaseResult) -> str:
-    """The first offending sentence, or else the reason for the first failed score."""
+    """The first offending sentence, or else a reason that the headline does not give."""
     failed = [score for score in result.scores.values() if score.status == "failed"]
     for claim in (claim for score in failed for claim in score.claims if claim.faulty):
         return f'{claim.verdict}: "{one_line(claim.text, 160)}"'
-    return one_line(failed[0].reason, 160) if failed else ""
+    reason = one_line(failed[0].reason, 160) if failed else ""
+    return "" if reason in headline(result) else reason
 
 
 def explain(result: CaseResult) -> str:

@@ -68,10 +68,12 @@ def _coded(
 
         return rubric_metric(plain, source, runtime.settings.root)
     stem, _, k = plain.partition("@")
-    if k.isdecimal() and (found := find_metric(f"{stem}@k")):
+    if k.isdecimal() and (found := find_metric(f"{stem}@k")) and not found.is_raw:
         return replace(found, name=plain, options={"k": int(k)})
     if found := find_metric(name, plain):
-        return found
+        return (
+            custom_metric(found.function, runtime, timeout, source.path) if found.is_raw else found
+        )
     if function_named := declared_metrics(source.path).get(name):
         return custom_metric(function_named, runtime, timeout, source.path)
     return None

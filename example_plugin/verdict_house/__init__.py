@@ -1,0 +1,1 @@
+"""A team's own additions to pytest-verdict, one to a file."""
