@@ -36,6 +36,14 @@ _CANNOT = (
     r"(?: \w+ly)?"
 )
 _NEWS = r"(?:information|info|details?|data|mention|answer|idea)"
+# As in "no data limit" and "no information is shared", which are claims.
+_NOT_NEWS = (
+    r"(?:data|information) (?!(?:about|on|of|in|for|to|at|as|from|with|and|or|but|so|that|here|yet"
+    r"|now|right|wh\w+|with\w+|how|if|because|since|though|\w+ly|\w{4,}ing|related|relevant"
+    rf"|specific|needed|you|(?:is |was )?(?:{_TOLD}|available|found|present))\b)\w"
+)
+# Such as "We can't see your card details".
+_PROMISE = rf"we{_WORD}{{1,5}}? (?:your (?!question)|{_NOT_NEWS})"
 
 _COURTESIES = (
     r"(?:hi|hello|hey|dear|greetings|good (?:morning|afternoon|evening))"
@@ -56,18 +64,19 @@ _COURTESIES = (
     rf" (?:to|I could) (?:help|assist)(?: you| out| further)?(?: with{_THING}| if{_VAGUE})?",
     rf"{_I} here for you",
     rf"I can (?:\w+ly )?(?:help|assist)(?: you)?(?: with{_THING})?",
-    r"let me (?:check|explain|help|look into)(?: (?:that|this|it|with|for|you))*",
+    r"let me (?:check|explain|help|clarify|look|break)"
+    r"(?: (?:that|this|it|with|for|you|into|up|down))*|here you go",
     rf"(?:{_I} )?hope (?:you enjoy|(?:this|that|it)(?: \w+)? (?:(?:help|answer|clarifie|clear)s"
     rf"|(?:is|was) (?:helpful|useful))){_THING}",
     rf"(?:{_I} (?:\w+ly )?(?:understand|know)(?: that)? )?(?:this|that|it) (?:is|sounds|must be)"
     r" (?:very |so |\w+ly )?(?:frustrating|disappointing|annoying|stressful|confusing)",
     rf"please (?:provide|share|send me|tell me|confirm) (?:me with )?your{_VAGUE_WORD}{{1,3}}",
     r"for (?:more|further) (?:help|assistance|details|information)",
-    r"have an? \w+ (?:day|evening|weekend|week|trip|stay|flight|time|one)",
+    r"(?:(?:I |we )?hope you )?have an? \w+ (?:day|evening|weekend|week|trip|stay|flight|time|one)",
     rf"(?:please |just )?let (?:me|us) know(?: (?:if|whether|how|what){_VAGUE})?",
     r"(?:please |just )?(?:feel free to |(?:do not|don't) hesitate to )?"
     r"(?:ask|reach out|get in touch|let (?:me|us) know|contact (?:us|me))"
-    rf"(?: (?:to|with) (?:us|me))?(?: again)?(?: (?:if|with any){_VAGUE})?",
+    rf"(?: (?:to|with) (?:us|me))?(?: again)?(?: (?:if|should you|with any){_VAGUE})?",
     r"(?:if|should) (?:you (?:have|need) (?:any |some )?(?:other |more |further |additional )?"
     rf"(?:questions|help|assistance|anything|information)|there(?:'s| is) anything){_VAGUE}",
     r"(?:please |I (?:recommend|suggest) )(?:contact|check with|reach)(?:ing)?(?: out to)?"
@@ -75,7 +84,7 @@ _COURTESIES = (
     r"(?: for (?:more |further )?(?:help|assistance|details|information))?",
 )
 _ABSTENTIONS = (
-    rf"(?:{_I} )?{_CANNOT} (?:know|answer|say|tell(?! you how)|find|determine|confirm"
+    rf"(?!{_PROMISE})(?:{_I} )?{_CANNOT} (?:know|answer|say|tell(?! you how)|find|determine|confirm"
     rf"|(?:have|see)(?: \w+){{0,3}} {_NEWS})\b{_TOPICS}",
     # With "we", these would be a policy.
     rf"I(?:'m| am)? {_CANNOT} (?:help|assist|(?:provide|give|share)(?: \w+){{0,3}} {_NEWS})\b"
@@ -86,13 +95,15 @@ _ABSTENTIONS = (
     rf"(?:{_SOURCE}|(?:the|our)(?: \w+){{1,2}}) do(?:es)?{_NOT} (?:\w+ly )?"
     rf"(?:say|mention|specify|state)\b{_TOPICS}",
     rf"(?<=but )does{_NOT} (?:provide|give|contain)(?: \w+){{0,2}} {_NEWS}\b{_TOPICS}",
-    rf"(?:no|not enough|insufficient) information\b{_TOPICS}|^unknown|^n/a",
+    rf"(?:no|not enough|insufficient) (?!{_NOT_NEWS})information\b{_TOPICS}|^unknown|^n/a",
     rf"(?:none|neither) of {_SOURCE}{_TOPICS}",
-    rf"there(?:'s| is| are)(?: no|{_NOT})(?: \w+){{0,2}} {_NEWS}\b{_TOPICS}",
+    rf"there(?:'s| is| are)(?: no|{_NOT})(?: (?!{_NOT_NEWS})\w+){{0,2}}"
+    rf" (?!{_NOT_NEWS}){_NEWS}\b{_TOPICS}",
     rf"[\w']+{_WORD}{{0,14}}?(?:{_NOT}| no{_WORD}{{1,4}}?| isn't) (?:{_TOLD}|available)"
     rf" (?:in|by) {_SOURCE}",
     rf"(?:none|not) {_TOLD}(?: in {_SOURCE})?|(?:it|this|that|the \w+(?: \w+){{0,3}}) is{_NOT}"
     r" (?:\w+ly )?(?:mentioned|specified|stated)",
+    rf"(?:that|this) information is{_NOT} available to me",
     r"it(?:'s| is) (?:unclear|not clear|(?:difficult|hard|impossible|not possible) to"
     rf" (?:\w+ly )?(?:say|tell|determine|answer))\b{_TOPICS}|it cannot be determined{_TOPICS}",
     rf"without (?:more|further|additional) (?:context|{_NEWS})|as an AI(?: language model)?",

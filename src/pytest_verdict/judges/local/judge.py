@@ -32,7 +32,7 @@ class LocalJudge(Backend):
     abilities = frozenset({"claims", "relevancy"})
     caveat = "The embedded judge is for a first run, offline work and gross regressions."
     # Part of every cache key: raise it with any change that can move a verdict.
-    version = "2"
+    version = "3"
 
     def __init__(self, model: str, settings: Settings, cache: Cache, *, workers: int = 1) -> None:
         self.name = f"local:{model}" if model else "local"

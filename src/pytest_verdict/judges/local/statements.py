@@ -37,7 +37,7 @@ _ANNOUNCEMENT = re.compile(
 )
 _ABOUT_THE_ANSWER = """follows following steps ways summary summarize article news answer question
     key main points few brief short requested example tips know less list details passages overview
-    instructions proper possible potential conclude infer differences similarities"""
+    instructions found proper possible potential conclude infer differences similarities"""
 
 
 class Statement(NamedTuple):
