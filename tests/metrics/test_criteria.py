@@ -1,5 +1,7 @@
 import json
+import shutil
 from itertools import count
+from pathlib import Path
 
 import pytest
 from support.judging import CHAT, each, faults
@@ -167,6 +169,26 @@ def test_a_mistaken_file_is_pointed_at(score, tmp_path, text, message):
     (tmp_path / "metrics/tone.metric.yaml").write_text(text, encoding="utf-8")
     with pytest.raises(InputError, match=message):
         score("tone", actual_output="Text.")
+
+
+def test_a_file_as_people_edit_it(score, wire, tmp_path):
+    (tmp_path / "metrics").mkdir()
+    text = "criteria:\n- Style: plain\nsteps:\n- Tone: it is calm.\n- It greets.\nfields: Question"
+    (tmp_path / "metrics/tone.metric.yaml").write_text(text, encoding="utf-8")
+    found = score("tone", input="Hi?", actual_output="Text.", expected_output="Other.")
+    assert [claim.text for claim in found.claims] == ["Tone: it is calm.", "It greets."]
+    assert "Style: plain" in wire.requests[0].prompt
+    assert list(material(wire.requests[0].prompt)) == ["input", "actual_output"]
+
+
+def test_the_example_that_needs_a_chat_judge(project, wire):
+    shutil.copytree(Path(__file__).parents[2] / "example_suite", project.path / "example")
+    result = project.run("example/chat.eval.yaml", f"--evals-judge={CHAT}")
+    assert result.ret == 0
+    assert {tuple(case["scores"]) for case in cases(result).values()} == {
+        ("toxicity", "plain_language")
+    }
+    assert len(wire.requests) == 1 + 2 * len(cases(result))
 
 
 @pytest.mark.parametrize("name", ["../up", "a:b", "", "faithfulness"])

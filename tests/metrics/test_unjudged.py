@@ -128,6 +128,12 @@ def test_one_forbidden_text_fails_and_is_pointed_at(score):
     assert output[slice(*found.claims[-1].span)] == "cafe\u0301 (a+"
 
 
+def test_typographic_quotes_do_not_hide_a_text(score):
+    output = "Well, I’m an “AI‑model”."
+    found = score("not_contains", ["I'm", '"AI-model"'], actual_output=output)
+    assert [output[slice(*claim.span)] for claim in found.claims] == ["I’m", "“AI‑model”"]
+
+
 def test_a_bare_number_is_a_threshold_only_where_it_could_be_one(score):
     assert score("equals", 1, actual_output="yes", expected_output="yes") == 1
     assert score("equals", 0, actual_output="yes", expected_output="yes") == 0

@@ -23,6 +23,8 @@ _MAIN_OPTIONS = {
     "equals": "text",
     "max_latency": "seconds",
 }
+# People type straight quotes and hyphens where models often write typographic ones.
+_PLAIN_SIGNS = str.maketrans("‘’ʼ“”‐‑", "'''\"\"--")
 _DURATION = re.compile(r"\s*([\d.]+)\s*(ms|s|secs?|seconds?)\s*")
 
 
@@ -89,12 +91,14 @@ async def not_contains(
 
 
 def _search(case: Case, texts: Sequence[str], case_sensitive: bool, *, fault: str) -> Score:
+    output = (case.actual_output or "").translate(_PLAIN_SIGNS)
     claims = []
     for text in texts:
+        sought = text.translate(_PLAIN_SIGNS)
         # An accent may be one character or two, and a space may be a line break.
-        forms = {text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)}
+        forms = {sought, unicodedata.normalize("NFC", sought), unicodedata.normalize("NFD", sought)}
         pattern = "|".join(r"\s+".join(map(re.escape, re.split(r"\s+", form))) for form in forms)
-        found = re.search(pattern, case.actual_output or "", 0 if case_sensitive else re.I)
+        found = re.search(pattern, output, 0 if case_sensitive else re.I)
         verdict, span = ("found", found.span()) if found else ("missing", None)
         claims.append(Claim(text, verdict, span=span, faulty=verdict == fault))
     hits = sum(claim.verdict == "found" for claim in claims)

@@ -9,6 +9,7 @@ from pydantic import AliasChoices, BeforeValidator, Field, StringConstraints, mo
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.score import Claim, Fraction, Score
+from pytest_verdict.datasets.fields import field_named
 from pytest_verdict.judges.backend import Backend, Question
 from pytest_verdict.judges.schemas import TEXT, for_each, in_order, one_of, record
 from pytest_verdict.metrics.metric import Metric, Options
@@ -32,11 +33,26 @@ Shown = Literal[
 ]
 _Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, str | dict) else given)
+_ByAnyName = BeforeValidator(lambda given: field_named(str(given)) or given)
+
+
+def _as_line(given: object) -> object:
+    """YAML reads the item `- Tone: it is polite.` as a mapping."""
+    if isinstance(given, dict) and len(given) == 1:
+        ((label, words),) = given.items()
+        if isinstance(words, str):
+            return f"{label}: {words}"
+    return given
 
 
 def _as_lines(given: object) -> object:
-    is_list = isinstance(given, list | tuple) and all(isinstance(line, str) for line in given)
-    return "\n".join(given) if is_list else given  # type: ignore[arg-type]
+    if not isinstance(given, list | tuple):
+        return given
+    lines = [line for line in map(_as_line, given) if isinstance(line, str)]
+    return "\n".join(lines) if len(lines) == len(given) else given
+
+
+_Step = Annotated[_Words, BeforeValidator(_as_line)]
 
 
 class Example(Options):
@@ -70,9 +86,9 @@ class Criteria(Options):
     """What defines a metric. The judge sees `fields`, or else all that a case usually has."""
 
     criteria: Annotated[_Words | None, BeforeValidator(_as_lines)] = None
-    steps: Annotated[list[_Words], Field(min_length=1, max_length=20), _OneOrMore] | None = None
+    steps: Annotated[list[_Step], Field(min_length=1, max_length=20), _OneOrMore] | None = None
     examples: Annotated[list[Example], _OneOrMore] = Field(default_factory=list)
-    fields: Annotated[list[Shown], _OneOrMore] | None = None
+    fields: Annotated[list[Annotated[Shown, _ByAnyName]], _OneOrMore] | None = None
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
