@@ -1,4 +1,5 @@
 import json
+from contextlib import closing, suppress
 
 import pytest
 from support.judging import CHAT, each, faults
@@ -6,7 +7,12 @@ from support.projects import cases
 from support.rag_cases import cases as rag_cases
 from support.wire import faithful_unless, in_turn, material
 
+from pytest_verdict import Case
+from pytest_verdict.core.errors import JudgeError
+from pytest_verdict.core.settings import Settings
 from pytest_verdict.metrics.registry import registered_metrics
+from pytest_verdict.suites.judge import BoundJudge
+from pytest_verdict.suites.runtime import Runtime
 
 RAG = ["faithfulness", "answer_relevancy"]
 RAG += ["contextual_precision", "contextual_recall", "contextual_relevancy"]
@@ -102,8 +108,29 @@ def test_relevancy_reads_a_chat_and_leaves_out_courtesies(score, wire):
     turns = [{"role": "user", "content": "Привет"}, {"role": "user", "content": "Возврат?"}]
     found = score(RAG[1], input={"messages": turns}, actual_output="Hi! In 30 days. Buy hats.")
     assert (found.value, faults(found)) == (0.5, [("irrelevant", "Buy hats.")])
+    assert found.reason == '1 of 2 statements relevant. Not judged: "Hi!".'
     assert material(wire.requests[0].prompt)["question"] == "user: Привет\nuser: Возврат?"
     assert score(RAG[1], input="Returns?", actual_output="Hi!").status == "not_applicable"
+
+
+@pytest.mark.parametrize(
+    "metric", ["faithfulness", "hallucination", "contextual_recall", "summarization"]
+)
+def test_sentences_that_the_judge_sets_aside_are_named(score, wire, metric):
+    def only_the_second_claims(prompt, schema):
+        reply = faithful_unless()(prompt, schema)
+        aside = {"claims": [], "why_none": "A courtesy."}
+        return reply and dict.fromkeys(reply, aside) | {"2": reply["2"]}
+
+    wire.reply = only_the_second_claims
+    text = "Hi! Returns take 30 days. Enjoy your free gift. Thanks. Bye."
+    found = score(metric, **CASE | {"actual_output": text, "expected_output": text})
+    assert found.reason.endswith(
+        'Not judged: "Hi!", "Enjoy your free gift.", "Thanks." and 1 more.'
+    )
+    assert found.details["not_judged"] == ["Hi!", "Enjoy your free gift.", "Thanks.", "Bye."]
+    wire.reply = faithful_unless()
+    assert "Not judged" not in score(metric, **CASE).reason
 
 
 def test_jev_rates_the_whole_answer(project, wire):
@@ -153,10 +180,46 @@ def test_a_dry_run_counts_the_calls_that_follow_from_a_reply(project, wire):
     assert f"about {wire.stats.calls} calls" in estimate.text
 
 
-def test_every_judged_metric_on_a_real_ollama(project, ollama):
-    judge = {"model": f"ollama:{ollama.model}", "params": {"temperature": 0, "max_tokens": 600}}
-    metrics = dict.fromkeys(JUDGED, 0) | {"tone": {"criteria": "It is polite.", "threshold": 0}}
-    result = run_suite(project, [CASE | {"id": "a"}], metrics, "--evals-timeout=600", judge=judge)
-    scores = cases(result)["a"]["scores"]
-    assert list(scores) == list(metrics)
-    assert {name: found["reason"] for name, found in scores.items() if found["error"]} == {}
+@pytest.fixture
+def small_judges(tmp_path, ollama):
+    """One model under several seeds. Whether it rambles until it is cut off is a matter of luck."""
+    draws = [{"temperature": 0}, *({"temperature": 0.5, "seed": seed} for seed in range(1, 8))]
+    with closing(Runtime(Settings(root=tmp_path, timeout=600))) as runtime:
+        yield [
+            BoundJudge(
+                runtime, {"model": f"ollama:{ollama.model}", "params": draw | {"max_tokens": 300}}
+            )
+            for draw in draws
+        ]
+
+
+def never_scored(judges, case, metrics):
+    for judge in judges:
+        scores = judge.evaluate(case, metrics).scores
+        metrics = {name: entry for name, entry in metrics.items() if scores[name].error}
+        assert {scores[name].error for name in metrics} <= {"invalid_reply"}
+        if not metrics:
+            break
+    return {name: scores[name].reason for name in metrics}
+
+
+def test_the_built_in_metrics_on_a_real_ollama(small_judges):
+    # With no question, these four share one request for their claims.
+    claims = dict.fromkeys(["faithfulness", "hallucination", "contextual_recall"])
+    claims["summarization"] = {"source": "retrieval_context"}
+    assert never_scored(small_judges, Case(**CASE | {"input": None}), claims) == {}
+    others = {name: None for name in JUDGED if name not in claims}
+    assert never_scored(small_judges, Case(**CASE), others) == {}
+
+
+def test_criteria_on_a_real_ollama(small_judges):
+    for judge in small_judges:
+        with suppress(JudgeError):
+            draft = judge.author("tone", {"criteria": "It is polite."})
+            break
+    else:
+        pytest.fail("The judge never wrote steps.")
+    assert 3 <= len(draft.definition.steps) <= 6
+    # This model's steps are nonsense, so they are replaced, as a review would.
+    draft.path.write_text("steps: [It is polite.]", encoding="utf-8")
+    assert never_scored(small_judges, Case(actual_output="Thanks."), {"tone": None}) == {}

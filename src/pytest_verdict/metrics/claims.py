@@ -10,7 +10,7 @@ from pytest_verdict.core.score import Claim, Score
 from pytest_verdict.core.text import count
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.metric import Metric
-from pytest_verdict.metrics.verdicts import share
+from pytest_verdict.metrics.verdicts import naming_unjudged, share
 
 
 async def faithfulness(case: Case, judge: Backend) -> Score:
@@ -18,7 +18,7 @@ async def faithfulness(case: Case, judge: Backend) -> Score:
     claims = await judge.check_claims(
         case.actual_output or "", passages or [], question=case.question, contradictions=False
     )
-    return share_supported(claims, "actual_output")
+    return _share_supported(claims, case, "actual_output")
 
 
 async def contextual_recall(case: Case, judge: Backend) -> Score:
@@ -28,7 +28,7 @@ async def contextual_recall(case: Case, judge: Backend) -> Score:
         question=case.question,
         contradictions=False,
     )
-    return share_supported(claims, "expected_output")
+    return _share_supported(claims, case, "expected_output")
 
 
 async def hallucination(case: Case, judge: Backend) -> Score:
@@ -49,15 +49,17 @@ async def hallucination(case: Case, judge: Backend) -> Score:
     reason = f"{contradicted} of {count(len(claims), 'claim')} contradicted"
     if unmentioned := sum(claim.verdict == "unsupported" for claim in claims):
         reason += f"; {unmentioned} not mentioned, which costs nothing"
-    return Score(1 - contradicted / len(claims), f"{reason}.", claims=marked)
+    score = Score(1 - contradicted / len(claims), f"{reason}.", claims=marked)
+    return naming_unjudged(score, case.actual_output or "")
 
 
-def share_supported(claims: Sequence[Claim], subject: str) -> Score:
+def _share_supported(claims: Sequence[Claim], case: Case, subject: str) -> Score:
     """Supported claims / claims. One that the passages do not mention is not supported."""
     if not claims:
         text = "answer" if subject == "actual_output" else "expected output"
         return Score(None, f"The {text} makes no claim.", subject=subject)
-    return share(claims, "supported", "claim", subject=subject)
+    score = share(claims, "supported", "claim", subject=subject)
+    return naming_unjudged(score, getattr(case, subject))
 
 
 @hookimpl

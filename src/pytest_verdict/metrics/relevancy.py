@@ -5,7 +5,7 @@ from pytest_verdict.core.hooks import hookimpl
 from pytest_verdict.core.score import Claim, Score, reaches
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.metric import Metric
-from pytest_verdict.metrics.verdicts import share
+from pytest_verdict.metrics.verdicts import naming_unjudged, share
 
 
 async def answer_relevancy(case: Case, judge: Backend) -> Score:
@@ -17,7 +17,7 @@ async def answer_relevancy(case: Case, judge: Backend) -> Score:
         return Score(rating, f"The judge rated the whole answer {rating:.2f}.", claims=(whole,))
     if not statements:
         return Score.not_applicable("The answer makes no statement.")
-    return share(statements, "relevant", "statement")
+    return naming_unjudged(share(statements, "relevant", "statement"), answer)
 
 
 @hookimpl

@@ -9,7 +9,7 @@ from pytest_verdict.core.score import Claim, Score
 from pytest_verdict.judges.backend import Backend, Question
 from pytest_verdict.judges.schemas import TEXT, in_batches, list_of, record
 from pytest_verdict.metrics.metric import Metric, Options
-from pytest_verdict.metrics.verdicts import ask_of_each, or_in_dry_run, share
+from pytest_verdict.metrics.verdicts import ask_of_each, naming_unjudged, or_in_dry_run, share
 
 _COVERAGE = ("covered", "missing")
 _USUAL_POINTS = ["A key point is a sentence of about this length."] * 5
@@ -46,12 +46,13 @@ async def summarization(case: Case, judge: Backend, *, source: str = "input") ->
     alignment = (
         share(claims, "supported", "claim") if claims else Score(0.0, "The summary makes no claim.")
     )
-    return Score(
+    score = Score(
         min(float(alignment), float(coverage)),
         f"{alignment.reason} {coverage.reason}",
         claims=(*alignment.claims, *coverage.claims),
         details={"alignment": alignment.value, "coverage": coverage.value},
     )
+    return naming_unjudged(score, summary)
 
 
 async def _key_points(source: str, judge: Backend) -> list[str]:

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 
 from pytest_verdict.core.errors import VerdictError
 from pytest_verdict.core.score import Claim, Score
-from pytest_verdict.core.text import count
+from pytest_verdict.core.sentences import split_sentences
+from pytest_verdict.core.text import count, one_line
 from pytest_verdict.judges.backend import Backend, Question
 from pytest_verdict.judges.schemas import (
     TEXT,
@@ -20,6 +21,7 @@ from pytest_verdict.judges.schemas import (
 
 T = TypeVar("T")
 Item = tuple[str, tuple[int, int] | None]
+_MOST_QUOTED = 3
 
 
 async def ask_of_each(
@@ -54,6 +56,18 @@ def share(
     sound = sum(not claim.faulty for claim in marked)
     reason = f"{sound} of {count(len(marked), noun)} {good.replace('_', ' ')}."
     return Score(sound / len(marked), reason, claims=marked, subject=subject)
+
+
+def naming_unjudged(score: Score, text: str) -> Score:
+    """`score`, with the sentences of `text` that got no verdict, so that none drops out unseen."""
+    judged = {claim.span for claim in score.claims}
+    unjudged = [words for words, *span in split_sentences(text) if tuple(span) not in judged]
+    if not unjudged:
+        return score
+    quoted = ", ".join(f'"{one_line(words, 80)}"' for words in unjudged[:_MOST_QUOTED])
+    more = f" and {len(unjudged) - _MOST_QUOTED} more" if unjudged[_MOST_QUOTED:] else ""
+    reason = f"{score.reason} Not judged: {quoted}{more}."
+    return replace(score, reason=reason, details={**score.details, "not_judged": unjudged})
 
 
 async def or_in_dry_run(work: Awaitable[T], stand_in: T) -> T:
