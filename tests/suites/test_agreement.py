@@ -18,7 +18,8 @@ def agreement(result):
     return result.data["suites"][0]["metrics"]["given"]["agreement"]
 
 
-PAIRS = [(1, "yes")] * 6 + [(0.6, "TRUE")] * 2 + [(0.2, "fail")] * 3 + [(1, "0")]
+PAIRS = [(1, "yes"), (1, "Good")] * 3 + [(0.6, "TRUE")] * 2 + [(0.2, "fail")] * 2
+PAIRS += [(0.2, "Bad"), (1, "0")]
 
 
 def test_figures_match_scikit_learn_and_disagreements_are_listed(project):

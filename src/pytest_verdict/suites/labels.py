@@ -6,6 +6,8 @@ from pytest_verdict.core.errors import InputError
 _WORDS = {
     **dict.fromkeys(("true", "yes", "pass", "passed", "1", "1.0", "y", "t"), True),
     **dict.fromkeys(("false", "no", "fail", "failed", "0", "0.0", "n", "f"), False),
+    **dict.fromkeys(("good", "correct"), True),
+    **dict.fromkeys(("bad", "incorrect", "wrong"), False),
 }
 
 
