@@ -1,3 +1,5 @@
+import json
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -5,14 +7,19 @@ import pytest
 from pytest_verdict.core import limits
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.datasets import load_cases
+from pytest_verdict.graders import grader
+from pytest_verdict.mcp import config
+from pytest_verdict.records import documents
+from pytest_verdict.suites import grounding
 
 
 def test_the_manual_states_every_limit():
     manual = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="utf-8")
     stated = [line for line in manual.splitlines() if line.startswith("|")]
-    for name, value in vars(limits).items():
-        if name.startswith("MAX_"):
-            assert any(f"| {value:,} " in line for line in stated), name
+    for module in (limits, grader, documents, grounding, config):
+        for name, value in vars(module).items():
+            if name.startswith("MAX_"):
+                assert any(f"| {value:,} " in line for line in stated), name
 
 
 def test_a_file_past_the_limit_is_refused(refusal, load, monkeypatch):
@@ -74,3 +81,22 @@ def test_cases_are_counted_over_all_sources(load, tmp_path, monkeypatch):
     for source in (["set.csv", {"input": "c"}], endless):
         with pytest.raises(InputError, match="more cases than the limit of 2"):
             load_cases(source, base=tmp_path)
+
+
+@pytest.mark.parametrize("start", ["", "cases:\n"])
+def test_yaml_is_not_read_beyond_the_last_case_allowed(load, refusal, monkeypatch, start):
+    monkeypatch.setattr(limits, "MAX_CASES", 2)
+    assert len(load("set.yaml", start + "- {input: a, tags: [x, y, z]}\n" * 2)) == 2
+    message = refusal("set.yaml", start + "- input: a\n" * 4 + "- !unread x")
+    assert "more cases than the limit of 2" in message
+
+
+def test_too_many_cases_in_json_are_never_all_held(refusal, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_CASES", 2)
+    text = json.dumps({"cases": [{"input": "a question"}] * 20_000})
+    tracemalloc.start()
+    try:
+        assert "more cases" in refusal("set.json", text)
+        assert tracemalloc.get_traced_memory()[1] < 5 * len(text)
+    finally:
+        tracemalloc.stop()

@@ -138,6 +138,24 @@ def test_shared_text_counts_for_each_cell_that_shows_it(refusal, monkeypatch):
     assert "The text of sheet 'Set' is larger than the limit" in refusal("set.xlsx", content)
 
 
+@pytest.mark.parametrize(
+    "cell",
+    [
+        '<c t="s"><v>0</v></c>',
+        '<c t="str"><f>A1</f><v>{}</v></c>',
+        '<c t="inlineStr"><is><t>{}</t></is></c>',
+    ],
+)
+def test_a_long_cell_is_refused_before_the_reader_holds_it(load, refusal, monkeypatch, cell):
+    text = "x" * 50_000
+    content = with_row(cell.format(text) * 2, shared=text if "{}" not in cell else "")
+    monkeypatch.setattr(limits, "MAX_CELL_CHARS", len(text))
+    assert load("set.xlsx", content)[0].actual_output == text
+    monkeypatch.setattr(limits, "MAX_CELL_CHARS", len(text) - 1)
+    monkeypatch.setattr("pytest_verdict.datasets.workbooks._Sheet", None)  # No sheet may be read.
+    assert "longer than the limit" in refusal("set.xlsx", content)
+
+
 def test_a_workbook_with_no_cases_is_refused(refusal):
     assert "has no cases" in refusal("set.xlsx", workbook(Set=[]))
     assert "has no cases" in refusal("set.xlsx", workbook(Set=TABLE[:1]))

@@ -13,7 +13,7 @@ from pytest_verdict.datasets.yaml import parse_yaml
 
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
 _TRAILING_COMMA = re.compile(r",\s*([\]}]|$)")
-_SHAPE = json.JSONDecoder(parse_int=str, strict=False)
+_SHAPE = json.JSONDecoder(object_hook=len, parse_int=str, strict=False)  # Keeps no object.
 _WRAPPER_KEYS = ("cases", "test_cases", "goldens", "examples", "tests", "rows", "data", "items")
 # A file of cases can have these too, so they do not show that an object is itself a case.
 _DESCRIPTIVE = (None, "id", "tags", "label", "metadata")
@@ -52,7 +52,7 @@ def json_rows(text: str, where: str, columns: Columns) -> Iterator[Row]:
         return
     start = _skip(text, 0)
     try:
-        shape = _SHAPE.decode(text)
+        shape = _outline(text)
     except json.JSONDecodeError as error:
         if error.msg == "Extra data" and "\n" not in text[start : error.pos].rstrip():
             # What pandas and Hugging Face datasets save as .json has one object on each line.
@@ -71,6 +71,20 @@ def json_rows(text: str, where: str, columns: Columns) -> Iterator[Row]:
     else:
         line = text.count("\n", 0, start) + 1
         yield from rows_of(_value(text, start, f"{where}:{line}")[0], columns, line)
+
+
+def _outline(text: str) -> Any:
+    """The outermost value, with all objects inside it empty, since they may be too many to hold."""
+    empty: dict[str, Any] = {}
+    last = empty
+
+    def forget(found: dict[str, Any]) -> dict[str, Any]:
+        nonlocal last
+        last = found
+        return empty
+
+    outermost = json.loads(text, object_hook=forget, parse_int=str, strict=False)
+    return last if outermost is empty else outermost
 
 
 def yaml_rows(text: str, where: str, columns: Columns) -> Iterator[Row]:

@@ -13,8 +13,11 @@ from zipfile import ZipFile
 from pytest_verdict.core import limits
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.datasets.files import check_size
+from pytest_verdict.datasets.values import too_long
 
 _REFERENCE = re.compile(r"([A-Za-z]+)([0-9]+)")
+# Of a cell's value, only the number of a shared string or the name of an error is needed.
+_LONGEST_CODE = 100
 _Attributes = dict[str, str]
 
 
@@ -67,6 +70,8 @@ class Survey:
         def text(data: str) -> None:
             if sizes:
                 sizes[-1] += len(data)
+                if sizes[-1] > limits.MAX_CELL_CHARS:
+                    raise too_long(self._where)
 
         if "xl/sharedstrings.xml" in self._parts:
             self._parse("xl/sharedstrings.xml", start, text)
@@ -94,7 +99,7 @@ class SheetSurvey:
         self._name = name
         self._string_sizes = string_sizes
         self._where = where
-        self._row = self._column = self._height = self._width = 0
+        self._row = self._column = self._height = self._width = self._length = 0
         self._tag = self._value = ""
         self._cell: _Attributes | None = None
         self._has_content = self._has_formula = False
@@ -118,7 +123,11 @@ class SheetSurvey:
             self.finish_cell()
 
     def text(self, data: str) -> None:
-        if self._tag == "v":
+        if self._tag in ("v", "t"):
+            self._length += len(data)
+            if self._length > limits.MAX_CELL_CHARS:
+                raise too_long(f"{self._where}:{self._row}")
+        if self._tag == "v" and len(self._value) < _LONGEST_CODE:
             self._value += data.strip()
 
     def finish_cell(self) -> None:
@@ -134,7 +143,8 @@ class SheetSurvey:
             self.uncalculated_row = self.uncalculated_row or self._row
         if self._has_content and (self._row > self._height or self._column > self._width):
             self._grow(self._cell.get("r", ""))
-        self._cell, self._value, self._has_content, self._has_formula = None, "", False, False
+        self._cell, self._value, self._length = None, "", 0
+        self._has_content = self._has_formula = False
 
     def _grow(self, reference: str) -> None:
         self._height, self._width = max(self._height, self._row), max(self._width, self._column)

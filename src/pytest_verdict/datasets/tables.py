@@ -70,6 +70,7 @@ def table_rows(records: Iterable[Record], where: str, columns: Columns) -> Itera
     essential = (input_column, layout.sources.get("actual_output"))
     shortest = max((names.index(source[0]) + 1 for source in essential if source), default=0)
     unnamed = [position for position, name in enumerate(names) if not name]
+    first_named = names.index(layout.names[0])
     for number, (line, cells) in enumerate(chain(body, rest), 1):
         if number * len(names) > limits.MAX_TABLE_CELLS:
             raise InputError(
@@ -89,7 +90,7 @@ def table_rows(records: Iterable[Record], where: str, columns: Columns) -> Itera
         }
         for position in unnamed:
             cell = cells[position].strip()
-            is_row_number = cell.isdigit() and not any(names[:position])
+            is_row_number = cell.isdigit() and position < first_named
             if cell and not is_row_number:
                 row[f"column {position + 1}"] = cell
         if _is_totals(cells):

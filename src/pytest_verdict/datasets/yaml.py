@@ -11,7 +11,7 @@ from typing import Any
 from pytest_verdict.core import limits
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.datasets.files import decode, read_bytes
-from pytest_verdict.datasets.values import Lined, Unquoted, too_deep, typed
+from pytest_verdict.datasets.values import Lined, Unquoted, too_deep, too_many, typed
 
 __all__ = ["Lined", "parse_yaml", "read_yaml", "typed"]
 
@@ -150,6 +150,8 @@ class _Builder:
             parent.depth = node.depth + 1
         if isinstance(parent.value, list):
             parent.value.append(node.value)
+            if len(parent.value) > limits.MAX_CASES and isinstance(node.value, Lined):
+                raise too_many(f"{self._where}:{node.line}")
         elif parent.key is None:
             parent.key = node
         else:
