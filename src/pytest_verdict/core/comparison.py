@@ -44,8 +44,8 @@ class ComparisonPlan(BaseModel):
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
-        """Each candidate with each that is listed before it."""
-        names = list(self.candidates)
+        """Each candidate with each that is listed before it, controls counting as first."""
+        names = sorted(self.candidates, key=lambda name: name not in self.controls)
         return [(name, rival) for index, name in enumerate(names) for rival in names[:index]]
 
 
@@ -57,6 +57,8 @@ class Inference(BaseModel):
 
     latency: float | None = None
     usage: Usage | None = None
+    # Whether it ran into the user's limit on tokens, in any repeat.
+    cut_off: bool = False
     error: str | None = None
 
 
@@ -120,6 +122,7 @@ class Standing(Record):
 
     cases: int = 0
     failed_inferences: int = 0
+    cut_off_answers: int = 0
     critical_issues: int = 0
     metrics: dict[str, Tally] = Field(default_factory=dict)
     mean_latency: float | None = None

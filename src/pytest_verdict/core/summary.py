@@ -62,6 +62,8 @@ class MetricChange(BaseModel):
     """One metric against a baseline, over the cases that both runs scored."""
 
     paired: int
+    # In a comparison, the figures are those of the candidate or pair whose drop is clearest.
+    candidate: str | None = None
     before: float | None = None
     after: float | None = None
     # One-sided: the chance of a drop this large if nothing had changed.

@@ -228,6 +228,9 @@ def _judging(found: Comparison) -> Iterator[list[str]]:
         if labels.ties and labels.rate_when_decided:
             finding += f"; {_percent(labels.rate_when_decided)} without {count(labels.ties, 'tie')}"
         yield ["agreement with labels", finding]
+    for name, standing in found.candidates.items():
+        if cut := standing.cut_off_answers:
+            yield ["warning", f"max_tokens cut off {name} in {count(cut, 'case')}"]
     if split := len(found.split_cases):
         cause = "their items ran apart; xdist keeps them together under --dist load"
         yield ["warning", f"a candidate answered {count(split, 'case')} twice, as {cause}"]

@@ -46,12 +46,16 @@ def compare_with_baseline(suite: SuiteResult, baseline: Run) -> BaselineChange:
         if found.problem is None and found.paired < max(1, needed):
             share = f"{found.paired:,} of {count(size, 'case')}"
             found.problem = f"only {share} pair with the baseline, and {_LEAST_PAIRED:.0%} must"
+        if suite.plan.comparison and found.problem is None:
+            controls = suite.plan.comparison.controls
+            change.metrics[name] = _worst_candidate(name, metric, pairs, controls)
     return change
 
 
 def difference(change: MetricChange) -> str:
     return (
         f"{change.before:.2f} before, {change.after:.2f} now"
+        f"{f' for {change.candidate}' if change.candidate else ''}"
         f" ({count(change.paired, 'pair')}, p = {change.p_value:.2g} for a drop)"
     )
 
@@ -77,6 +81,21 @@ def _incomparable(now: MetricPlan, then: MetricPlan | None) -> str | None:
     if now.version != then.version:
         return "the metric's version, options or prompts have changed since the baseline"
     return None
+
+
+def _worst_candidate(
+    name: str, metric: MetricPlan, pairs: list[tuple[CaseResult, CaseResult]], controls: list[str]
+) -> MetricChange:
+    """Each by itself, so that one's gain cannot hide another's drop."""
+    tested = []
+    for who in dict.fromkeys(new.candidate for _, new in pairs if new.candidate not in controls):
+        change = _compare_metric(name, metric, [pair for pair in pairs if pair[1].candidate == who])
+        if change.p_value is not None:
+            tested.append((change.p_value, who, change))
+    if not tested:
+        return MetricChange(paired=0, problem="no candidate under test pairs with the baseline")
+    p_value, who, worst = min(tested, key=lambda each: each[0])
+    return worst.model_copy(update={"candidate": who, "p_value": min(1.0, p_value * len(tested))})
 
 
 def _compare_metric(

@@ -23,7 +23,8 @@ def why_tolerated(metric: str, result: CaseResult, plan: SuitePlan) -> str | Non
     """Why a failed score on `metric` does not fail this case's test, if it does not."""
     if _is_control(result, plan):
         return f"{result.candidate} is a control"
-    if plan.comparison and metric in plan.comparison.only_measured:
+    answered = (result.actual_output or "").strip()
+    if plan.comparison and metric in plan.comparison.only_measured and answered:
         return f"the suite sets no bar for {metric}"
     gate = covering_gate(metric, result, plan)
     return f"gate[{gate.id}] decides" if gate else None

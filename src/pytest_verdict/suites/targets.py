@@ -39,6 +39,7 @@ class Reply:
     thinking: str | None = None
     # What the answer took when it was first given, if a model of ours gave it.
     usage: Usage | None = None
+    cut_off: bool = False
 
     def applied_to(self, case: Case) -> Case:
         # What was recorded of the system's doings never stands in for what it did not do now.
@@ -162,7 +163,9 @@ class ModelTarget(Target):
                 raise
             return stand_in(case)
         fields = {"actual_output": generated.text}
-        return Reply(fields, generated.latency, generated.thinking, generated.usage)
+        return Reply(
+            fields, generated.latency, generated.thinking, generated.usage, generated.cut_off
+        )
 
     def _for(self, case: Case) -> PromptedModel:
         """A case's own `generation_params` beat the model's."""

@@ -52,6 +52,7 @@ def test_without_a_control_every_candidate_is_held_to_the_bar_by_itself(project)
         ([(0.9, 0.7)] * 8, BEATS, "failed", "new is worse than old"),
         ([(0.9, 0.9)] * 10, MARGIN, "failed", "about 35 cases would settle it"),
         ([(0.9, 0.9)] * 35, MARGIN, "passed", "new is at most 0.1 behind old"),
+        ([(0.9, 0.9)] * 3, MARGIN.replace("0.1", "1e-200"), "failed", "cannot tell"),
         ([(0.7, 0.9)] * 6, MARGIN, "passed", "new is better than old"),
         ([(1.0, 0.7)] * 30, MARGIN, "failed", "new is more than 0.1 behind old"),
         ([(0.7, 0.9)] * 8 + [("oops", 0.9)], BEATS, "incomplete", "1 of 9 cases"),
@@ -65,12 +66,32 @@ def test_a_gate_passes_only_on_what_the_cases_show(project, rows, gate, status, 
 
 def test_a_gate_may_name_the_candidates_in_either_order(project):
     result = run(project, [(0.9, 0.2)] * 6, "gates: {candidate: old, beats: new}")
-    assert (result.ret, conclusions(result)) == (0, {"given": "worse"})
+    assert (result.ret, conclusions(result)) == (0, {"given": "better"})
+    result = run(project, [(0.9, 0.2)] * 6, "control: []\ngates: {candidate: old, beats: new}")
+    assert (set(gates(result).values()), conclusions(result)) == ({"passed"}, {"given": "worse"})
+
+
+def test_the_interval_is_on_the_side_of_zero_that_the_conclusion_says(project):
+    result = run(project, [(0.67, 1)] * 8, BEATS)
+    result.stdout.re_match_lines([r".* \+0.33 \[\+0.09, \+0.5\d\] +8 / 0 / 0 +0.0078 +better"])
+
+
+def test_a_gain_by_one_candidate_does_not_hide_the_drop_of_another_from_a_baseline(project):
+    run(project, [(0.7, 1)] * 8, "", "--evals-label=before")
+    result = run(project, [(1, 0.7)] * 8, "", "--evals-baseline=before")
+    assert gates(result) == {"given.baseline": "failed"}
+    assert "1.00 before, 0.70 now for new (8 pairs, p = 0.0078" in headline(result)
+    assert run(project, [(1, 0.7)] * 8, "control: new", "--evals-baseline=before").ret == 0
 
 
 def test_a_candidate_cannot_win_by_declining_the_hard_cases(project):
     result = run(project, [(0.7, 1)] * 7 + [(1, "n/a")] * 3, BEATS)
     assert gates(result)["max_not_applicable"] == "failed"
+
+
+def test_cases_that_only_the_control_declined_are_counted_beside_the_gate(project):
+    result = run(project, [(0.7, 1)] * 7 + [("n/a", 1)] * 3, BEATS)
+    assert "over 7 cases, without 3 in which only one has a score" in headline(result)
 
 
 def test_figures_are_given_by_task_and_length(project):
@@ -117,10 +138,31 @@ def test_an_empty_cell_is_an_error_for_that_candidate(project):
         ("[old, new]", "weights: {acuracy: 2}", "Did you mean 'accuracy'?"),
         ("[old, new]", "control: [old, new]", "Every candidate is a control"),
         ("", "mode: hybrid", "but no candidates"),
+        ("[old, new]", f"gates: [{BEATS[7:]}, {BEATS[7:]}]", "There is a gate"),
+        ("[old, new]", "metrics: [toxicity]\nweights: {toxicity: 2}", "only a judge can have"),
+        ("[old, new]", "metrics: {rubric.citation_quality: 0.7}", "but no case calls for it"),
+        ("[old, new]", "metrics: {rubric.accuracy: 0, output_format: 1}", "no case calls for it"),
+        ("[old, {column: new, columns: {input: old}}]", "", "'actual_output', 'context'"),
     ],
 )
 def test_what_cannot_work_is_refused(project, candidates, keys, message):
     recorded(project, [(1, 2)], keys, candidates=candidates)
+    result = project.run()
+    assert result.ret == pytest.ExitCode.INTERRUPTED
+    assert message in result.text
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"constraints": {"output_format": {"json_schema": {"type": "objet"}}}}, "is not valid"),
+        ({"constraints": {"output_format": {"type": "markdown", "json_schema": {}}}}, "markdown"),
+        ({"gold": "3"}, "The column gold holds a candidate's answers, but is also read as"),
+    ],
+)
+def test_a_row_that_cannot_work_is_refused(project, row, message):
+    candidates = "[old, gold]" if "gold" in row else "[old, new]"
+    recorded(project, [{"old": 1, "new": 2, **row}], candidates=candidates)
     result = project.run()
     assert result.ret == pytest.ExitCode.INTERRUPTED
     assert message in result.text

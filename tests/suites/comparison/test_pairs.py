@@ -8,6 +8,10 @@ from support.rubric_judge import always_first, by_level, comparison, conclusions
 from support.wire import material, serve
 from support.wire_apis import Respond
 
+from pytest_verdict.core.run import Run
+from pytest_verdict.reports.comparison import comparison_tables
+from pytest_verdict.suites.summarising import summarise_suite
+
 BOTS = """
 import os, pathlib, uuid
 
@@ -54,6 +58,52 @@ def test_a_judge_that_prefers_the_first_answer_gives_only_ties(project, wire):
     assert comparison(result)["candidates"]["new"]["tie_rate"] == 1
     assert "100% towards the first (4 of 4 verdicts changed" in result.text
     assert len(wire.requests) == 4 * 3 * 2
+
+
+@pytest.mark.parametrize(
+    ("row", "metric", "status"),
+    [
+        ((5, 1), "preference", "failed"),
+        ((5, 1), "rubric.accuracy", "failed"),
+        (("Same.", "Same."), "preference", "passed"),
+    ],
+)
+def test_its_ties_do_not_show_that_a_candidate_is_no_worse(project, wire, row, metric, status):
+    wire.reply = always_first
+    gate = f"gates: {{candidate: new, no_worse_than: old, margin: 0.5, metric: {metric}}}"
+    recorded(project, [row] * 5, f"mode: pairwise\nmetrics: [rubric.accuracy]\n{gate}")
+    result = project.run()
+    assert list(gates(result).values()) == [status]
+    assert ("order of the answers in 5 of 5 cases" in result.text) == (status == "failed")
+
+
+def test_an_empty_answer_fails_even_where_there_is_no_bar(project):
+    recorded(project, [(1, " ")])
+    outcomes = {name: item["outcome"] for name, item in items(project.run()).items()}
+    assert outcomes == {"c0/old": "tolerated", "c0/new": "failed"}
+
+
+def test_a_pair_is_not_judged_without_a_task_or_without_text(project, wire):
+    project.write("search.py", "def find(question): return {'contexts': ['A passage.']}")
+    recorded(project, [(2, 5)], "mode: pairwise", candidates="[old, search:find]")
+    assert "search:find returned no answer" in project.run().text
+    recorded(project, [{"input": " ", "old": 2, "new": 5}], "mode: pairwise")
+    assert project.run().ret != 0
+    assert not wire.requests
+
+
+def test_pairwise_mode_refuses_a_metric_from_the_command_line(project):
+    recorded(project, [(2, 5)], "mode: pairwise")
+    assert "Use the hybrid mode" in project.run("--evals-metric=rubric.accuracy=1").text
+
+
+def test_the_terminal_shortens_the_single_metrics_unless_verbose(project):
+    recorded(project, [(2, 5)] * 2, "mode: pairwise")
+    single = r" +rubric.accuracy +new vs old .*"
+    brief = project.run().stdout
+    brief.re_match_lines([r" +8 more \(see -v\) +new vs old +cannot tell on all"])
+    brief.no_re_match_line(single)
+    project.run("-v").stdout.re_match_lines([single])
 
 
 def test_pairs_are_blind_and_their_order_is_seeded(project, wire):
@@ -138,6 +188,15 @@ def test_a_candidate_answers_each_case_once(project, workers):
     assert len(items(result)) == 7 * (3 + 3)
     assert len(list(project.path.glob("call-*"))) == 7 * 3
     assert comparison(result)["split_cases"] == []
+
+
+def test_a_case_whose_items_ran_apart_is_warned_of(project):
+    live(project, 1, "mode: hybrid\ncandidates: {a: bots:fair, b: bots:strong}")
+    parts = [Run.model_validate(project.run("-k", part).data) for part in ("vs", "not vs")]
+    results = [case for part in parts for case in part.suites[0].cases]
+    suite = summarise_suite(parts[0].suites[0].plan, results)
+    assert suite.comparison.split_cases == ["c0"]
+    assert "a candidate answered 1 case twice" in str(comparison_tables(suite))
 
 
 def test_a_third_candidate_pays_only_for_its_own_calls(project, wire):

@@ -5,6 +5,7 @@ import json
 
 import pytest
 from support.rubric_judge import by_level, comparison, items
+from support.wire_apis import Say
 
 CONFIG = """
 run_id: trial/1
@@ -117,6 +118,26 @@ def test_a_judge_that_is_a_candidate_is_warned_of_and_the_flag_replaces_it(proje
     result = project.run("configs/run-config.yaml", "--evals-judge=openai:gpt-4.1")
     assert result.data["suites"][0]["plan"]["judge"] == "openai:gpt-4.1"
     assert warning not in result.text
+
+
+def test_what_would_skew_the_comparison_unseen_is_warned_of(project, wire):
+    def reply(prompt, schema):
+        ending = "cut_off" if "Brief" in prompt else "complete"
+        return by_level(prompt, schema) if schema else Say("Because", ending)
+
+    wire.reply = reply
+    short = {"model": "openai:gpt-4o-mini", "system": "Brief.", "params": {"max_tokens": 5}}
+    suite = {
+        "cases": [{"input": "Why?"}],
+        "candidates": {"one": short, "twin": short, "routed": "openrouter:openai/gpt-4o"},
+        "judge": "openai:gpt-4o",
+    }
+    project.write("s.eval.yaml", json.dumps(suite))
+    text = project.run().text
+    assert "one and twin are the same model" in text
+    assert "max_tokens cut off one in 1 case" in text
+    assert "cut off routed" not in text
+    assert "the judge openai:gpt-4o is also the candidate routed" in text
 
 
 def test_another_vendor_has_its_own_address_and_key(project, wire, configured, monkeypatch):

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
 from pytest_verdict.core.case import Case
-from pytest_verdict.core.errors import InputError, suggest
+from pytest_verdict.core.errors import InputError, VerdictError, suggest
 from pytest_verdict.datasets.files import decode, read_bytes
 
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*)\n\s*```", re.DOTALL | re.IGNORECASE)
@@ -126,7 +126,7 @@ class ConstraintReader:
 
     def _check(self, form: OutputFormat, case: Case) -> None:
         """Now, and not once an answer is valid JSON: by then it has been paid for."""
-        from pytest_verdict.graders import parse_grader
+        from pytest_verdict.graders import grade, parse_grader
 
         if form.kind != "json":
             problem = f"Case {case.id} has a JSON Schema, but asks for {form.kind}."
@@ -134,8 +134,8 @@ class ConstraintReader:
         if (text := repr(form.json_schema)) in self._sound:
             return
         try:
-            parse_grader({"kind": "json_match", "schema": form.json_schema})
-        except InputError as error:
+            grade(parse_grader({"kind": "json_match", "schema": form.json_schema}), "{}")
+        except VerdictError as error:
             problem = f"The JSON Schema of case {case.id} is not valid."
             raise InputError(problem, remedy=error.problem, where=case.origin) from None
         self._sound.add(text)

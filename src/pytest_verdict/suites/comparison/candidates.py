@@ -135,6 +135,7 @@ class Candidate:
             raise TargetError(problem, remedy="Put the text under 'answer'.")
         latencies = [each.latency for each in cases if each.latency is not None]
         inference = Inference(latency=fmean(latencies) if latencies else None, usage=_mean(replies))
+        inference.cut_off = any(each.cut_off for each in replies)
         return Answer(cases, [each.thinking for each in replies], inference)
 
 

@@ -55,7 +55,7 @@ def within_margin(differences: Sequence[float], margin: float, corrected_p: floa
     if at_worst > -margin or at_best < -margin:
         return Margin(at_worst > -margin, at_worst)
     mean, spread = fmean(differences), pstdev(differences)
-    room = max(abs(mean + margin), min(margin, _NO_GAP))
+    room = max(abs(mean + margin), min(margin, _NO_GAP), 1e-9)
 
     def settles(size: int) -> bool:
         return _allowance(mean, spread, size) + _POWER * spread / math.sqrt(size) < room

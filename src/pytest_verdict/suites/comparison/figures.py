@@ -75,6 +75,7 @@ def _standing(cards: Sequence[CaseResult], metrics: Sequence[str], record: Recor
         **dict(record),
         cases=len(cards),
         failed_inferences=sum(each.error is not None for each in inferences),
+        cut_off_answers=sum(each.cut_off for each in inferences),
         critical_issues=sum(_critical_issue(card) is not None for card in cards),
         metrics={m: tally(m, cards) for m in metrics if any(m in card.scores for card in cards)},
     )

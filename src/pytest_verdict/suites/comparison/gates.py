@@ -2,19 +2,23 @@
 
 from statistics import fmean
 
-from pytest_verdict.core.comparison import RUBRIC
+from pytest_verdict.core.comparison import CONSISTENCY, PREFERENCE, RUBRIC
 from pytest_verdict.core.plan import GateRule
 from pytest_verdict.core.run import SuiteResult
 from pytest_verdict.core.text import count, one_line
 from pytest_verdict.suites.comparison.evidence import within_margin
+from pytest_verdict.suites.comparison.judging import tied_by_order
 from pytest_verdict.suites.comparison.scorecards import Scorecards
 from pytest_verdict.suites.gates import Finding, at_most
+
+_AGAINST_ORDER = "Use another judge, or gate on rubric.overall in the absolute or hybrid mode."
 
 
 def against_rival(rule: GateRule, suite: SuiteResult) -> Finding:
     name, rival, metric = rule.candidate or "", rule.rival or "", rule.metric
     assert suite.comparison is not None
-    paired = Scorecards(suite.plan, suite.cases).paired(metric, name, rival)
+    cards = Scorecards(suite.plan, suite.cases)
+    paired = cards.paired(metric, name, rival)
     values = list(paired.differences.values())
     if errors := paired.errors:
         share = f"{len(errors)} of {count(len(errors) + len(values), 'case')}"
@@ -39,6 +43,14 @@ def against_rival(rule: GateRule, suite: SuiteResult) -> Finding:
         holds, at_worst, needed = within_margin(values, rule.value, tested.corrected_p_value)
         basis += f", at worst {at_worst:+.3f}"
         claim, denial = f"is at most {rule.value:g} behind", f"is more than {rule.value:g} behind"
+        # A judge that goes by the order makes any two candidates look level.
+        flips = tied_by_order(cards, name, rival) if _is_judged_in_pairs(metric, suite) else 0
+        if holds is not False and flips > len(values) / 2:
+            headline = (
+                f"cannot tell whether {name} {claim} {rival} on {metric}: the verdict changed"
+                f" with the order of the answers in {flips:,} of {count(len(values), 'case')}"
+            )
+            return Finding("failed", headline, [_AGAINST_ORDER])
     else:
         basis += f", corrected p = {tested.corrected_p_value:.2g}"
     if holds:
@@ -52,3 +64,8 @@ def against_rival(rule: GateRule, suite: SuiteResult) -> Finding:
         f" about {needed:,} cases would settle it"
     )
     return Finding("failed", headline, details)
+
+
+def _is_judged_in_pairs(metric: str, suite: SuiteResult) -> bool:
+    by_rubric = metric.startswith(RUBRIC) and metric != CONSISTENCY
+    return metric == PREFERENCE or (by_rubric and metric not in suite.plan.metrics)

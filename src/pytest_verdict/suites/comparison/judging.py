@@ -35,6 +35,17 @@ def position_bias(cards: Scorecards) -> dict[str, PositionBias]:
     }
 
 
+def tied_by_order(cards: Scorecards, name: str, rival: str) -> int:
+    """The pairs of unlike answers that are ties because most verdicts changed with the order."""
+    return sum(
+        pair.winner is None
+        and pair.sides[name].actual_output != pair.sides[rival].actual_output
+        and sum(len(set(vote.chosen)) > 1 for vote in pair.votes) > len(pair.votes) / 2
+        for pair in _judged(cards).values()
+        if pair.sides.keys() == {name, rival}
+    )
+
+
 def judge_agreement(cards: Scorecards, design: ComparisonPlan) -> list[JudgeAgreement]:
     """For each two judges: on the pairs, and on passing the overall score or else each metric."""
     verdicts: dict[str, list[dict[str, object]]] = defaultdict(list)

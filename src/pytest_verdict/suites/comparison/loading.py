@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import combinations
 
 from pytest_verdict.core.comparison import (
     CONSISTENCY,
@@ -81,6 +82,7 @@ class ComparisonLoader:
             self._constraints.read(case)
         self._measures.refuse_what_cannot_hold()
         scoring = self._scoring()
+        self._measures.refuse_idle_bars(scoring.metrics)
         targets = [candidate.target for candidate in candidates.values()]
         for loader in self._columns:
             loader.check_fields(scoring, None)
@@ -129,7 +131,15 @@ class ComparisonLoader:
             dry_run=self._runtime.settings.dry_run,
             slots=self._limits.inference,
         )
-        return {name: candidate(name, self._target(entry)) for name, entry in entries.items()}
+        found = {name: candidate(name, self._target(entry)) for name, entry in entries.items()}
+        for one, other in combinations(entries, 2):
+            is_model = isinstance(found[one].target, ModelTarget)
+            if is_model and entries[one].given == entries[other].given:
+                self._notes.append(
+                    f"Warning: {one} and {other} are the same model with the same prompt and"
+                    " parameters, so they share each answer."
+                )
+        return found
 
     def _target(self, entry: Entry) -> Target:
         given = entry.given
@@ -313,4 +323,4 @@ def _cautions(plan: SuitePlan, comparison: ComparisonPlan) -> Iterator[str]:
                 " Models tend to favour their own answers."
             )
     if not plan.rules and plan.metrics.keys() <= {PREFERENCE, *comparison.only_measured}:
-        yield f"{plan.name} sets no bar and no gate, so it only measures: only an error fails it."
+        yield f"{plan.name} sets no bar and no gate, so it only measures: a low score passes."

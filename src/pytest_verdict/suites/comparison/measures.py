@@ -7,7 +7,8 @@ from pytest_verdict.core.case import Case
 from pytest_verdict.core.comparison import CONSISTENCY, OVERALL, PREFERENCE, RUBRIC
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.plan import GateRule
-from pytest_verdict.metrics.metric import plain_name
+from pytest_verdict.metrics.metric import Metric, plain_name
+from pytest_verdict.metrics.rubric.conditional import ConditionalMetric
 from pytest_verdict.metrics.rubric.constraints import stated_constraints
 from pytest_verdict.metrics.rubric.definitions import OUTPUT_FORMAT
 from pytest_verdict.metrics.rubric.rating import is_called_for
@@ -81,6 +82,21 @@ class Measures:
             if name == CONSISTENCY and self.spec.repeats < 2:
                 problem = f"{CONSISTENCY} needs several answers from each candidate."
                 raise InputError(problem, remedy="Add `repeats: 3`.", where=where)
+
+    def refuse_idle_bars(self, metrics: Mapping[str, Metric]) -> None:
+        """A bar on a metric that no case calls for could never fail."""
+        # A context may come with the answer, so the cases do not yet tell.
+        cases = [case.model_copy(update={"context": ["Any."]}) for case in self.cases]
+        for key, entry in self.spec.metrics.items():
+            metric = metrics.get(plain_name(str(key)))
+            if not (entry.model_fields_set and isinstance(metric, ConditionalMetric)):
+                continue
+            if not any(map(metric.concerns, cases)):
+                raise InputError(
+                    f"{metric.name} has a bar, but no case calls for it.",
+                    remedy="Give the cases the constraints or reference it needs, or remove it.",
+                    where=self.source.where("metrics", key),
+                )
 
     def decided_by(self, metrics: Collection[str]) -> str:
         if self.spec.mode != "absolute":

@@ -114,7 +114,8 @@ class PairJudge:
     def _scores(self, name: str, sittings: Mapping[str, list[list[Showing]]]) -> dict[str, Score]:
         def over_orders(metric: str, showings: list[Showing]) -> Score:
             scores = [showing.scores[name][metric] for showing in showings]
-            return with_any_issue(reduce_scores(scores, "mean"), scores)
+            alike = len(set(map(float, scores))) == 1
+            return with_any_issue(scores[0] if alike else reduce_scores(scores, "mean"), scores)
 
         metrics = next(iter(sittings.values()))[0][0].scores[name]
         return {
