@@ -39,6 +39,10 @@ def test_rows_have_scores_and_marked_answers_and_the_summary_the_verdict(project
     assert HOSTILE_SHOWN in page.locator("verdict-case", has_text="Free beer.").inner_text()
     assert page.locator("#results-table img[onerror]").count() == 0
 
+    logs = "".join(page.locator(".log").all_text_contents())
+    assert "tolerated, gate[sober.mean] decides" in logs
+    assert "('s.eval.yaml'," not in logs
+
     page.get_by_text("Lowest score").click()
     assert page.locator(".col-lowest").all_text_contents() in (
         ["", "", "0.25", "1.00"],

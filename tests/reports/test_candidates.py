@@ -20,6 +20,9 @@ def test_it_has_its_tables_its_pairs_side_by_side_and_a_leaderboard(project, wir
         page = browser.new_page()
         page.goto((project.path / "r.html").as_uri() + "#case=c0/new-vs-old")
         assert "better" in page.get_by_role("group", name="Differences").inner_text()
+        charts = page.locator("details", has_text="rubric.accuracy").locator(".overview")
+        assert charts.locator(".average b").all_text_contents() == ["0.25", "1.00"]
+        assert "8 cases near 0.25" in charts.first.locator("svg").get_attribute("aria-label")
         winner, loser = (page.locator("h5", has_text=name) for name in ("new, the winner", "old"))
         assert winner.bounding_box()["y"] == loser.bounding_box()["y"]
         assert "at level 5." in page.inner_text("verdict-case")

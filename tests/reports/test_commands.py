@@ -37,8 +37,8 @@ def test_plot_draws_a_run_or_a_trend(folder):
     assert (folder / "plot.png").read_bytes().startswith(b"\x89PNG")
     assert main(["plot", "--trend", "faithfulness", "--label", "main", "-o", "out/t.SVG"]) == 0
     image = (folder / "out/t.SVG").read_text(encoding="utf-8")
-    assert "<!-- old -->" in image
-    assert "<!-- new -->" not in image
+    assert ">old</text>" in image
+    assert ">new</text>" not in image
 
 
 @pytest.mark.parametrize(
@@ -46,6 +46,8 @@ def test_plot_draws_a_run_or_a_trend(folder):
     [
         ("report nope", "There is no run, label or result file 'nope'"),
         ("report --html pytest.ini/r.html", "Cannot write"),
+        ("report --html r --markdown ./r", "would both be written to"),
+        ("show latest --page 2", "The last is page 1"),
         ("plot -o plot.docx", "End it in .png, .svg or .pdf"),
         ("plot -o pytest.ini/plot.png", "Cannot write"),
         ("plot --label main", "--label with --trend"),

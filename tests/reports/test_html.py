@@ -17,6 +17,7 @@ from pytest_verdict.core.results import Attempt
 from pytest_verdict.core.score import Claim, Score
 from pytest_verdict.core.usage import Usage
 from pytest_verdict.reports.html import render_html
+from pytest_verdict.reports.markdown import render_markdown
 
 
 @pytest.fixture
@@ -63,7 +64,8 @@ def test_an_interrupted_run_still_leaves_its_reports_marked_incomplete(project):
     project.run("--evals-html=r.html", "--evals-markdown=r.md", subprocess=True)
     html, markdown = ((project.path / name).read_text("utf-8") for name in ("r.html", "r.md"))
     assert "<h1>Incomplete</h1>" in html
-    assert "1 more that gave no result" in html
+    assert '<rect data-status="missing" x="0.00%" width="33.33%"' in html
+    assert "<b>1 gave no result.</b>" in html
     assert "Evals: incomplete\n\n- The run was interrupted." in markdown
 
 
@@ -73,6 +75,30 @@ def test_an_unwritable_path_is_refused_before_anything_runs(project, kind):
     result = project.run(f"--evals-{kind}=s.jsonl/report")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     assert f"--evals-{kind}: Cannot write" in result.text
+
+
+def test_suites_that_did_not_run_are_named_beside_the_verdict(show):
+    skipped = make_suite([], name="chat", selection="skipped")
+    run = make_run(make_suite([1]), skipped, deselected=["slow"], only_in_baseline=["old"])
+    verdict = show(run).inner_text(".outcome")
+    for words in (
+        "Skipped: chat",
+        "Not selected: slow",
+        "but not in this run: old",
+    ):
+        assert words in verdict
+        assert words in render_markdown(run)
+
+
+def test_a_run_stopped_before_any_result_counts_its_cases(show):
+    page = show(make_run(make_suite([], all_items=["a", "b"])))
+    assert page.inner_text(".outcomes").split()[:3] == ["2", "No", "result"]
+
+
+@pytest.mark.parametrize(("second", "summary"), [(1, "By tag"), (0.5, "By tag lowest: us")])
+def test_a_tag_is_called_lowest_only_when_it_is(show, second, summary):
+    suite = make_suite([make_case("a", 1, tags=["eu"]), make_case("b", second, tags=["us"])])
+    assert show(make_run(suite)).inner_text(".metric summary") == summary
 
 
 def test_the_offending_sentence_is_marked_beside_its_evidence(show):

@@ -83,6 +83,13 @@ def test_many_failures_are_counted_and_only_the_worst_shown():
     assert "was cut" not in markdown
 
 
+def test_a_pass_is_brief_and_a_suite_in_trouble_comes_first():
+    tolerant = make_suite([0.5] * 9, name="fine", mean=0.4)
+    assert render_markdown(make_run(tolerant)).count("(tolerated)") == 3
+    markdown = render_markdown(make_run(tolerant, make_suite([0], name="broken")))
+    assert markdown.index("### ❌ broken") < markdown.index("### ✅ fine")
+
+
 def test_a_summary_that_is_too_long_keeps_the_verdict_and_says_it_was_cut():
     case = make_case("語" * 90, 0, input="@" * 300)
     markdown = render_markdown(make_run(*(make_suite([case], name=f"s{n}") for n in range(400))))

@@ -26,6 +26,13 @@ def test_text_is_never_maths_whatever_the_users_settings():
         assert matplotlib.rcParams["text.usetex"]
 
 
+def test_a_character_that_the_usual_font_lacks_comes_from_another():
+    # matplotlib ships STIX, which has this one, so the test needs no font of the system's.
+    image = plot_run(make_run(make_suite([1], name="の")), format="pdf")
+    assert b"LastResort" not in image
+    assert b"LastResort" in plot_run(make_run(make_suite([1], name="\U0010ff00")), format="pdf")
+
+
 def test_threads_get_the_same_image():
     run = make_run(make_suite([1, 0.5]))
     with ThreadPoolExecutor(3) as pool:

@@ -1,6 +1,7 @@
 """`verdict plot`."""
 
 import argparse
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,8 @@ def _run(arguments: argparse.Namespace, settings: Settings) -> int:
         )
     if arguments.metric if arguments.trend else arguments.label:
         raise InputError("--metric goes with a run, and --label with --trend.")
+    # It would warn of each weight that a fallback font lacks.
+    logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
     image = _draw(arguments, settings, format)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

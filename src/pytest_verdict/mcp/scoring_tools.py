@@ -17,7 +17,7 @@ from pytest_verdict.mcp.replies import Aggregate, CasePage, CaseReply, RunReply
 from pytest_verdict.mcp.scoring import INLINE, metric_entries, score, suite_source, with_outputs
 from pytest_verdict.mcp.workspace import Workspace
 from pytest_verdict.reports.markdown import render_markdown
-from pytest_verdict.reports.wording import reasons
+from pytest_verdict.reports.reasons import reasons
 from pytest_verdict.suites.golden_sets import GoldenSet
 from pytest_verdict.suites.grounding import page_case
 

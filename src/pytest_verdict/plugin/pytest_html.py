@@ -4,6 +4,8 @@ pytest-html escapes nothing that it is handed. It writes its page on xdist's con
 where this runs, from the results that ride on each test's report.
 """
 
+import html
+
 import pytest
 from pytest_html import extras
 
@@ -41,6 +43,12 @@ class PytestHtml:
             cells[_COLUMNS] = gate_cells(str(gate))
         else:
             cells[_COLUMNS] = score_cells(parcel.results if parcel else [])
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_html_results_table_html(self, report: pytest.TestReport, data: list[str]) -> None:
+        # pytest keeps why a test was skipped or xfailed in a tuple, which the page would print raw.
+        if data and isinstance(report.longrepr, tuple) and "evals" in report.keywords:
+            data[0] = html.escape(report.longrepr[2]) + "\n"
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_html_results_summary(self, prefix: list[str]) -> None:

@@ -31,7 +31,11 @@ _RENDERERS: dict[str, Callable[[Run], str]] = {"json": _json, "html": _html, "ma
 
 def check_report_paths(settings: Settings) -> None:
     """Refuse a path that cannot be written, before any money is spent."""
+    taken: dict[Path, str] = {}
     for kind, path in _wanted(settings):
+        if (other := taken.setdefault(path.resolve(), kind)) != kind:
+            problem = f"The {other} and {kind} reports would both be written to {path}."
+            raise InputError(problem, remedy="Give each a path.", where=settings.origins.get(kind))
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             if path.exists():

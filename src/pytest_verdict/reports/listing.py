@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.run import Run
 from pytest_verdict.core.text import count, one_line
 from pytest_verdict.reports.terminal import baseline_lines, summary_lines, table
@@ -26,6 +27,9 @@ def run_table(runs: Sequence[Run]) -> list[str]:
 
 def case_page(run: Run, metric: str | None, *, page: int, size: int) -> Iterator[str]:
     rows = worst_first(run, metric)
+    pages = max(1, -(-len(rows) // size))
+    if page > pages:
+        raise InputError(f"There is no page {page}.", remedy=f"The last is page {pages}.")
     if page == 1:
         yield f"Run {_title(run)}, {run.started_at:%Y-%m-%d %H:%M} UTC\n"
         yield from (line.text for line in summary_lines(run))
@@ -35,7 +39,6 @@ def case_page(run: Run, metric: str | None, *, page: int, size: int) -> Iterator
             yield ", ".join(f"{name} {float(score):.2f}" for name, score in case.scores.items())
         else:
             yield explain(case)
-    pages = max(1, -(-len(rows) // size))
     onward = f" For more, add --page {page + 1}." if page < pages else ""
     yield f"\nPage {page} of {pages}; {count(len(rows), 'case')} in all.{onward}"
 

@@ -10,6 +10,7 @@ from pytest_verdict.core.text import count
 from pytest_verdict.reports import wording
 from pytest_verdict.reports.comparison import comparison_line, comparison_tables
 from pytest_verdict.reports.gfm import escape, table
+from pytest_verdict.reports.reasons import judged, left_out, notes, reasons
 from pytest_verdict.suites.baseline import difference
 from pytest_verdict.suites.blame import EXPLANATIONS
 from pytest_verdict.suites.explanation import headline
@@ -23,6 +24,8 @@ _CUT = "\n**This summary was cut to fit GitHub's limit.** `--evals-html` shows e
 _MOST_REASONS = 10
 _MOST_TAGS = 6
 _MOST_CASES = 20
+_MOST_WHEN_PASSED = 3
+_MOST_ERRORS = 3
 _MOST_CLAIMS = 3
 _SIGNS = {"passed": "✅", "failed": "❌", "incomplete": "❗", "partial": "⚠️", "skipped": "➖"}
 
@@ -32,9 +35,9 @@ def render_markdown(run: Run, *, cases: bool = True) -> str:
     if run.dry_run:
         estimate = escape(wording.usage_line(run.usage))
         return f"## Evals: dry run\n\nAbout {estimate}. Nothing was spent or judged.\n"
-    suites = [suite for suite in run.suites if suite.plan.selection != "skipped"]
+    suites = [suite for _, suite in judged(run)]
     kept, room = [], LIMIT - len(_CUT)
-    for piece in chain(_verdict(run, suites), *map(_suite, suites), _cases(run) if cases else ()):
+    for piece in chain(_verdict(run), *map(_suite, suites), _cases(run) if cases else ()):
         room -= len(piece.encode()) + 1
         if room < 0:
             kept.append(_CUT)
@@ -47,16 +50,16 @@ def _signed(status: str) -> str:
     return f"{_SIGNS[status]} {status}"
 
 
-def _verdict(run: Run, suites: Sequence[SuiteResult]) -> Iterator[str]:
+def _verdict(run: Run) -> Iterator[str]:
     yield f"## {_SIGNS[run.verdict]} Evals: {run.verdict}\n"
-    if reasons := wording.reasons(run):
-        yield from (f"- {escape(reason)}" for reason in reasons[:_MOST_REASONS])
-        yield f"- and {len(reasons) - _MOST_REASONS:,} more\n" if reasons[_MOST_REASONS:] else ""
+    if found := reasons(run):
+        yield from (f"- {escape(reason, 600)}" for reason in found[:_MOST_REASONS])
+        yield f"- and {len(found) - _MOST_REASONS:,} more\n" if found[_MOST_REASONS:] else ""
+    yield from (f"{escape(line, 600)}\n" for line in left_out(run))
     label = f" ({run.label})" if run.label else ""
     commit = f" at {run.commit[:10]}" if run.commit else ""
     yield escape(f"Run {run.run_id}{label}{commit}: {wording.usage_line(run.usage)}.") + "\n"
-    for note in dict.fromkeys(note for suite in suites for note in suite.plan.notes):
-        yield f"> {escape(note)}\n"
+    yield from (f"> {escape(note)}\n" for note in notes(run))
 
 
 def _suite(suite: SuiteResult) -> Iterator[str]:
@@ -64,6 +67,7 @@ def _suite(suite: SuiteResult) -> Iterator[str]:
     yield f"### {_SIGNS[suite.verdict]} {escape(suite.name)}: {suite.verdict}\n"
     share = "" if plan.selection == "whole" else f"{len(plan.expected_items):,} of "
     facts = [share + count(len(plan.all_items), "case")]
+    facts += [f"{len(suite.missing):,} with no result"] if suite.missing else []
     facts += [f"answers by {plan.generator}"] if plan.generator else []
     facts += [f"judged by {plan.judge}"] if plan.judge else []
     facts += [comparison_line(plan.comparison)] if plan.comparison else []
@@ -134,12 +138,18 @@ def _changes(change: BaselineChange) -> Iterator[str]:
 
 
 def _cases(run: Run) -> Iterator[str]:
-    rows = [row for row in worst_first(run) if row[1].outcome in ("error", "failed", "tolerated")]
-    rows.sort(key=lambda row: row[1].outcome == "tolerated")
-    if rows:
-        share = f"The worst {_MOST_CASES} of " if rows[_MOST_CASES:] else ""
-        yield f"### {share}{count(len(rows), 'case')} that fell short\n"
-    for suite, case in rows[:_MOST_CASES]:
+    rows = worst_first(run)
+    errors, failed, tolerated = (
+        [row for row in rows if row[1].outcome == outcome]
+        for outcome in ("error", "failed", "tolerated")
+    )
+    # One fault, such as a spent budget, can be every case's, and must not crowd out the rest.
+    shown = [*errors[:_MOST_ERRORS], *failed, *tolerated]
+    shown = shown[: _MOST_WHEN_PASSED if run.verdict == "passed" else _MOST_CASES]
+    if total := len(errors) + len(failed) + len(tolerated):
+        share = f"The worst {len(shown)} of " if len(shown) < total else ""
+        yield f"### {share}{count(total, 'case')} that fell short\n"
+    for suite, case in shown:
         yield f"**{escape(case.name)}** in {escape(suite.name)} ({case.outcome})"
         yield "\n".join(_case(case)) + "\n"
 

@@ -5,11 +5,14 @@ import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from matplotlib import rc_context, rcParamsDefault
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont, fontManager, get_font
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from pytest_verdict.core.errors import InputError, suggest
@@ -30,6 +33,8 @@ _STYLE: dict[Any, Any] = {
     **{key: rcParamsDefault[key] for key in rcParamsDefault if key != "backend"},
     "text.parse_math": False,
     "font.size": 9,
+    # Words stay words, which the viewer draws with fonts of its own.
+    "svg.fonttype": "none",
     "axes.titlesize": 10,
     "axes.titlelocation": "left",
     "axes.spines.top": False,
@@ -103,7 +108,7 @@ def _require(metric: str, known: set[str]) -> None:
 @contextmanager
 def _figure(title: str, width: float, height: float) -> Iterator[Figure]:
     with _ONE_AT_A_TIME, rc_context(_STYLE), warnings.catch_warnings():
-        # A character that the font lacks is drawn as a box, which says as much.
+        # A character that every font lacks is drawn as a box, which says as much.
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         figure = Figure(figsize=(width, height))
         figure.suptitle(title, x=0.01, horizontalalignment="left", size=12, weight="bold")
@@ -111,9 +116,26 @@ def _figure(title: str, width: float, height: float) -> Iterator[Figure]:
 
 
 def _image(figure: Figure, format: str) -> bytes:
+    texts = figure.findobj(Text)
+    families = ["sans-serif", *_fonts_for("".join(text.get_text() for text in texts))]
+    for text in texts:
+        text.set_fontfamily(families)
     image = io.BytesIO()
     figure.savefig(image, format=format)
     return image.getvalue()
+
+
+def _fonts_for(text: str) -> Iterator[str]:
+    """Installed fonts that have the characters which matplotlib's own lacks, such as Chinese."""
+    lacking = {*map(ord, text)} - {ord("\n"), *get_font(findfont("DejaVu Sans")).get_charmap()}
+    for font in sorted(fontManager.ttflist, key=lambda font: font.name):
+        # Last Resort has a box for everything, and matplotlib's list may name a deleted file.
+        usable = font.style == "normal" and "Last Resort" not in font.name
+        if not (lacking and usable and Path(font.fname).exists()):
+            continue
+        if found := lacking & get_font(font.fname).get_charmap().keys():
+            lacking -= found
+            yield font.name
 
 
 def _draw_scores(
@@ -132,6 +154,7 @@ def _draw_scores(
     counts = [f"{tally.passed:,} of {tally.scored:,} passed"]
     counts += [count(tally.errors, "error")] if tally.errors else []
     counts += [f"{tally.not_applicable:,} n/a"] if tally.not_applicable else []
+    counts += [f"{len(suite.missing):,} with no result"] if suite.missing else []
     name = one_line(f"{metric} of {candidate}" if candidate else metric, 34)
     figures = f"{with_interval(tally.mean, tally.interval)}; {', '.join(counts)}"
     axes.set(xlim=(-0.04, 1.04), ylim=(0, top * 1.3), ylabel="cases")

@@ -1,6 +1,6 @@
 """How figures are written, the same in every report."""
 
-from pytest_verdict.core.run import Run, SuiteResult, Verdict
+from pytest_verdict.core.run import SuiteResult, Verdict
 from pytest_verdict.core.summary import Estimate, Interval
 from pytest_verdict.core.text import count
 from pytest_verdict.core.usage import Usage
@@ -45,24 +45,3 @@ def metric_verdict(suite: SuiteResult, metric: str) -> Verdict:
     if "failed" in gates or any(fails_item(metric, case, suite.plan) for case, _ in scores):
         return "failed"
     return "passed" if suite.plan.selection == "whole" else "partial"
-
-
-def reasons(run: Run) -> list[str]:
-    """What drove the run's verdict, the gravest first."""
-    lines = list(run.interruptions)
-    for suite in run.suites:
-        bad = (gate for gate in suite.gates if gate.status in ("failed", "incomplete"))
-        lines += [f"{suite.name}: {gate.headline}" for gate in bad]
-        for outcome, words in (("error", "could not be scored"), ("failed", "failed")):
-            if number := sum(case.outcome == outcome for case in suite.cases):
-                lines.append(
-                    f"{suite.name}: {number:,} of {count(len(suite.cases), 'case')} {words}"
-                )
-    lines += [f"{test} failed" for test in run.other_failures]
-    for suite in run.suites:
-        if suite.plan.selection in ("partial", "shard"):
-            share = (
-                f"{len(suite.plan.expected_items):,} of {count(len(suite.plan.all_items), 'case')}"
-            )
-            lines.append(f"{suite.name}: only {share} ran, so no gate was applied")
-    return lines

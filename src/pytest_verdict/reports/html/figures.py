@@ -4,11 +4,12 @@ from collections import Counter
 from typing import NamedTuple
 
 from pytest_verdict.core.run import Run, SuiteResult
+from pytest_verdict.core.score import reaches
 from pytest_verdict.core.summary import MetricSummary, Tally
 from pytest_verdict.reports.distribution import distribution
 from pytest_verdict.reports.html.words import OUTCOMES
 
-__all__ = ["bars", "causes", "distribution", "judged", "lowest_tags", "outcomes"]
+__all__ = ["bars", "causes", "distribution", "lowest_tag", "lowest_tags", "outcomes"]
 
 
 class Share(NamedTuple):
@@ -20,14 +21,9 @@ class Share(NamedTuple):
     width: float
 
 
-def judged(run: Run) -> list[tuple[int, SuiteResult]]:
-    """The suites that ran, those in trouble first. Links name a suite by its number."""
-    suites = [(n, suite) for n, suite in enumerate(run.suites) if suite.plan.selection != "skipped"]
-    return sorted(suites, key=lambda pair: pair[1].verdict not in ("failed", "incomplete"))
-
-
 def outcomes(run: Run) -> list[Share]:
     counts = Counter[str](case.outcome for suite in run.suites for case in suite.cases)
+    counts["missing"] = sum(len(suite.missing) for suite in run.suites)
     shares, start = [], 0.0
     for outcome in filter(counts.get, OUTCOMES):
         shares.append(Share(outcome, counts[outcome], start, counts[outcome] / counts.total()))
@@ -40,10 +36,17 @@ def causes(suite: SuiteResult) -> list[tuple[str, int]]:
 
 
 def lowest_tags(metric: MetricSummary) -> list[tuple[str, Tally]]:
-    return sorted(metric.by_tag.items(), key=lambda tag: tag[1].mean or 0)
+    """Those without a score come last."""
+    return sorted(metric.by_tag.items(), key=lambda tag: (tag[1].mean is None, tag[1].mean))
 
 
-def bars(suite: SuiteResult, metric: str) -> list[float]:
-    """What gates ask of this metric's mean over the whole suite."""
-    whole = (rule for rule in suite.plan.rules if not rule.tag and not rule.candidate)
+def lowest_tag(metric: MetricSummary) -> str | None:
+    """The tag that does worse than every other, if one does."""
+    tags = [(tag, part.mean) for tag, part in lowest_tags(metric) if part.mean is not None]
+    return tags[0][0] if tags[1:] and not reaches(tags[0][1], tags[1][1]) else None
+
+
+def bars(suite: SuiteResult, metric: str, candidate: str | None) -> list[float]:
+    """What gates ask of this metric's mean over the whole suite, or all of a candidate's cases."""
+    whole = (rule for rule in suite.plan.rules if not rule.tag and rule.candidate == candidate)
     return [rule.value for rule in whole if (rule.metric, rule.kind) == (metric, "mean")]

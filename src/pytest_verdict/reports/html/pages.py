@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from pytest_verdict.core.text import count, printable
-from pytest_verdict.reports import comparison, wording
+from pytest_verdict.reports import comparison, reasons, wording
 from pytest_verdict.reports.html import figures, words
 
 _STYLES = ("tokens.css", "page.css", "figures.css", "case.css")
@@ -63,6 +63,7 @@ def _environment() -> Environment:
         score="{:.2f}".format,
         percent="{:.0%}".format,
         position="{:.2%}".format,
+        clock=words.clock,
         day=words.day,
         moment=words.moment,
         duration=words.duration,
@@ -71,6 +72,7 @@ def _environment() -> Environment:
     environment.globals.update(
         comparison=comparison,
         figures=figures,
+        reasons=reasons,
         words=words,
         wording=wording,
         cases_link=lambda **filters: "#" + urlencode(filters),

@@ -12,6 +12,7 @@ STATUSES = {
     "passed": "Passed",
     "failed": "Failed",
     "error": "Not scored",
+    "missing": "No result",
     "tolerated": "Tolerated",
     "not_applicable": "Not applicable",
     "incomplete": "Incomplete",
@@ -19,7 +20,7 @@ STATUSES = {
     "skipped": "Not applied",
 }
 VERDICTS = {
-    "passed": "Everything was judged, and the results meet the bar that was set.",
+    "passed": "The results meet the bar that was set.",
     "failed": "The results fall short of the bar that was set.",
     "incomplete": "Some results are missing, so this run cannot pass.",
     "partial": "Nothing failed, but not everything was judged, so this is not a pass.",
@@ -27,6 +28,7 @@ VERDICTS = {
 # In the order in which they are listed, the gravest first.
 OUTCOMES = {
     "error": "an error got in the way",
+    "missing": "skipped, lost or never run",
     "failed": "fell short of a pass mark",
     "tolerated": "fell short; a gate decides",
     "not_applicable": "nothing to judge",
@@ -60,8 +62,12 @@ def day(time: datetime) -> str:
     return f"{time.astimezone(UTC):%d %b %Y}".lstrip("0")
 
 
+def clock(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%H:%M} UTC"
+
+
 def moment(time: datetime) -> str:
-    return f"{day(time)}, {time.astimezone(UTC):%H:%M} UTC"
+    return f"{day(time)}, {clock(time)}"
 
 
 def duration(seconds: float) -> str:

@@ -106,7 +106,7 @@ function sides(result, faults) {
 
 function claimList(claims) {
   const item = ({ verdict, text, probability, justification, evidence, faulty }) => {
-    const chance = probability !== undefined && make("span.quiet", ` p = ${probability.toFixed(2)}`);
+    const chance = probability !== undefined && make("span.quiet", ` (the judge's own score: ${probability.toFixed(2)})`);
     const node = make(
       "li",
       make("p.text", make("b", `${sentence(verdict.replaceAll("_", " "))}: `), text, chance),
@@ -141,7 +141,9 @@ function scoreSection([name, score]) {
 
 function judgement(result) {
   const answers = result.pair ? pairOf(result.pair) : [];
-  return [sides(result, faultsOf(result)), ...answers, ...Object.entries(result.scores).map(scoreSection)];
+  const passed = ([, score]) => score.status === "passed";
+  const scores = Object.entries(result.scores).toSorted((a, b) => passed(a) - passed(b));
+  return [sides(result, faultsOf(result)), ...answers, ...scores.map(scoreSection)];
 }
 
 /** Two candidates' answers, side by side. */
