@@ -16,12 +16,13 @@ POLICY = "Items from the café shop can be returned within 30 days of delivery f
 PAGE = f"""<html><head><title>Returns</title><script>track()</script></head><body>
 <nav><a href="/">Home</a> <a href="/sale">Summer sale</a></nav>
 <article><h1>Returns</h1><p>{POLICY * 4}</p>
-<table><tr><th>Country</th><th>Fee</th></tr><tr><td>Canada</td><td>$9</td></tr></table></article>
+<table><tr><th>Country</th><th>Fee</th></tr><tr><td>Canada</td><td>€9</td></tr></table></article>
 <footer>Cookie settings</footer></body></html>"""
 PAGES = {
     "/returns": ("text/html", PAGE.encode()),
-    "/latin": ("text/html; charset=ISO-8859-1", PAGE.encode("latin-1")),
+    "/latin": ("text/html; charset=ISO-8859-1", PAGE.encode("cp1252")),
     "/notes": ("text/plain", POLICY.encode()),
+    "/data": ("application/ld+json", '{"fee": "€9"}'.encode("utf-8-sig")),
     "/mislabelled": ("text/plain", POLICY.encode("latin-1")),
     "/scan": ("application/pdf", b"%PDF-1.7"),
     "/binary": ("text/html", b"\x89PNG\0\0"),
@@ -73,8 +74,12 @@ def verdict(project, wire, capsys):
 @pytest.mark.parametrize("path", ["/returns", "/latin"])
 def test_only_the_main_text_of_a_page_is_evidence(site, path):
     (text,) = grounding.page_case(site + path, "Text.", None).retrieval_context
-    assert all(part in text for part in ("café shop", "Canada", "$9"))
+    assert all(part in text for part in ("café shop", "Canada", "€9"))
     assert not any(part in text for part in ("Summer sale", "Cookie", "track()"))
+
+
+def test_data_is_used_whole(site):
+    assert grounding.page_case(f"{site}/data", "Text.", None).retrieval_context == ['{"fee": "€9"}']
 
 
 def test_ground_exits_by_its_verdict(verdict, site, wire):

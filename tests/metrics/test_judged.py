@@ -76,6 +76,12 @@ def test_long_retrievals_are_split_and_lose_nothing(score, wire):
     assert score("contextual_relevancy", **case).value == pytest.approx(1 / 166)
 
 
+def test_many_passages_keep_within_the_limit_of_a_schema(score, wire):
+    passages = [f"Hat {n} is red. It is wool. It is warm. It is new." for n in range(20)]
+    assert score("contextual_relevancy", **CASE | {"retrieval_context": passages}) == 1
+    assert len(wire.requests) == 2
+
+
 def test_a_skipped_sentence_is_asked_for_again(score, wire):
     wire.reply = in_turn({"1": {"why": "So.", "sentences": {}, "verdict": "not_useful"}})
     assert score("contextual_precision", **CASE) == 1
@@ -96,6 +102,10 @@ def test_an_empty_retrieval_never_passes(score, nothing):
 def test_an_empty_answer_fails_for_free(score, wire, metric):
     assert score(metric, **CASE | {"actual_output": " \n"}) == 0
     assert not wire.requests
+
+
+def test_missing_passages_may_be_the_targets_to_give(score):
+    assert '"retrieval_context": [...]' in score("faithfulness", actual_output="Yes.").reason
 
 
 def test_a_blank_question_or_reference_is_missing(score):

@@ -12,6 +12,8 @@ from pytest_verdict.core.errors import FatalError, InputError, VerdictError
 from pytest_verdict.core.score import DEFAULT_THRESHOLD, Score
 from pytest_verdict.judges.backend import Ability, Backend
 
+_FROM_A_TARGET = {"retrieval_context", "retrieved_ids", "tools_called"}
+
 # The attribute in which `@metric` leaves its arguments on a function.
 DECLARED = "_verdict_metric"
 
@@ -66,9 +68,12 @@ class Metric:
                 columns = case.origin.columns if case.origin else ()
                 found = f" Columns found: {', '.join(columns)}." if columns else ""
                 names = need.split("|")
+                remedy = f"Add it, or name its column with `columns: {{{names[0]}: COLUMN}}`."
+                for name in set(names) & _FROM_A_TARGET:
+                    remedy += f' A target returns it as {{"answer": ..., "{name}": [...]}}.'
                 raise InputError(
                     f"{self.name} needs {' or '.join(names)}, which {of} lacks.{found}",
-                    remedy=f"Add it, or name its column with `columns: {{{names[0]}: COLUMN}}`.",
+                    remedy=remedy,
                     where=where,
                     reason="missing_field",
                 )

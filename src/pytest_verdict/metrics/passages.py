@@ -11,7 +11,6 @@ from pytest_verdict.core.sentences import Sentence, split_sentences
 from pytest_verdict.core.text import count
 from pytest_verdict.judges.backend import Backend, Question
 from pytest_verdict.judges.schemas import (
-    BATCH_SIZE,
     TEXT,
     in_batches,
     in_order,
@@ -25,8 +24,9 @@ from pytest_verdict.metrics.verdicts import share
 # Spans count characters in the passages joined by this.
 SEPARATOR = "\n\n"
 _SUBJECT = "retrieval_context"
-# A sentence's verdict is one word, so a call has room for more of them than of claims.
-_SENTENCES_IN_A_CALL = 60
+# Azure refuses a schema of more properties. A passage takes four, and one for each sentence.
+_MOST_PROPERTIES, _PASSAGE_PROPERTIES = 100, 4
+_SENTENCES_IN_A_PART = _MOST_PROPERTIES - _PASSAGE_PROPERTIES
 _SENTENCE_VERDICT = one_of("relevant", "irrelevant", "no_statement")
 
 
@@ -115,13 +115,14 @@ def _calls(passages: Sequence[str]) -> list[list[_Part]]:
     room = 0
     for rank, start, passage in _placed(passages):
         sentences = [Sentence(t, start + a, start + b) for t, a, b in split_sentences(passage)]
-        for first in range(0, len(sentences), _SENTENCES_IN_A_CALL):
-            part = _Part(rank, sentences[first : first + _SENTENCES_IN_A_CALL])
-            if len(part.sentences) > room or len(calls[-1]) == BATCH_SIZE:
+        for first in range(0, len(sentences), _SENTENCES_IN_A_PART):
+            part = _Part(rank, sentences[first : first + _SENTENCES_IN_A_PART])
+            properties = _PASSAGE_PROPERTIES + len(part.sentences)
+            if properties > room:
                 calls.append([])
-                room = _SENTENCES_IN_A_CALL
+                room = _MOST_PROPERTIES
             calls[-1].append(part)
-            room -= len(part.sentences)
+            room -= properties
     return calls
 
 

@@ -15,7 +15,9 @@ MAX_PAGE_ELEMENTS = 50_000
 
 Guard = Callable[[str], None]
 _HTML = ("", "text/html", "application/xhtml+xml")
-_OTHER_TEXT = ("application/json", "application/xml")
+_OTHER_TEXT = ("/json", "+json", "/xml", "+xml")
+# As browsers read them. Strict Latin-1 has no euro sign and no curly quotes.
+_CHARSETS = {"iso-8859-1": "cp1252", "utf-8": "utf-8-sig"}
 _INSTEAD = "Save its text, and give that to `verdict check --context-file`."
 
 
@@ -24,7 +26,7 @@ def page_case(url: str, output: str, question: str | None, allow: Guard | None =
     page = fetch(url.strip(), max_bytes=MAX_PAGE_BYTES, seconds=MAX_PAGE_SECONDS, allow=allow)
     where = public_url(page.url)
     if not (text := _main_text(page, where).strip()):
-        remedy = f"It may need JavaScript. {_INSTEAD}"
+        remedy = f"It may need JavaScript, or not be a whole HTML page. {_INSTEAD}"
         raise InputError("The page has no text to read.", remedy=remedy, where=where)
     return Case(
         input=question, actual_output=output, retrieval_context=[text], metadata={"url": where}
@@ -38,16 +40,17 @@ def _main_text(page: Fetched, where: str) -> str:
         page.content_type.partition(";")[0].strip().lower(),
         header.get_content_charset(),
     )
-    is_text = kind.startswith("text/") or kind in (*_HTML, *_OTHER_TEXT)
+    is_text = kind in _HTML or kind.startswith("text/") or kind.endswith(_OTHER_TEXT)
     if not is_text or (b"\0" in page.content[:1000] and not charset):
         problem = f"The page is not text: it is {one_line(kind) or 'of no stated type'}."
         raise InputError(problem, remedy=_INSTEAD, where=where)
     if kind in _HTML and not charset:
         return _extract(page.content, where)
+    charset = charset or "utf-8"
     try:
-        text = page.content.decode(charset or "utf-8")
+        text = page.content.decode(_CHARSETS.get(charset, charset))
     except (UnicodeError, LookupError):
-        problem = f"The page cannot be read as {one_line(charset or 'UTF-8')} text."
+        problem = f"The page cannot be read as {one_line(charset.upper())} text."
         raise InputError(problem, remedy=_INSTEAD, where=where) from None
     return _extract(text, where) if kind in _HTML else text
 
