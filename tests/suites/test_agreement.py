@@ -56,6 +56,13 @@ def test_without_enough_labels_there_is_no_figure(project, pairs, problem):
     assert problem in result.text
 
 
+def test_a_misspelt_label_column_is_pointed_out(project):
+    scored_suite(project, [{"score": 1, "label.givenn": "yes", "label.other": "no"}], "1")
+    text = project.run().text
+    assert "label.givenn is unused. Did you mean label.given?" in text
+    assert "label.other" not in text
+
+
 def test_a_label_that_cannot_be_read_names_its_row(project):
     scored_suite(project, labelled([(1, "yes"), (1, "maybe")]), "1")
     project.run().stdout.fnmatch_lines(["s.jsonl:2: The label 'maybe' of case c1 cannot be read*"])

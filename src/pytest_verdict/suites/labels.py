@@ -1,5 +1,8 @@
 """People's verdicts on recorded answers."""
 
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
 
@@ -31,3 +34,12 @@ def with_label_for(case: Case, metric: str) -> Case:
         return case
     labels = {metric.lower(): case.label, **case.metric_labels}
     return case.model_copy(update={"metric_labels": labels})
+
+
+def misspelt_labels(cases: Iterable[Case], metrics: Iterable[str]) -> Iterator[str]:
+    """A note on each column that nearly names a metric. Others may be for another suite."""
+    known = {name.lower() for name in metrics}
+    columns = {name for case in cases for name in case.metric_labels}
+    for name in sorted(columns - known):
+        for meant in get_close_matches(name, known - columns, 1, cutoff=0.85):
+            yield f"The column label.{name} is unused. Did you mean label.{meant}?"

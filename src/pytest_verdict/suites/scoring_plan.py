@@ -7,7 +7,7 @@ from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.plan import GateRule
 from pytest_verdict.metrics.metric import Metric
-from pytest_verdict.suites.labels import label_of, with_label_for
+from pytest_verdict.suites.labels import label_of, misspelt_labels, with_label_for
 from pytest_verdict.suites.metric_lookup import resolve_metric
 from pytest_verdict.suites.overrides import Overrides
 from pytest_verdict.suites.runtime import Runtime
@@ -93,6 +93,7 @@ class ScoringPlan:
     def assign_labels(self, cases: list[Case], notes: list[str]) -> list[Case]:
         """Settle which metric the plain `label` is about, and check that labels can be read."""
         gated = [rule.metric for rule in self.rules.values() if rule.kind == "agreement"]
+        notes.extend(misspelt_labels(cases, self.metrics))
         if any(case.label for case in cases):
             own = {name for case in cases for name in case.metric_labels}
             free = [name for name in self.metrics if name.lower() not in own]
