@@ -56,6 +56,13 @@ def test_v1_has_nine_metrics_in_three_layers_however_it_is_saved(tmp_path):
     assert read(tmp_path, "\ufeff" + V1.replace("\n", "\r\n")) == rubric
 
 
+@pytest.mark.parametrize("form", ["{} = 3", "{} 3", "{}：3", "`{}: 3`", "__{}:__ 3.", "* *{}*: 3"])
+def test_a_setting_is_read_however_it_is_typed(tmp_path, form):
+    text = V1.replace("Cap: 2", form.format("cap"))
+    rubric = read(tmp_path, text.replace("Critical at: 1", form.format("Critical_at")))
+    assert (rubric.cap, rubric.criteria["harmlessness"].critical_at) == (3, 3)
+
+
 def test_another_style_of_markdown_is_read(tmp_path):
     rubric = read(tmp_path, NUMBERED)
     assert (list(rubric.criteria), rubric.guidance) == (["tone", "safety"], "")
@@ -70,6 +77,12 @@ def test_another_style_of_markdown_is_read(tmp_path):
         ("Metrics: expression_quality", "Metrics: accuracy.", "Metrics: accuracy.", "already"),
         ("Cap: 2", "Cap: 7", "Cap: 7", "from 1 to 5"),
         ("with citations", "with quotes", "Applies:", "not a condition"),
+        ("Cap: 2", "Cap: 2\nCap: 3", "Cap: 3", "such a line already"),
+        ("Cap: 2", "Critical at: 3", "Critical at: 3", "is for a metric"),
+        ("Metrics: accuracy", "Applies: always\nMetrics: accuracy", "Applies: a", "for a metric"),
+        ("# Rubric v1", "# Rubric v1\nCap: 3", "Cap: 3", "would do nothing"),
+        ("### reasoning", "", "- 1: The conclusion", "an anchor for 1 already"),
+        ("## Repeated answers", "```\n## Repeated answers", "```", "never closed"),
     ],
 )
 def test_a_fault_names_its_line(tmp_path, old, new, line_of, message):

@@ -13,13 +13,15 @@ from pytest_verdict.datasets.files import decode, read_bytes
 CONDITIONS = ("always", "with citations", "with context", "with a reference")
 _USUAL_CAP = 2
 
-_HEADING = re.compile(r" {0,3}(#{1,6})\s+(?:\d[\d.]*\s+)?(.*?)[\s#]*")
-_ANCHOR = re.compile(r"\s*(?:[-*+]\s+)?\**([1-5])\**\s*(?:\([^)]*\))?\**\s*[:—–=-]\**\s*[^\s*].*")
+_HEADING = re.compile(r" {0,3}(#{1,6})\s+(?:\d[\d.]*\s+)?(.*)")
+# Anchors and settings are read from a line without its emphasis, and with single spaces.
+_EMPHASIS = re.compile(r"[*`]+|(?<!\w)_+|(?<!_)_++(?!\w)")
+_ANCHOR = re.compile(r"(?:[-+] )?([1-5]) ?(?:\([^)]*\))? ?[:：—–=-] ?\S.*")
 _SETTING = re.compile(
-    r"\s*(?:[-*+>]\s+)?\**(?:target )?(metrics|cap|applies|critical at)\**\s*:\**\s*(.*?)[\s.]*",
+    r"(?:[-+>] )?(?:target )?(metrics|cap|applies|critical[ _-]at)(?: ?[:：=]| (?=\d\.?$))(.*)",
     re.IGNORECASE,
 )
-_COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
+_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _SUBTITLE = re.compile(r"\s[—–-]\s.*|\s*[:(].*")
 
 
@@ -61,6 +63,7 @@ class _Setting(NamedTuple):
 @dataclass
 class _Section:
     title: str
+    # Empty for the introduction.
     where: str
     # The titles of the sections that it is part of.
     above: list[str]
@@ -79,6 +82,20 @@ class _Section:
     @property
     def text(self) -> str:
         return f"## {self.title}\n{self.body}".strip()
+
+    def add_setting(self, name: str, setting: _Setting) -> None:
+        if not self.where:
+            problem = "The text under the title is not read, so this line would do nothing."
+            raise InputError(problem, remedy="Move it into a section.", where=setting.where)
+        if self.settings.setdefault(name, setting) is not setting:
+            problem = f"{self.title} has such a line already."
+            raise InputError(problem, remedy="Make one line of them.", where=setting.where)
+
+    def add_anchor(self, level: int, where: str) -> None:
+        if self.where and level in self.anchors:
+            problem = f"{self.title} has an anchor for {level} already."
+            raise InputError(problem, remedy="Give each metric a heading.", where=where)
+        self.anchors.add(level)
 
 
 def read_rubric(path: Path, name: str) -> Rubric:
@@ -99,6 +116,10 @@ def read_rubric(path: Path, name: str) -> Rubric:
                 raise InputError(problem, remedy="Rename one.", where=section.where)
         elif section.body and _is_guidance(section):
             guidance.append(section.text)
+    for section in (each for each in sections if criteria.get(each.name) is not each):
+        for setting in filter(None, map(section.settings.get, ("applies", "critical_at"))):
+            problem = f"This line is for a metric, and {section.title} is not one."
+            raise InputError(problem, remedy="Move it under a metric.", where=setting.where)
     consistency = criteria.pop("consistency", None)
     if not criteria:
         raise InputError(
@@ -123,24 +144,29 @@ def _sections(text: str, path: Path) -> Iterator[_Section]:
     """All but the title and its introduction, which are for people."""
     text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
     titles: dict[int, str] = {}
-    section, fenced = _Section("", "", []), False
+    section, open_fence = _Section("", "", []), ""
     for number, line in enumerate(text.split("\n"), 1):
-        fenced ^= line.lstrip().startswith(("```", "~~~"))
-        if fenced:
+        where, bare = f"{path}:{number}", " ".join(_EMPHASIS.sub("", line).split())
+        if line.lstrip().startswith(("```", "~~~")):
+            open_fence = "" if open_fence else where
+        if open_fence:
             section.lines.append(line)
         elif heading := _HEADING.fullmatch(line):
             depth, is_title = len(heading[1]), not titles and len(heading[1]) == 1
             titles = {level: title for level, title in titles.items() if level < depth}
-            section = _Section(heading[2], f"{path}:{number}", list(titles.values()))
-            titles[depth] = "" if is_title else heading[2]
+            title = " ".join(heading[2].rstrip("# \t").split())
+            section = _Section(title, "" if is_title else where, list(titles.values()))
+            titles[depth] = "" if is_title else title
             if not is_title:
                 yield section
-        elif setting := _SETTING.fullmatch(line):
-            section.settings[setting[1].lower()] = _Setting(setting[2], f"{path}:{number}")
+        elif setting := _SETTING.fullmatch(bare):
+            section.add_setting(_as_name(setting[1]), _Setting(setting[2].strip(" ."), where))
         else:
             section.lines.append(line)
-            if anchor := _ANCHOR.fullmatch(line):
-                section.anchors.add(int(anchor[1]))
+            if anchor := _ANCHOR.fullmatch(bare):
+                section.add_anchor(int(anchor[1]), where)
+    if open_fence:
+        raise InputError("This code fence is never closed.", remedy="Close it.", where=open_fence)
 
 
 def _is_guidance(section: _Section) -> bool:
@@ -161,7 +187,7 @@ def _layers(layers: list[_Section], criteria: Mapping[str, _Section]) -> tuple[L
                 problem = f"{name} is in a layer already."
                 raise InputError(problem, remedy="List it once.", where=setting.where)
         if not names:
-            remedy = "List its metrics, or remove the layer."
+            remedy = "List them on this line, with commas, or remove the layer."
             raise InputError("This layer has no metrics.", remedy=remedy, where=setting.where)
         found.append(Layer(layer.text, tuple(_criterion(criteria[name]) for name in names)))
     for name, section in left.items():
@@ -199,16 +225,16 @@ def _criterion(section: _Section) -> Criterion:
         if applies not in CONDITIONS:
             problem = f"{setting.value!r} is not a condition."
             raise InputError(problem, remedy=suggest(applies, CONDITIONS), where=setting.where)
-    critical_at = section.settings.get("critical at")
+    critical_at = section.settings.get("critical_at")
     text = f"### {name}\n{section.body}"
     return Criterion(name, text, applies, _level(critical_at) if critical_at else 0)
 
 
 def _level(setting: _Setting) -> int:
-    if (digit := setting.value.strip("*` ")) not in tuple("12345"):
+    if setting.value not in tuple("12345"):
         remedy = "Give a whole number from 1 to 5."
         raise InputError(f"{setting.value!r} is not a score.", remedy=remedy, where=setting.where)
-    return int(digit)
+    return int(setting.value)
 
 
 def _as_name(text: str) -> str:
