@@ -95,6 +95,18 @@ def test_candidates_are_told_the_task_and_format_but_not_the_points(project, wir
     assert "weekday" not in form.prompt
 
 
+def test_a_spreadsheet_gives_task_length_and_parameters_too(project, wire):
+    wire.reply = by_level
+    header = "Input,Task Type,Input Length Bucket,Generation Params\n"
+    project.write("rows.csv", header + 'Why?,qa,S,"{""max_tokens"": 60}"\n')
+    project.write("s.eval.yaml", "cases: rows.csv\ncandidates: [openai:gpt-4.1]\njudge: openai:o3")
+    found = comparison(project.run())
+    assert (list(found["by_task"]), list(found["by_length"])) == (["qa"], ["S"])
+    assert wire.requests[0].output_limit == 60
+    project.write("rows.csv", header + "Why?,qa,S,short\n")
+    assert "rows.csv:2: In generation_params" in project.run().text
+
+
 def test_a_cached_answer_keeps_its_cost_and_latency(project, configured):
     configured()
     first, again = (project.run("configs/run-config.yaml") for _ in range(2))
@@ -159,14 +171,16 @@ def test_a_comparison_runs_on_a_real_ollama(project, ollama):
     model = f"ollama:{ollama.model}"
     anchors = "- 1: Wrong.\n- 3: Partly right.\n- 5: Right."
     project.write("short.md", f"# Short\n## Content\nMetrics: accuracy\n## accuracy\n{anchors}")
-    short = {"temperature": 0, "max_tokens": 12}
+    # One thread: on a busy machine, several spend most of their time waiting for one another.
+    steady = {"temperature": 0, "num_thread": 1}
+    short = {**steady, "max_tokens": 12}
     suite = {
         "cases": [{"id": "capital", "input": "What is the capital of France?"}],
         "candidates": {
             "bare": {"model": model, "params": short},
             "terse": {"model": model, "params": short, "system": "Answer in one word."},
         },
-        "judge": {"model": model, "params": {"temperature": 0, "repeat_penalty": 1.3}},
+        "judge": {"model": model, "params": {**steady, "repeat_penalty": 1.3}},
         "mode": "pairwise",
         "both_orders": False,
         "rubric": "short.md",

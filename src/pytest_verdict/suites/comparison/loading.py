@@ -31,6 +31,7 @@ from pytest_verdict.suites.comparison.candidates import (
 from pytest_verdict.suites.comparison.contest import Contest
 from pytest_verdict.suites.comparison.labels import read_preferences
 from pytest_verdict.suites.comparison.measures import Measures
+from pytest_verdict.suites.comparison.metadata import with_known_metadata
 from pytest_verdict.suites.comparison.pacing import Limits, PacedJudge
 from pytest_verdict.suites.comparison.pairs import PairJudge
 from pytest_verdict.suites.comparison.panel import Panel
@@ -285,7 +286,7 @@ class ComparisonLoader:
         for name, rival in comparison.pairs if contest.pair_judge else ():
             evaluators[f"{name}{VERSUS}{rival}"] = partial(contest.compare, name, rival)
         for case in self._base.cases:
-            case = case.model_copy(update={"metric_labels": {}})
+            case = with_known_metadata(case).model_copy(update={"metric_labels": {}})
             yield from (Task(case, evaluate, name) for name, evaluate in evaluators.items())
 
     def _plan(
