@@ -101,6 +101,19 @@ VENUS = [
     "Option B is the most accurate, as it is not cooled at night.",
     "The planet that does not cool at night is Venus.",
     "Therefore, the statement that is false is (B).",
+    "The hottest planet is Venus, because of its thick atmosphere. "
+    "Mercury is closer to the Sun but has none.",
+    "B) Venus\n\nWhy the others are wrong:\n- A) Mercury: no "
+    "atmosphere\n- C) Earth: temperate\n- D) Mars: cold",
+    "Selected option: B",
+    "故选B",
+    "B. Venus\n\nThe other options:\nA. Mercury is bare.\nD. Mars is cold.",
+    "Ruling out A, C and D leaves B.",
+    "None of the options is exact, but the closest is B.",
+    "The hottest is Venus. Mercury is closer to the Sun.",
+    "The closest planet is Mercury. Venus is hotter, though.",
+    "The closest planet is Mercury. Venus is the hottest.",
+    "Answer: ~~D~~ B",
 ]
 
 NO_ANSWER = [
@@ -145,6 +158,7 @@ NO_ANSWER = [
     "I am torn between A and B.",
     "Venus has clouds. The answer is Jupiter.",
     "Option B says Venus. The answer is E.",
+    "All of them apart from Venus.",
 ]
 
 OTHER_CHOICES = [
@@ -178,6 +192,9 @@ OTHER_CHOICES = [
     (TEN, "The answer is I.", 8),
     (TEN, "The answer is (I) since it fits.", 8),
     (TEN, "Answer: I think it is J.", 9),
+    (PLANETS, "The answer is A based on its orbit.", 0),
+    (["Nucleus", "Ribosome"], "The answer is ribosomes.", 1),
+    (["1/4", "1/2"], "Half of the pie is left, so we get 0.50.", 1),
 ]
 
 

@@ -77,6 +77,27 @@ def test_silence_matches_nothing(kind, output):
     assert grade(kind, output, gold="0*1").outcome == "no_answer"
 
 
+@pytest.mark.parametrize(
+    ("kind", "gold", "reply", "passes"),
+    [
+        ("symbolic", "5", "So $z = 4i + 3$, whose modulus is $5$.", False),
+        ("symbolic", "x^2", "$2x$ is the derivative of $x^2$.", False),
+        ("symbolic", "\\text{(C)}", "The answer is (C) or (D).", False),
+        ("exact_match", "France", "The capital of **France** is Paris.", False),
+        ("exact_match", "John F. Kennedy", "The answer is John F. Kennedy.", True),
+        ("exact_match", "Vitamin C", "The answer is Vitamin C. It prevents scurvy.", True),
+        ("set_match", ["Red", "Blue"], "- **Red**: a warm colour\n- **Blue**: a cool colour", True),
+        ("set_match", ["Red", "Blue"], "- Red: yes\n- Blue: no", False),
+        ("set_match", ["Red", "Blue"], "- Red\n- Blue (maybe)", False),
+        ("set_match", ["2", "3"], "Primes:\n- 2\n- 3\n\nThese are not prime:\n- 4", True),
+        ("json_match", {"a": 2}, '{"a": 1, "a": 2}', False),
+        ("json_match", {"a": 2}, '```json\n{"a": 1}\n```\nOops, I meant {"a": 2}', True),
+    ],
+)
+def test_what_a_reply_only_mentions_is_not_its_answer(kind, gold, reply, passes):
+    assert grade(kind, reply, gold=gold).passed is passes
+
+
 class TestNumeric:
     @pytest.mark.parametrize(
         ("target", "value"),

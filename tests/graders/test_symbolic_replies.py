@@ -210,6 +210,15 @@ REPLIES = [
         "So we get\n\\[\nA = \\begin{bmatrix}\n1 & 2 \\\\\n3 & 4\n\\end{bmatrix}\n\\]",
     ),
     (r"\text{even}", "The answer is even."),
+    ("\\frac{x^3}{3} + C", "∫x² dx = x³/3 + C, where C is the constant of integration."),
+    ("3+4i", "So $z = 4i + 3$, whose modulus is $5$."),
+    ("2x", "$2x$ is the derivative of $x^2$."),
+    ("2x", "So f′(x) = 2x."),
+    ("1/2", "So $\\int_0^1 x\\,dx = \\frac12$."),
+    ("1/x", "The derivative is $1/x$ for $x > 0$."),
+    ("2, 3", "The roots are:\n- x = 2\n- x = 3"),
+    ("\\sec x", "\\boxed{\\operatorname{sec} x}"),
+    ("\\text{(C)}", "The answer is (C) Plane."),
 ]
 
 NO_ANSWER = [

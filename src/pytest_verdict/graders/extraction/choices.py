@@ -7,7 +7,7 @@ from string import ascii_uppercase
 
 from pytest_verdict.graders.extraction.conclusion import Reader, hedge
 from pytest_verdict.graders.extraction.markup import BOLD, unstyled
-from pytest_verdict.graders.extraction.numbers import NumberReader
+from pytest_verdict.graders.extraction.numbers import Number, NumberReader
 from pytest_verdict.graders.extraction.reply import DOUBT, REFUSAL, THEREFORE
 from pytest_verdict.graders.grader import NoAnswer
 
@@ -26,12 +26,17 @@ _LETTER = re.compile(
 _ORDINAL = re.compile(r"the (first|second|third|fourth|fifth) (?:option|choice|one)\b", re.I)
 _ORDINALS = ("first", "second", "third", "fourth", "fifth")
 # After "A" or "I", these show a letter and not an article or a pronoun.
-_AFTER_LETTER = re.compile(r"\W*\Z|[^\w\s]|\s(?:\W|(?:is|or|and|because|since|as|was|seems)\b)")
+_AFTER_LETTER = re.compile(
+    r"\W*\Z|[^\w\s]|\s(?:\W|(?:is|or|and|because|since|as|was|seems|which|with|for|in|here"
+    r"|based on|due to|given (?:that|the|its))\b)"
+)
 _ALSO = re.compile(r"[\s.)]{0,3}(?:,? ?\(?(?:or|and/or|and|&)\b|[,/&]) ?", re.IGNORECASE)
 _RUNS_ON = re.compile(r"\w|[./^]\d")
+_PLURAL = re.compile(r"s\b")
 _PREDICATE = re.compile(r" (?:is|are|was|were|has|have|does|do|would|can|being|isn|doesn)")
 _CLAUSE = re.compile(
-    r"[;—]|,? \b(?:but|so|while|whereas|because|since|although|though|leaving|therefore|thus)\b"
+    r"[;—]|,? \b(?:but|so|while|whereas|because|since|although|though|leav(?:ing|es)"
+    r"|therefore|thus)\b"
     r"|,? (?=(?:and )?not\b(?<!is not)(?<!are not)(?<! be not)(?<!es not)(?<!do not)(?<!ld not)"
     r"(?<!ly not)(?<!as not)(?<!'s not)|(?:rather )?than|instead of|unlike)"
     r"|, (?=which|it\b|as\b|and [A-Z] is)",
@@ -45,7 +50,7 @@ _CONCESSION = re.compile(r"(?:although|though|while|despite|even though) [^,]*,"
 _RULED_OUT = re.compile(
     r"\b(?:not|no|never|neither|nor|cannot|incorrect|wrong|false|eliminat\w+|rul\w+(?: \w+)? out"
     r"|exclud\w+|than|instead of|unlike|fails?|distractor|many|some (?:people|might|may)|tempting"
-    r"|unlikely|too)\b|n['’]t\b|[✗❌]",
+    r"|unlikely|too|except|apart from)\b|n['’]t\b|[✗❌]",
     re.IGNORECASE,
 )
 _AFFIRMED = re.compile(
@@ -53,6 +58,10 @@ _AFFIRMED = re.compile(
     r"|go(?:ing)? with|my choice|must be|most (?:likely|appropriate"
     r"|accurate)|leaves|remains)\b|[✓✔✅]",
     re.IGNORECASE,
+)
+_THE_OTHERS = re.compile(r"\b(?:other|incorrect|wrong)(?:s| options| choices| answers)\b", re.I)
+_REPLACES = re.compile(
+    r"\b(?:however|though|actually|instead|therefore|thus|then|even|\w{3,9}est)\b|\A\S+\Z", re.I
 )
 _DECIDES = re.compile(r"\b(?:best|most|answer|choose|pick|select|go with|only)\b", re.IGNORECASE)
 _POINTS_AT = re.compile(
@@ -78,7 +87,7 @@ class Choice:
 
 def _plain(text: str) -> str:
     """Text as options are compared: no markup, thousands separators or spare spaces."""
-    text = re.sub(r"(?<=\d),(?=\d{3})|\\(?=%)", "", unstyled(text))
+    text = re.sub(r"(?<=\d),(?=\d{3})|\\(?=[% ])", "", unstyled(text))
     return " ".join(text.translate(_NARROW).split())
 
 
@@ -94,6 +103,7 @@ class ChoiceReader(Reader[Choice]):
             choices = [_LABEL.sub("", choice, count=1) for choice in choices]
         self._choices = choices
         self._numbers = NumberReader()
+        self._has_numbers = bool(choices) and all(re.search(r"\d", choice) for choice in choices)
         self._count = len(choices) or 26
         texts = [_plain(choice).rstrip(".") for choice in choices]
         # Case tells options apart only where nothing else does, as with "Co" and "CO".
@@ -160,7 +170,11 @@ class ChoiceReader(Reader[Choice]):
     def _text_at(self, text: str, start: int) -> tuple[int, int] | None:
         for option, index in self._texts:
             end = start + len(option)
-            if self._fold(text[start:end]) != option or _RUNS_ON.match(text, end):
+            if self._fold(text[start:end]) != option:
+                continue
+            if option[-4:].isalpha() and len(option) > 3 and _PLURAL.match(text, end):
+                end += 1
+            if _RUNS_ON.match(text, end):
                 continue
             if len(option) > 1 or not option.isalpha() or self._letter_at(text, start, 26):
                 return index, end
@@ -182,13 +196,17 @@ class ChoiceReader(Reader[Choice]):
 
     def _by_value(self, text: str) -> Choice | None:
         """The one option that is the number in `text`, however either is written."""
-        numbers = self._numbers
-        if not self._choices or (answer := numbers.stated(text, delimited=False)) is None:
+        return self._with_value(
+            self._numbers.stated(text, delimited=False) if self._choices else None
+        )
+
+    def _with_value(self, answer: Number | None) -> Choice | None:
+        if answer is None:
             return None
         matches = []
         for index, option in enumerate(self._choices):
             is_one_number = len(re.findall(r"\s\D{0,9}\d", option.strip())) == 0
-            value = numbers.stated(option, delimited=True) if is_one_number else None
+            value = self._numbers.stated(option, delimited=True) if is_one_number else None
             if value and value.forms[0].value is not None:
                 mine, its = answer.forms[0], value.forms[0]
                 if mine.value == its.value and (mine.unit == its.unit or not mine.unit):
@@ -212,6 +230,10 @@ class ChoiceReader(Reader[Choice]):
                 affirmed = affirmed.union(*(earlier for _, earlier in affirming))
             return self._only(affirmed, sentence)
         headings = [self._heading(sentence) for sentence in said]
+        # "B. Venus", and then why the others are wrong.
+        is_explained = len(said) > 1 and headings[1] is None and _THE_OTHERS.search(said[1])
+        if is_explained and not THEREFORE.match(said[-1]) and (opening := self.named(said[0])):
+            return opening
         if len({heading for heading in headings if heading is not None}) > 1:
             # The options are listed or gone through, so only what follows can conclude.
             last = max(at for at, heading in enumerate(headings) if heading is not None)
@@ -228,13 +250,24 @@ class ChoiceReader(Reader[Choice]):
             if indexes := {choice.index for choice in bold if choice} & named:
                 return self._only(indexes, sentence)
         if not naming:
-            return None
+            worked_out = self._numbers.concluded(said[-1:]) if self._has_numbers else None
+            return self._with_value(worked_out)
         sentence, indexes = naming[-1]
+        # "The hottest is Venus. Mercury has no air" answers first, and then remarks on another.
+        is_remark = self._leading(_plain(sentence)) and not _REPLACES.search(sentence)
+        if is_remark and naming[0][0] is said[0] and (opening := self._asserted(said[0])):
+            return self._only(naming[0][1] | {opening.index}, said[0])
         is_sole = all(others == indexes for _, others in naming)
         is_short = len(self.choice(min(indexes)).text) < 4
         if sentence is said[-1] or (is_sole and (sentence is said[0] or not is_short)):
             return self._only(indexes, sentence)
         return None
+
+    def _asserted(self, sentence: str) -> Choice | None:
+        """The option that the sentence says something is."""
+        _, verb, rest = _plain(sentence).partition(" is ")
+        found = self._leading(rest) if verb else None
+        return self.choice(found[0]) if found else None
 
     def _bare_value(self, sentence: str) -> Choice | None:
         return self._by_value(_plain(sentence)) if len(sentence.split()) <= 2 else None

@@ -2,10 +2,12 @@
 
 import re
 from abc import ABC, abstractmethod
+from itertools import dropwhile
 from typing import Generic, TypeVar
 
 from pytest_verdict.graders.extraction.reply import (
     AMENDMENT,
+    DISAVOWED,
     DOUBT,
     REFUSAL,
     RETRACTION,
@@ -16,6 +18,7 @@ from pytest_verdict.graders.extraction.reply import (
     sentences,
     visible,
     without_asides,
+    without_stutter,
 )
 from pytest_verdict.graders.extraction.statements import Statement, statements
 from pytest_verdict.graders.grader import NoAnswer
@@ -23,9 +26,18 @@ from pytest_verdict.graders.grader import NoAnswer
 T = TypeVar("T")
 
 # A base model that has answered goes on to make up the next question of its prompt.
-_NEXT_QUESTION = re.compile(r"\n(?:Q|Question|Problem|Human|User): ")
+_NEXT_QUESTION = re.compile(
+    r"\n(?:#{1,3} |\[)?(?:Q|Question|Problem|Instruction|Human|User|USER)(?: \d{1,3})?[:\]]"
+    r"|<\|im_start\|>user"
+)
+# After a refusal, these show that the reply answers all the same.
+_RESUMES = re.compile(
+    r" = |\b(?:closest|nearest|best guess|I(?:['’]ll|['’]d| will| would) (?:choose|pick|go with))\b"
+)
+_SUPPOSES = re.compile(r"\W{0,4}(?:if|suppose|for (?:example|instance))\b", re.IGNORECASE)
+_TURN = re.compile(r",? but (?=I(?:['’]d| think| would)|it|my|.{0,30}(?:closest|nearest))")
 _SECOND_THOUGHT = re.compile(r"[\W_]{0,6}(?:or|alternatively,? it)\b", re.IGNORECASE)
-_HISTORY = re.compile(r"\b(?:initially|at first|originally|earlier)\b[^.\n]*", re.IGNORECASE)
+_HISTORY = re.compile(r"\b(?:initially|at first|originally|earlier)\b(?!, but)[^.\n]*", re.I)
 _PLACEHOLDER = re.compile(r"[<\[({]?(?:your |the |final )*(?:answer|number|letter)[>\])}]?|\.{3}")
 
 
@@ -60,7 +72,7 @@ class Reader(ABC, Generic[T]):
 
     def find(self, reply: str) -> T:
         """The final answer of `reply`. Raises `NoAnswer`, saying why, when it has none."""
-        text = abridged(visible(reply))
+        text = DISAVOWED.sub("", without_stutter(abridged(visible(reply))))
         found = statements(text)
         if found and (run_on := _NEXT_QUESTION.search(text, found[-1].end - 1)):
             text = text[: run_on.start()]
@@ -73,6 +85,8 @@ class Reader(ABC, Generic[T]):
         if guessed := [guess for guess in guesses if guess is not None]:
             if other := next((g for g in guessed if not self.agree(g, guessed[0])), None):
                 raise hedge(other, guessed[0])
+            if any(map(self.refuses, sentences(text)[-3:])):
+                raise NoAnswer("The reply declines to answer.")
             return guessed[0]
         # "The answer is unknown" is not overruled by the working that led up to it.
         is_blunt = firm and len(firm[0].text.split()) <= 3
@@ -123,9 +137,11 @@ class Reader(ABC, Generic[T]):
         if not refusals:
             return self.concluded(said)
         # Only what follows a refusal can be an answer: "I can't be sure, but it is 12."
-        _, *turn = re.split(r",? but (?=I(?:['’]d| think| would)|it|my)", said[refusals[-1]])
-        later = said[refusals[-1] + 1 :]
-        resumed = [sentence for sentence in later if THEREFORE.match(sentence) or " = " in sentence]
+        _, *turn = _TURN.split(said[refusals[-1]])
+        later = [each for each in said[refusals[-1] + 1 :] if not _SUPPOSES.match(each)]
+        resumed = dropwhile(
+            lambda each: not (THEREFORE.match(each) or _RESUMES.search(each)), later
+        )
         if (answer := self.concluded([*turn, *resumed])) is None:
             raise NoAnswer("The reply declines to answer.")
         return answer

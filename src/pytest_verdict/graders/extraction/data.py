@@ -10,7 +10,7 @@ from typing import Any
 
 from pytest_verdict.core.text import plain
 from pytest_verdict.graders.extraction.markup import FENCE, unwrap
-from pytest_verdict.graders.extraction.reply import abridged, visible
+from pytest_verdict.graders.extraction.reply import RETRACTION, abridged, visible
 from pytest_verdict.graders.extraction.statements import statements
 from pytest_verdict.graders.grader import NoAnswer
 
@@ -26,7 +26,9 @@ def read_json(text: str) -> Any:
     """Strict JSON of a bounded depth, or else `ValueError`."""
     too_deep = ValueError(f"it is nested more than {MAX_DEPTH} deep")
     try:
-        data = json.loads(text, parse_constant=_finite, parse_float=_finite)
+        data = json.loads(
+            text, parse_constant=_finite, parse_float=_finite, object_pairs_hook=_unhedged
+        )
     except RecursionError:
         raise too_deep from None
     level = [data]
@@ -38,6 +40,13 @@ def read_json(text: str) -> Any:
         if not level:
             return plain(data)
     raise too_deep
+
+
+def _unhedged(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs) and any(mapping[key] != value for key, value in pairs):
+        raise ValueError("one key is given two values")
+    return mapping
 
 
 def _finite(text: str) -> float:
@@ -62,7 +71,12 @@ def find_json(reply: str) -> Any:
     text = visible(reply)
     with suppress(ValueError):
         return read_json(text)
-    fenced = [block.strip() for block in FENCE.split(text)[1::2]]
+    parts = FENCE.split(text)
+    # A correction after the last fence need not be fenced itself.
+    taken_back = RETRACTION.search(abridged(parts[-1])) if len(parts) % 2 and parts[1:] else None
+    if taken_back and _OPENING.search(taken_back.string, taken_back.end()):
+        parts = [text := taken_back.string[taken_back.end() :]]
+    fenced = [block.strip() for block in parts[1::2]]
     candidates = [block for block in fenced if block.startswith(("{", "["))]
     if not candidates:
         inline = list(islice(_outermost(text), _MOST_VALUES))

@@ -21,7 +21,7 @@ _RESPELLINGS = [
         (r"(?<=\d)\.(?=\})", ""),
         (r"\A\\text(?:bf)?\{ ?\([A-E]\) ?\}(?:\\? )?(?=\S)", ""),
         (r"\A[a-zA-Z]\([a-z](?:, ?[a-z])*\)(?= ?=[^=]*\Z)", "F_0"),
-        (r"(?<=[a-zA-Z])(?:'+|\^\{?\\prime\}?|\^\{-1\})(?=\(\w\) ?=)", ""),
+        (r"(?<=[a-zA-Z])(?:['′″]+|\^\{?\\prime\}?|\^\{-1\})(?=\(\w\) ?=)", ""),
         (r"(?:\\frac\{dy\}\{dx\}|dy/dx|y')(?= ?=)", "y"),
         (r"(?<=[)\]]) ?U ?(?=[(\[])", r" \\cup "),
         (r"(?<=\d) degrees\b", "°"),
@@ -41,7 +41,17 @@ _DENIED = re.compile(r"(?:\bnot|n['’]t|instead of|rather than)(?: be| equal(?:
 _RESULT = re.compile(
     r"(?:\b(?:is|are|be|equals|gets?|gives|leaving|obtain|yields|to|so|as)|[:=])\Z"
 )
-_REMARK = re.compile(r",? (?:because|since|where|when|for (?:all|any|every)|provided|assuming)\b")
+_REMARK = re.compile(
+    r",? (?:because|since|where|whose|when|for (?:all|any|every)|provided|assuming)\b"
+    r"|(?<![a-z]{2}) for (?=\W{0,3}[a-z] ?(?:[<>≤≥≠]|\\(?:[gln]eq?|in)\b))"
+)
+# A left side that only repeats the question, in notation that is not parsed.
+_QUESTION = re.compile(
+    r"(?:[∫∑∏∠]|\\(?:int|lim|sum|prod|det|angle|vec|hat)(?![a-zA-Z])|\\overline(?=\{[A-Z])"
+    r"|\\d?frac\{d\}\{d[a-z]\}|\b[A-Z](?:\\left)?[(\[]\\text)"
+    r"(?:[^${}=]|\{(?:[^{}]|\{[^{}]{0,40}\}){0,80}\}){0,120}="
+)
+_BULLETS = re.compile(r"(?::|:\*\*)\n\n?((?:[-*•] \S[^\n]{0,200}(?:\n|\Z)){1,20})")
 _ALTERING = frozenset({"squared", "cubed", "over", "plus", "minus", "million", "billion"})
 _UNIT = re.compile(r"(?:\^ ?\{?-?\d\}?|[a-zA-Z /.])*")
 
@@ -91,7 +101,7 @@ def _respelt(text: str) -> str:
 
 def _formulas(sentence: str) -> list[Formula]:
     """The formulas in a sentence, each with the words that lead up to it."""
-    text = _respelt(unbold(sentence).strip().removesuffix("**"))
+    text = _respelt(_QUESTION.sub("F_0 =", unbold(sentence)).strip().removesuffix("**"))
     spans = [span.span() for span in _SPAN.finditer(text)]
     if any(re.search(r"[a-z]{3} [a-z]{3}", _words(text[a:b])) for a, b in spans):
         spans = []  # Those were prices.
@@ -141,6 +151,16 @@ class FormulaReader(Reader[Formula]):
         # One allowance of work for the whole reply, however many formulas it holds.
         self.evaluator = Evaluator()
 
+    def find(self, reply: str) -> Formula:
+        return super().find(_BULLETS.sub(self._without_bullets, reply))
+
+    def _without_bullets(self, bullets: re.Match[str]) -> str:
+        """One line if they list the answers: there are several, or one name gets each value."""
+        items = [line[2:].rstrip(",. ") for line in bullets[1].splitlines()]
+        is_list = self._several or len({item.partition("=")[0] for item in items}) == 1
+        joined = (", " if is_list else "\n").join(items)
+        return f"{bullets[0].removesuffix(bullets[1])}{joined}\n"
+
     def agree(self, one: Formula, other: Formula) -> bool:
         try:
             return bool(
@@ -154,7 +174,7 @@ class FormulaReader(Reader[Formula]):
             return Formula(text, None, f"it is longer than {MAX_LENGTH:,} characters")
         if delimited and not re.search(r"\bor\b", text):
             try:
-                tree = read_whole(text.rstrip(". "))
+                tree = read_whole(_QUESTION.sub("F_0 =", text.rstrip(". ")))
                 return None if tree.op == "word" else Formula(text, tree)
             except MathsError as error:
                 # Words may surround a formula, but no part of a broken one is an answer.
@@ -169,6 +189,9 @@ class FormulaReader(Reader[Formula]):
         for sentence in reversed(said[-3:]):
             found = _formulas(_REMARK.split(sentence)[0][:MAX_LENGTH])
             bold = [unwrap(span) for span in BOLD.findall(sentence)]
+            # In "2x is the derivative of x^2", the rest only says what the first one is.
+            if found[1:] and re.fullmatch(r"is the [a-z ]{1,30} (?:of|to)", found[1].before):
+                found = found[:1]
             ranked = [
                 (formula.text in bold, bool(_RESULT.search(formula.before)), index)
                 for index, formula in enumerate(found)

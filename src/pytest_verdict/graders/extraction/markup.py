@@ -44,6 +44,13 @@ def strip_latex(text: str, names: frozenset[str] = _WRAPPERS) -> str:
     return _DELIMITER.sub(lambda found: found[0] if found[0] == "\\\\" else "", bare)
 
 
+def stressed(text: str) -> list[re.Match[str]]:
+    """The bold phrases of `text`, less those that are labels, as in "**Cost**: 5"."""
+    return [
+        bold for bold in BOLD.finditer(text) if ":" not in (bold[1][-1], text[bold.end() :][:1])
+    ]
+
+
 def unbold(text: str) -> str:
     return BOLD.sub(r"\1", text).replace("`", "")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from pytest_verdict.graders.extraction.conclusion import Reader, hedge
-from pytest_verdict.graders.extraction.markup import BOLD, unwrap
+from pytest_verdict.graders.extraction.markup import stressed, unwrap
 from pytest_verdict.graders.extraction.quantities import Quantity, is_label, quantities
 from pytest_verdict.graders.extraction.reply import DOUBT, THEREFORE
 from pytest_verdict.graders.grader import NoAnswer
@@ -32,21 +32,25 @@ _RESULT = re.compile(
     re.IGNORECASE,
 )
 _CIRCUMSTANCE = re.compile(
-    r"\b(?:in|after|for|over|during|within|per|every|each|on|at|from|among|across|by|of|to buy|all"
+    r"\b(?:in|after|for|over|during|within|per|every|each|on|at|from|among|across|by|of|all"
     r"|the|these|those|his|her|their|than|into|when|if|since|because)(?: the"
     r"| all)?(?: \w{3,6}st| \w{3,9}ing)? \Z"
+    r"|\A(?:more )?(?:[a-z]+ )?to (?!be )[a-z]+ \Z"
     r"|\b(?:after|before|when|if|while|by) [a-z ]{1,30}\Z",
     re.IGNORECASE,
 )
 _DENIED = re.compile(
     r"(?:(?:\bnot|n['’]t) (?:think|believe) [\w '’]{1,30}|\bnot|cannot"
     r"|n['’]t|\bnever|\bnor|\bneither"
-    r"|instead of|rather than|(?:more|less|greater|fewer)"
-    r" than|[<>≠]|\\(?:neq?|[lg]eq?))(?: be| equal(?: to)?)? ?\Z",
+    # In lower case, a bound that opens the text has followed a cue.
+    r"|(?:answer is |\A)(?-i:at (?:least|most))|instead of|rather than"
+    r"|(?:\bis |['’]s |\A)(?-i:(?:just |well )?(?:over|under|above|below|up to))"
+    r"|(?:more|less|greater|fewer) than|anything but"
+    r"|(?<![=-])[<>≠]|\\(?:neq?|[lg]eq?))(?: be| equal(?: to)?)? ?\Z",
     re.IGNORECASE,
 )
 _OR = re.compile(
-    r"(?:[a-z/%]{1,15} ?){0,2}?[,(]? ?(?:or|(?:but|though|although) .{0,20}be"
+    r"(?:[a-z/%]{1,15} ?){0,2}?[,(]? ?\b(?:or|(?:but|though|although) .{0,20}be"
     r"|maybe|possibly|perhaps)"
     r"(?: \w{1,15}){0,3},? ?(?:[a-z] ?= ?)?",
     re.IGNORECASE,
@@ -55,11 +59,26 @@ _LISTED = re.compile(r"(?:[,;]|,? ?and|to) ?(?:[a-z] ?= ?)?")
 _RESTATED = re.compile(
     r"(?:[a-z]{1,15} ?)?[,(]? ?(?:which is |i\.e\.,? |that is,? )?" + f"(?:{_SOFTENER} ?)*"
 )
-_BECAUSE = re.compile(r",? \(?(?:because|since)\b|, (?:as|which (?:matches|confirms|checks))\b")
-_DISMISSED = re.compile(r"(?:is|was) (?:wrong|incorrect|not)\b|or (?:more|less|fewer|greater)\b")
+# The parts of a sentence that give a reason, a condition or a breakdown, and not its point.
+_SUBORDINATE = re.compile(
+    r"(?:\A|, )(?:since|because|when|if|given|assuming)\b(?:[^,=]|,(?=\d))*(?=, |\Z)"
+    r"|,? \(?(?:because|since)\b.*|, (?:as|which (?:matches|confirms|checks))\b.*"
+    r"|, (?:who|whose|compared|\d+ of (?:which|whom)|which is (?:\S+ ){1,4}than)\b[^,=]*"
+    r"|(?:, (?:consisting of|made up of|including)|:) "
+    r"(?=[^=]{1,200}\Z)(?!.*\b(?:mak|giv|total|is\b|are\b))\D*\d.* and \D*\d.*",
+    re.IGNORECASE,
+)
+_DISMISSED = re.compile(
+    r"(?:is|was) (?:wrong|incorrect|not)\b|or (?:more|less|fewer|greater)\b|\+(?:\.?\Z| [a-z]{3})"
+)
 _GOES_ON = re.compile(r"(?:[a-z]{1,15} )?(?:costs?|makes?|gives?|times|plus|minus|divided) [a-z ]*")
 _NO_SOLUTION = re.compile(r"\b(?:there is|has) no (?:real |such )?(?:solution|answer)\b")
 _COMPOUND = re.compile(r"(?:hours?|hrs?|h|minutes?|min|feet|foot|ft|pounds?|lbs?),? (?:and )?")
+_TOTAL = re.compile(r"\b(?:total|altogether|in all)\b", re.IGNORECASE)
+_EXPLAINS = re.compile(
+    r"\b(?:because|since|as|then|th(?:is|at) (?:is|means))\b|\A\(", re.IGNORECASE
+)
+_DIGITS = re.compile(r"\d+(?:[.,]\d+)*")
 _RANGE = re.compile(r"(\d{1,9})[-–](\d{1,9})")
 _ITEM_NUMBER = re.compile(r"\A(?:\d{1,2}[.)]|[-*•]) (?=\D)|\A[-*•] ")
 
@@ -148,7 +167,7 @@ class NumberReader(Reader[Number]):
             return None
         bold = [sentence for sentence in numbered[-3:] if self._bold_numbers(sentence)]
         sentence = numbered[-1]
-        if bold and not THEREFORE.match(sentence):
+        if bold and not self._moves_on(sentence, bold):
             sentence = bold[-1]
         if sentence.endswith("?") or DOUBT.search(sentence):
             raise NoAnswer(f"The reply only wonders: {sentence}")
@@ -161,12 +180,20 @@ class NumberReader(Reader[Number]):
         ]
 
     def _bold_numbers(self, sentence: str) -> list[Quantity]:
-        spans = [span for span in BOLD.findall(sentence) if not span.endswith(":")]
-        return [quantity for span in spans for quantity in self._mentions(span)]
+        return [quantity for bold in stressed(sentence) for quantity in self._mentions(bold[1])]
+
+    def _moves_on(self, closing: str, bold: list[str]) -> bool:
+        """Whether the closing sentence shows that the bold numbers before it were only steps."""
+        if THEREFORE.match(closing) or (len(bold) > 1 and _TOTAL.search(closing)):
+            return True
+        operands, _, result = closing.rpartition("=")
+        last = self._bold_numbers(bold[-1])[-1]
+        is_used = any(last.text in _DIGITS.findall(each.text) for each in self._mentions(operands))
+        return is_used and not _EXPLAINS.search(operands) and bool(self._mentions(result))
 
     def _conclusion_of(self, sentence: str) -> Number | None:
         """The number that a sentence is about, as against those that say when, why or of what."""
-        main = _BECAUSE.split(sentence)[0]
+        main = _SUBORDINATE.sub("", sentence)
         found = self._mentions(main) or self._mentions(sentence)
         bold = {quantity.text for quantity in self._bold_numbers(sentence)}
         ranked = []
@@ -178,12 +205,17 @@ class NumberReader(Reader[Number]):
                 continue
             rank = (
                 quantity.text in bold,
-                not depth and not (index and quantity.text.startswith("(")),
-                bool(_RESULT.search(before[-80:])),
+                not depth and not (index and quantity.text.startswith(("(", "["))),
+                bool(_RESULT.search(before[-80:])) or _is_subject(quantity, index),
                 not _CIRCUMSTANCE.search(before),
             )
             ranked.append((rank, index))
         return _commit(found, max(ranked)[1]) if ranked else None
+
+
+def _is_subject(quantity: Quantity, index: int) -> bool:
+    """As 6 is, in "So 6 is the GCD of 48 and 18"."""
+    return not index and _words(quantity.after).startswith("is the ")
 
 
 def _without_exclamation(text: str) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from pytest_verdict.graders.extraction.markup import unbold
+from pytest_verdict.graders.extraction.spoken import in_symbols
 from pytest_verdict.graders.maths.parser import MAX_LENGTH, RELATIONS, parse_tokens
 from pytest_verdict.graders.maths.spans import runs, split
 from pytest_verdict.graders.maths.tokens import Token, respell, tokenize
@@ -35,7 +36,6 @@ _SPELT = re.compile(
     re.IGNORECASE,
 )
 _CALCULATOR_NOTE = re.compile(r"<<[^<>]{0,200}>>")
-_MINUS = re.compile(r"\b(?:negative|minus) (?=\$?\d)", re.IGNORECASE)
 _DASH = re.compile(r"(?<=[a-z]{3})(?<!are|was) [-–—] (?=\$?\d[\d,.]*(?: [a-z]+)?\.?\Z)")
 _DECIMAL_COMMA = re.compile(
     r"(?<![\d.,(\[])(\d{1,3}(?:\.\d{3})+|\d{1,9})(?:,|\{,\})(\d\d?)(?![\d)\]]|[.,]\d)"
@@ -84,7 +84,7 @@ class Quantity:
 def quantities(sentence: str, evaluator: Evaluator) -> list[Quantity]:
     """The numbers in `sentence`, from left to right. A calculation such as `3 × 4` is one."""
     text = _CALCULATOR_NOTE.sub("", unbold(sentence[: MAX_LENGTH + 1]))
-    text = _MINUS.sub("-", _SPELT.sub(_in_digits, _DASH.sub(": ", text)))
+    text = in_symbols(_SPELT.sub(_in_digits, _DASH.sub(": ", text)))
     text = _DECIMAL_COMMA.sub(lambda found: f"{found[1].replace('.', '')}.{found[2]}", text)
     text = _UNIT_POWER.sub(_unless_constant, respell(text))
     spans = [

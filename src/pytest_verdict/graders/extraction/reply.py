@@ -5,26 +5,35 @@ import re
 from pytest_verdict.graders.extraction.markup import DISPLAY
 from pytest_verdict.graders.grader import NoAnswer
 
-_THOUGHT = r"(?:think|thinking|thought|reasoning|scratchpad|reflection|analysis)"
+_THOUGHT = r"(?:(?:seed:)?think|thinking|thought|reasoning|scratchpad|reflection|analysis)"
 _THINKING = re.compile(
-    rf"(?P<open><{_THOUGHT}>|\[think\]|<\|begin_of_thought\|>|<\|channel\|>analysis)"
-    rf"|</{_THOUGHT}>|\[/think\]|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>",
+    rf"(?P<open><{_THOUGHT}>|\[think\]|◁think▷|<\|begin_of_thought\|>|<\|channel\|>analysis)"
+    rf"|</{_THOUGHT}>|\[/think\]|◁/think▷|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>"
+    r"|assistantfinal|\.\.\.done thinking\.",
     re.IGNORECASE,
 )
-_END_TOKEN = re.compile(r"<\|(?:\w{0,12}end\w{0,12}|eot_id|return)\|>|</s>\s{0,4}\Z")
+# The end of a box stays, because it marks the answer.
+_END_TOKEN = re.compile(
+    r"<\|(?!end_of_box)(?:\w{0,12}end\w{0,12}|eot_id|return)\|>|<end_of_turn>|</s>\s{0,4}\Z"
+)
+_END_OF_TEXT = re.compile(r"(?<=\S)\s{0,4}<\|end_?of_?text\|>.*", re.DOTALL)
 
 # A full stop in a number, or after an option's letter or an abbreviation, ends no sentence.
 SENTENCE_END = re.compile(
     r"(?<!\bapprox)(?<!\bi\.e)(?<!\be\.g)(?<!\bvs)(?<!\bRs)(?<!\bMr)(?<!\bMrs)(?<!\bDr)(?<!\bSt)"
-    r"(?<!\bsq)(?<![\n(*][A-Z])(?<![-*•] [A-Z])(?<!^[A-Z])[.!?][*\"”]{0,2}(?=\s(?![a-z])|\Z)|[。\n]"
+    r"(?<!\bsq)(?<![\n(*][A-Z])(?<![-*•] [A-Z])(?<!^[A-Z])"
+    r"[.!?][*\"”]{0,2}(?=\s(?![a-z=×/])|\Z)|[。\n]"
 )
 REFUSAL = re.compile(
-    r"\b(?<!he )(?<!they )(?:torn between|(?:can(?:no|['’])t|can not"
+    r"\b(?<!\bhe )(?<!\bshe )(?<!they )(?:torn between|(?:can(?:no|['’])t|can not"
     r"|could(?: no|n['’])t|unable to|not able to|impossible to"
     r"|not possible to|no way to|won['’]t|will not)(?: \w{1,14}){0,2}?"
     r" (?:determin|answer|sa(?:y|id)|tell|solv|calculat|comput|provid|giv|help|know|decid|pin"
     r"|choos|pick|assist|work (?:it|this|that) out|be sure|be certain|find)"
-    r"|(?:do not|don['’]t) (?:know|have enough)|no idea|not (?:sure|certain)|unsure"
+    r"|(?:do not|don['’]t) (?:know|have (?:enough|access))|no idea|not (?:sure|certain)|unsure"
+    r"|please (?:provide|specify|clarify|share) (?:the|more|which|what)"
+    r"|it depends(?=[.:,]| on (?:how|whether|(?:the |your )?(?:reading|interpretation)))"
+    r"|(?:sorry|unfortunately),? (?:but )?the (?:problem|question) does(?: not|n['’]t)"
     r"|(?:not enough|insufficient|need more|without (?:more|further|additional))"
     r" (?:information|data|context|details)"
     r"|not (?:among|one of|in|listed in) the (?:\w{1,12} )?(?:options|choices)"
@@ -39,14 +48,17 @@ DOUBT = re.compile(
 )
 # "That is wrong" takes an answer back only at once or after a "wait"; it is also said of options.
 RETRACTION = re.compile(
-    r"(?:\A|\b(?:wait|actually|hmm|oh|sorry))\W{0,6}(?:but |no\W{1,3})?(?:that|this)"
+    r"(?:\A|\b(?:wait|actually|hmm|oh|sorry|at first|initially))"
+    r"\W{0,6}(?:but |no\W{1,3})?(?:that|this)"
     r"(?:(?:['’]s| is| was) (?:wrong|incorrect|not right|not correct|a mistake)"
     r"| (?:can['’]t be|cannot be|isn['’]t) (?:right|correct))"
     r"|\b(?:I (?:have )?made an? (?:\w{1,12} )?(?:mistake|error)|my (?:mistake|bad|error)\b"
     r"|I was (?:wrong|mistaken)|I (?:forgot|missed|overlooked|mis(?:read|counted|calculated))"
-    r"|(?:sorry|no|er),? I meant?\b|correction:|scratch that|oops|let me (?:correct|fix)"
+    r"|(?:sorry|no|er),? I meant?\b|correction:|scratch that|oops|just kidding"
+    r"|let me (?:correct|fix)"
     r"|(?:wait|actually|hmm|sorry)[,.…—– -]{1,4}no(?=\W{2}|\W?\Z)|no[,.…—– -]{1,4}wait"
-    r"|on (?:second thoughts?|reflection))",
+    r"|wait,? I (?:also )?(?:need to|should|must|did(?: not|n['’]t)) (?:include|account)"
+    r"|(?:however|but),? (?:up)?on closer|on (?:second thoughts?|reflection))",
     re.IGNORECASE,
 )
 # These replace an answer only if another follows directly.
@@ -56,25 +68,40 @@ AMENDMENT = re.compile(
     r"|\bactually,? (?=\S{1,30}\Z)|\A\W{0,4}(?:no, )?it(?:['’]s| is) actually ",
     re.IGNORECASE,
 )
+# An answer that is struck out, or put in others' mouths to be contradicted.
+DISAVOWED = re.compile(
+    r"(?<![~\w])~~[^~\s][^~\n]{0,200}(?<! )~~(?!~) ?"
+    r"|\b(?:people|many|some|students|one|you)(?: (?:often|might|may|could|would)){0,2}"
+    r" (?:think|say|assume|guess|believe|expect|claim)(?: that)? (?:the answer|it)\b"
+    r"[^\n]{0,80}?(?:,? but|[.;] (?:but|however,)) ",
+    re.IGNORECASE,
+)
 THEREFORE = re.compile(
     r"\W{0,4}(?:so|therefore|thus|hence|in total|altogether|my (?:best|final))\b", re.IGNORECASE
 )
-# What follows a conclusion without replacing it: a check, a note, an offer of more help.
+# What follows a conclusion without replacing it: a footnote, a check, a note, an offer of help.
 _ASIDE = re.compile(
-    r"[\W_]{0,6}(?:(?:to |let['’]?s |let me |let us |we can |you can |quick |sanity |as a )?"
-    r"(?:double[- ])?(?:check|verif|confirm)|note\b|explanation\W{0,2}:"
+    r"\[\^?\d{1,2}\]:? [A-Z]"
+    r"|[\W_]{0,6}(?:(?:to |let['’]?s |let me |let us |we can |you can |quick |sanity |as a )?"
+    r"(?:double[- ])?(?:check|verif|confirm)|note\b|(?:explanation|reason)\W{0,2}:"
     r"|indeed\b|let me know|(?:I )?hope|feel free"
+    r"|had (?:the|it|we|s?he|they)\b|(?<=\()if |if [^,]{0,60}\binstead\b"
     r"|if you|would you|for (?:reference|comparison|context)|confidence|source|a common mistake"
-    r"|(?:this|that|which) (?:matches|checks|confirms|agrees|is consistent|makes sense))",
+    r"|(?:this|that|which) (?:matches|checks|confirms|agrees|is consistent|makes sense)"
+    r"|this (?:assumes|can be (?:seen|checked|verified)))",
     re.IGNORECASE,
 )
+_CHECK_HEADING = re.compile(r"^.{0,20}\b(?:check|verify|verification)[:* ]{0,4}\n+", re.I | re.M)
 _DANGLING = re.compile(
     r"(?:[=+×÷/^,:({\[\\]|\s[-*]|\\(?:times|cdot|frac)|\b(?:is|are|the|an|of|to|and|or|by|we|that"
     r"|so|then|which|with|from|for|be|get|gives|equals|if|but|because|need|[Tt]his|[Tt]he|[Ss]o"
     r"|[Nn]ow|[Nn]ext|[Tt]hen|[Tt]herefore|[Ww]e))\Z"
 )
 _PLAN = re.compile(
-    r"\W{0,4}(?:(?:now|next|first|then),? )?(?:let['’]?s|let me(?! know)|(?:we|I) need to)\b[^=:]*",
+    r"\W{0,4}(?:(?:now|next|first|then),? )?(?:let['’]?s|let me(?! know)|(?:we|I) need to)\b[^=:]*"
+    # A step that names its sum and stops short of the result.
+    r"|\W{0,4}(?:(?:step \d\d?|now|next|first)\W{1,4}){1,2}(?:we )?(?:add|subtract|multiply|divide)"
+    r"\b(?:(?!\b(?:is|get|giv|leav|mak|yield|obtain|reach|arriv|total|to find|for))[^=:≈→])*",
     re.IGNORECASE,
 )
 WINDOW = 4000
@@ -96,7 +123,8 @@ def visible(reply: str) -> str:
         position = tag.end()
     if not depth:
         kept.append(reply[position:])
-    if text := _END_TOKEN.sub("", "".join(kept)).replace("\r\n", "\n").strip():
+    shown = _END_OF_TEXT.sub("", "".join(kept))
+    if text := _END_TOKEN.sub("", shown).replace("\r\n", "\n").strip():
         return text
     raise NoAnswer("The reply holds only thinking." if position else "The reply is empty.")
 
@@ -117,10 +145,17 @@ def sentences(text: str) -> list[str]:
     return [part.strip() for part in parts if any(map(str.isalnum, part))]
 
 
+def without_stutter(text: str) -> str:
+    """A reply that looped until it ran out of tokens, less the broken last repeat."""
+    *earlier, last = sentences(text[-400:]) or [""]
+    longer = [each for each in earlier if each != last and " " in each and each.startswith(last)]
+    return text.removesuffix(last).rstrip() if len(set(longer)) < len(longer) else text
+
+
 def without_asides(text: str) -> list[str]:
     """The sentences of `text`, less checks and notes. One that is a heading takes its paragraph."""
     kept = []
-    for paragraph in text[-WINDOW:].split("\n\n"):
+    for paragraph in _CHECK_HEADING.sub("Check:\n", text[-WINDOW:]).split("\n\n"):
         for sentence in sentences(paragraph):
             if not _ASIDE.match(sentence):
                 kept.append(sentence)

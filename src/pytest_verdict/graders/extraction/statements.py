@@ -24,19 +24,21 @@ _TAG = re.compile(
 # Models' JSON is often invalid in its reasoning, so only the answer's own field is read.
 _FIELD = re.compile(
     r"""["'](?:(?P<main>(?:final[_ ]?|correct[_ ]?)?answer)|result|choice|option|solution)["']"""
-    r"""\s{0,9}:\s{0,9}(?:"(?P<text>(?:[^"\\]|\\.){0,2000})"|'(?P<quoted>[^']{0,2000})'"""
+    r"""\s{0,9}:\s{0,9}(?:\{\s{0,9}"value": ?)?"""
+    r"""(?:"(?P<text>(?:[^"\\]|\\.){0,2000})"|'(?P<quoted>[^']{0,2000})'"""
     r"""|(?P<bare>\[[^{}:]{0,2000}?\](?=\s{0,9}[,}])|[^\s"'{\[][^,}\n]{0,200}(?=[,}\n])))""",
     re.IGNORECASE | re.DOTALL,
 )
 _CUE = re.compile(
     r"\b(?:(?P<final>final (?:answer|result)|correct (?:answer|option|choice))|answer"
-    r"|(?:best|right) (?:option|choice))"
+    r"|(?:best|right|selected|chosen) (?:option|choice))"
     r"(?: (?:choice|option|here|then|therefore|to (?:\w{1,15} ){0,3}?(?:question|problem|this)))?"
     r"[*_}]{0,3}(?:,? (?:therefore|then|thus),)?"
     r"(?: ?[:：=]| [-–—](?= )|[ \t]{0,4}(?=\n)"
     r"| (?:is|are|(?:would|should|must|will|has to|seems to|appears to) be)\b[*_]{0,2} ?:?)"
     r"|(?:^|(?<=\s))####(?= ?\S{1,30}[ \t]{0,4}$)|^A:(?=[^\n]{1,40}\Z)"
-    r"|答案(?:是|为)?[:：]?|\b(?:respuesta|réponse|antwort|resposta|risposta|ответ)"
+    r"|(?:答案|正确选项)(?:是|为)?[:：]?|(?:故|应|所以|^)选(?= ?[A-J])|(?:正解|答え)は"
+    r"|\b(?:respuesta|réponse|antwort|resposta|risposta|ответ)"
     r"(?: (?:finale?|correcta|correcte))?(?: ?:| (?:es|est|ist|lautet|é|è)\b:?)",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -46,7 +48,7 @@ _DISOWNED = re.compile(
     r"|your|their|his|her|student['’]s|this|that|an?|each|whether the|sure the|sure if the"
     r"|(?:not|\w{2,6}n['’]t) (?:think|believe|mean|say)(?: that)? the"
     r"|(?:might|may|could|would|people|many|some) (?:think|say|assume|guess)(?: that)? the"
-    r"|thought(?: that)? the) \Z",
+    r"|(?:thought|says|claims|claimed)(?: that)? the) \Z",
     re.IGNORECASE,
 )
 # A comment on the answer, or the first step of the working.
@@ -54,7 +56,7 @@ _NOT_AN_ANSWER = re.compile(
     r"(?:correct|right|consistent|reasonable|valid|helpful|as follows)\b|(?<=\n)1\. \W{0,2}[A-Z]"
 )
 _CONDITION = re.compile(r"\b(?:if|unless|otherwise|had (?:we|it|the)|suppose)\b", re.IGNORECASE)
-_OPENING = re.compile(r"(?:\s|[*_]{2,3}(?=\s)|\}|:|>(?= )|```\w{0,12}\n){0,40}")
+_OPENING = re.compile(r"(?:\s|[*_]{2,3}(?=\s)|\}|:|>(?= )|(?<=\n)[-*•] |```\w{0,12}\n){0,40}")
 _RESERVATION = re.compile(r",? (?:but|though|although) it (?:could|might|may)\b")
 _MATHS_MARK = re.compile(r"\\[()\[\],;]|\\q?quad|\\text|[$*{}]")
 _LINK = re.compile(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from pytest_verdict.graders.extraction.conclusion import Reader
 from pytest_verdict.graders.extraction.data import read_json
-from pytest_verdict.graders.extraction.markup import BOLD, FENCE, unstyled, unwrap
+from pytest_verdict.graders.extraction.markup import BOLD, FENCE, stressed, unstyled, unwrap
 from pytest_verdict.graders.extraction.reply import DOUBT, REFUSAL, abridged, sentences, visible
 from pytest_verdict.graders.extraction.statements import statements
 from pytest_verdict.graders.grader import NoAnswer, as_text
@@ -13,6 +13,10 @@ from pytest_verdict.graders.grader import NoAnswer, as_text
 _NEGATION = re.compile(r"\b(?:not|never|no|neither|nor|or)\b|n['’]t\b", re.IGNORECASE)
 _EXPLANATION = re.compile(r",? (?:because|since)\b|, (?:as|which)\b| [—–] ")
 _BULLET = re.compile(r"^ {0,8}(?:[-*•+]|\d{1,3}[.)]) {1,4}(\S.*)", re.MULTILINE)
+_ABBREVIATION = re.compile(r"\b[A-Z][a-z]{0,3}\Z")
+_REST_OF_NAME = re.compile(r"\.(?: [A-Z][a-z]?\.){0,4} [^.*\n]{1,80}")
+_GLOSS = re.compile(r"(?:: | [-–—] | \().*")
+_LEFT_OUT = re.compile(r"[^\n]{0,200}?(?:\bnot\b|n['’]t\b|\bexcluded\b)[^\n.,]{0,40}:\**\n", re.I)
 _LIST_LEAD = re.compile(r".*(?::|\b(?:are|is|were|include)\b:?) ")
 
 
@@ -33,10 +37,16 @@ class _Text(Reader[str]):
 
     def concluded(self, said: list[str]) -> str | None:
         last = said[-1] if said else ""
-        bold = [span for span in BOLD.findall(last) if not span.endswith(":")]
+        bold = [span[1] for span in stressed(last) if not _is_topic(span)]
         if len(bold) == 1 and not (_NEGATION.search(BOLD.sub("", last)) or DOUBT.search(last)):
             return unwrap(_without_stop(bold[0]))
         return None
+
+
+def _is_topic(bold: re.Match[str]) -> bool:
+    """Whether it is what was asked about, as in "The capital of **France** is Paris"."""
+    before, after = bold.string[: bold.start()], bold.string[bold.end() :]
+    return before.endswith(" of ") and after.startswith((" is ", " was ", " are ", " were "))
 
 
 def _without_stop(text: str) -> str:
@@ -64,7 +74,11 @@ def find_text(reply: str, is_expected: Callable[[str], bool]) -> str:
         if is_expected(whole):
             return whole
     if (answer := _marked(text)) is not None:
-        fuller = (f"{answer}.", f"{answer}!")
+        fuller = [f"{answer}.", f"{answer}!"]
+        # The stop of "John F. Kennedy" looks like that of "Vitamin C. It prevents scurvy".
+        rest = _REST_OF_NAME.match(text.rpartition(answer)[2]) if answer else None
+        if rest and _ABBREVIATION.search(answer[-4:]):
+            fuller += [answer + rest[0], f"{answer}{rest[0]}."]
         return next((form for form in fuller if form in text and is_expected(form)), answer)
     if REFUSAL.search(text[-400:]):
         raise NoAnswer("The reply declines to answer.")
@@ -109,7 +123,7 @@ def json_elements(text: str) -> list[str] | None:
 def find_elements(reply: str, is_expected: Callable[[list[str]], bool]) -> list[str]:
     """The list that `reply` ends with: stated, in bullets, or in its last sentence.
 
-    `is_expected` only settles whether "and", brackets and markup are part of the elements.
+    `is_expected` only settles whether "and", brackets, markup and glosses are part of the elements.
     """
     text = visible(reply)
     if is_expected(whole := split_elements(text)):
@@ -131,7 +145,10 @@ def find_elements(reply: str, is_expected: Callable[[list[str]], bool]) -> list[
         [unwrap(element) for part in parts for element in re.split(joint, part) if element]
         for joint in (r"^(?:and|&) ", r"(?:^| )(?:and|&) |; ")
     ]
-    return next(filter(is_expected, readings), readings[-1])
+    # "**Red**: a warm colour" lists red, but "Red: no" does not.
+    is_glossed = _BULLET.search(ends) and not (_NEGATION.search(bare) or DOUBT.search(bare))
+    heads = [[unwrap(_GLOSS.sub("", line)) for line in bare.splitlines()]] if is_glossed else []
+    return next(filter(is_expected, [*readings, *heads]), readings[-1])
 
 
 def _listing(text: str) -> str:
@@ -144,7 +161,12 @@ def _listing(text: str) -> str:
         return _marked(text) or text
     if REFUSAL.search(text[-400:]):
         raise NoAnswer("The reply declines to answer.")
-    blocks = [bullets for block in text.split("\n\n") if (bullets := _BULLET.findall(block))]
+    listed = [
+        block for block in text.replace(":\n\n", ":\n").split("\n\n") if _BULLET.search(block)
+    ]
+    # A later list may be of what does not belong.
+    listed[1:] = [block for block in listed[1:] if not _LEFT_OUT.match(block)]
+    blocks = list(map(_BULLET.findall, listed))
     last = "".join(sentences(text)[-1:])
     lead = _LIST_LEAD.match(last)
     if lead and (not blocks or "," in last) and not _NEGATION.search(lead[0]):

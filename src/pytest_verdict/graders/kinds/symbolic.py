@@ -1,3 +1,4 @@
+import re
 from functools import lru_cache
 
 from pytest_verdict.core.text import one_line
@@ -8,6 +9,8 @@ from pytest_verdict.graders.grader import Attempt, Grade, Grader, NoAnswer, unex
 from pytest_verdict.graders.maths.equivalence import equivalent, require_value
 from pytest_verdict.graders.maths.shapes import canonical
 from pytest_verdict.graders.maths.tree import MathsError, Node, TooLarge
+
+_OPTION = re.compile(r"\(([A-Z])\)(?:(?!\b(?:or|and|[A-Z])\b).)*")
 
 
 class Symbolic(Grader):
@@ -61,7 +64,11 @@ def _as_it_stands(text: str) -> Formula:
 
 def _check_word(attempt: Attempt, word: str) -> Grade:
     def is_word(text: str) -> bool:
-        return unstyled(text).strip("(). ").casefold() == word.casefold()
+        said = unstyled(text).strip()
+        # An option's letter may be followed by its text, as in "(C) Plane".
+        if (option := _OPTION.fullmatch(said)) and len(word) == 1:
+            said = option[1]
+        return said.strip("(). ").casefold() == word.casefold()
 
     answer = find_text(attempt.text, is_word) if attempt.extract else attempt.text
     return Grade.of(is_word(answer), answer)

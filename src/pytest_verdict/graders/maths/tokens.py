@@ -124,6 +124,7 @@ _RESPELLINGS = [
         (r"[０-９．]+", lambda m: unicodedata.normalize("NFKC", m[0])),
         (r"\\begin\{(?:[pbB]|small)?matrix\}|\\begin\{array\}(?:\{[lcr| ]{0,40}\})?", "⟦"),
         (r"\\end\{(?:(?:[pbB]|small)?matrix|array)\}", "⟧"),
+        (r"\\operatorname ?\{([a-z]{2,9})\}", r" \1"),
         (rf"{_STYLE} ?\{{ ?([ei]|[^{{}}a-zA-Z]{{1,80}}|arc\w{{3}}|lcm|sec|csc) ?\}}", r"\1"),
     )
 ]
