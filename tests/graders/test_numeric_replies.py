@@ -252,6 +252,7 @@ CORRECT = [
     (0.03, "The answer is 3 hundredths."),
     (3.05, "The answer is 3 dollars and 5 cents."),
     (-5, "It is 5 degrees below zero."),
+    (-5, "It is 5 below zero."),
     (48, "The answer is 48 squared units."),
     (30, "She saves $30 over 8 weeks."),
     (42, "◁think▷The answer is 7.◁/think▷42"),

@@ -41,6 +41,8 @@ def test_from_a_draft_to_an_export(record):
         (["schema", "mcq"], "grader, choices"),
         (["check", MCQ, "Nitrogen", "Argon"], "1 of 2 pass."),
         (["check", '{"kind": "exact_match"}', "--gold", "1.10", "1.10", "1.1"], "1 of 2 pass."),
+        (["check", MCQ, "B"], "Give the choice's text, not its letter."),
+        (["check", '{"kind": "numeric", "target": -0.5}', "--", "-1/2"], "1 of 1 pass."),
         (["list", "--limit", "2"], "The newest 2 of 9 records"),
         (["discard", DRAFT], "Discarded"),
         (["export", "lm-eval"], f"Left out 1 record:\n  {RUBRIC}"),
@@ -61,3 +63,23 @@ def test_submit_takes_a_judge(record, foreign, wire):
     first, second = (foreign.create(**draft).draft_id for draft in drafts)
     assert "rubric was not run" in record("submit", first)[1]
     assert "gold PASS" in record("submit", second, "--judge", "openai:gpt-6-luna")[1]
+
+
+@pytest.mark.parametrize(
+    ("task_type", "grader", "answers"),
+    [
+        ("exact_answer", "{kind: exact_match}", ["3.10", "3.20", "3.30"]),
+        ("numeric", "{kind: numeric, target: 3.1}", [3.1, 3.2, 3.3]),
+    ],
+)
+def test_yaml_keeps_text_as_typed(record, tmp_path, task_type, grader, answers):
+    (tmp_path / "draft.yaml").write_text(
+        f"task_type: {task_type}\nprompt: Which?\ngold: 3.10\ngrader: {grader}\n"
+        "discrimination: {negative: [3.20]}\nmetadata: {domain: python, tags: [2024]}\n",
+        "utf-8",
+    )
+    (tmp_path / "patch.yaml").write_text("append: {discrimination.negative: [3.30]}", "utf-8")
+    id = record("create", "draft.yaml", "--json")[1]["draft_id"]
+    draft = record("revise", id, "--patch", "patch.yaml", "--json")[1]["record"]
+    assert [draft["gold"], *draft["discrimination"]["negative"]] == answers
+    assert draft["metadata"]["tags"] == ["2024"]

@@ -2,6 +2,7 @@ import csv
 import json
 from pathlib import Path
 
+import pytest
 from support.records import MCQ, RUBRIC, edit, refused, submitted
 
 
@@ -34,3 +35,30 @@ def test_a_task_folder_replaces_only_an_earlier_export(foreign, tmp_path):
         foreign.export("inspect", path=foreign.folder)
     with refused("bad_input", "Did you mean 'inspect'"):
         foreign.export("inspct")
+
+
+@pytest.mark.parametrize("format", ["inspect", "lm-eval"])
+def test_a_task_folder_names_the_rubrics_that_it_leaves_out(foreign, tmp_path, format):
+    readme = tmp_path / "task/README.md"
+    foreign.export(format, path=readme.parent)
+    assert "1 record left out" in readme.read_text("utf-8")
+    assert f"{RUBRIC}: Its rubric needs a chat judge" in readme.read_text("utf-8")
+    foreign.export(format, path=readme.parent, tag="mcq")
+    assert "left out" not in readme.read_text("utf-8")
+
+
+def test_an_empty_export_is_refused_and_replaces_nothing(foreign, tmp_path):
+    earlier = Path(foreign.export("jsonl", path=tmp_path / "all.jsonl").path)
+    content = earlier.read_bytes()
+    with refused("bad_input", "No record matches"):
+        foreign.export("jsonl", path=earlier, domain="sciense")
+    assert earlier.read_bytes() == content
+    with refused("bad_input", "needs a chat judge"):
+        foreign.export("inspect", path=tmp_path / "task", task_type="free_response")
+    assert not (tmp_path / "task").exists()
+
+
+def test_an_export_cannot_replace_a_record(foreign):
+    with refused("bad_input", "among the records"):
+        foreign.export("jsonl", path=foreign.folder / f"exports/../submitted/{MCQ}.json")
+    assert foreign.get(MCQ).problem is None

@@ -114,6 +114,12 @@ def test_frozen_and_unknown_ids(foreign, action):
     assert contents(foreign) == before
 
 
+def test_a_blank_note_is_no_evidence(store):
+    blank = {"method": "lookup", "evidence": [{"type": "note", "text": " "}]}
+    with refused("verification_incomplete"):
+        store.submit(store.create(**fields(verification=blank)).draft_id)
+
+
 def test_a_damaged_draft_can_be_discarded(foreign):
     (foreign.folder / f"drafts/{DRAFT}.json").write_bytes(b"{")
     assert foreign.discard(DRAFT).discarded

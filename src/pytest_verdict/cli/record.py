@@ -52,7 +52,8 @@ def add_parser(commands: Any) -> None:
 
     check = add(_check, "try a grader on some answers")
     check.add_argument("grader", metavar="GRADER", help=f"a record's id, or a grader as {_DATA}")
-    check.add_argument("candidates", metavar="ANSWER", nargs="+")
+    dashed = "put -- before the answers if one starts with a dash, as -1/2 does"
+    check.add_argument("candidates", metavar="ANSWER", nargs="+", help=dashed)
     check.add_argument("--gold", help="for exact_match")
     check.add_argument("--choice", dest="choices", help="for mcq; repeatable", **many)
 

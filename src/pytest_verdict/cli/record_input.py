@@ -19,10 +19,17 @@ _TEXT_FIELDS = (
     *("prompt", "context", "choices", "captures", "metadata.domain", "metadata.tags"),
     *("grader.correct", "grader.pattern"),
 )
+_ANSWER_FIELDS = (
+    *("gold", "discrimination.positive", "discrimination.negative", "grader.expected"),
+    "verification.evidence.computed",
+)
 
 
-def mapping(given: str) -> dict[str, Any]:
-    """JSON itself, the path of a JSON or YAML file, or `-` for standard input."""
+def mapping(given: str, grader: object = None) -> dict[str, Any]:
+    """JSON itself, the path of a JSON or YAML file, or `-` for standard input.
+
+    `grader` is that of the draft, if this is a patch.
+    """
     from pytest_verdict.records.documents import MAX_RECORD_BYTES, check_size, parse, read_file
 
     where = place_of(given)
@@ -32,9 +39,11 @@ def mapping(given: str) -> dict[str, Any]:
     elif where is None:
         data = parse(given)
     elif given.lower().endswith((".yaml", ".yml")):
-        from pytest_verdict.datasets.yaml import read_yaml, typed
+        from pytest_verdict.datasets.yaml import read_yaml
 
-        data = typed(read_yaml(Path(given)))
+        data = read_yaml(Path(given))
+        if isinstance(data, dict):
+            data = _typed(data, "", _text_fields(data.get("grader", grader)))
     else:
         data = parse(read_file(given), where)
     if not isinstance(data, dict):
@@ -42,12 +51,29 @@ def mapping(given: str) -> dict[str, Any]:
     return data
 
 
+def _text_fields(grader: object) -> tuple[str, ...]:
+    takes_data = isinstance(grader, dict) and grader.get("kind") in ("numeric", "json_match")
+    return _TEXT_FIELDS if takes_data else _TEXT_FIELDS + _ANSWER_FIELDS
+
+
+def _typed(value: Any, path: str, text_fields: tuple[str, ...]) -> Any:
+    """YAML's numbers and booleans, except where text is meant: the version 3.10 is not 3.1."""
+    from pytest_verdict.datasets.yaml import typed
+
+    if isinstance(value, dict):
+        prefix = "" if path in ("", *_OPERATIONS) else f"{path}."
+        return {key: _typed(item, prefix + key, text_fields) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_typed(item, path, text_fields) for item in value]
+    return str(value) if isinstance(value, str) and path in text_fields else typed(value)
+
+
 def place_of(given: str) -> str | None:
     return "standard input" if given == "-" else None if given.lstrip()[:1] == "{" else given
 
 
 def patch(arguments: argparse.Namespace, draft: Mapping[str, Any]) -> dict[str, Any]:
-    given = mapping(arguments.patch) if arguments.patch else {}
+    given = mapping(arguments.patch, draft["grader"]) if arguments.patch else {}
     for name, value in given.items():
         if name not in _OPERATIONS:
             raise InputError(f"A patch has no {name!r}.", remedy=suggest(name, _OPERATIONS))

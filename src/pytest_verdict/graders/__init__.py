@@ -120,8 +120,8 @@ def _explain(kind: type[Grader], error: ValidationError) -> tuple[str, str]:
         remedy = suggest(option, known) if len(fault["loc"]) == 1 else "Remove it."
         return f"The {kind.name} grader has no option {option!r}.", remedy
     if fault["type"] == "missing":
-        remedy = "Add it, or give an expected output." if option == kind.reference else "Add it."
-        return f"The {kind.name} grader needs `{option}`.", remedy
+        also = " Outside a record, an expected output fills it." if option == kind.reference else ""
+        return f"The {kind.name} grader needs `{option}`.", f"Add it.{also}"
     subject = f"`{option}` of the" if option else "The"
     message = fault["msg"].removeprefix("Value error, ")
     return f"{subject} {kind.name} grader is not valid: {message}.", ""

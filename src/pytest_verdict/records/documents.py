@@ -90,7 +90,7 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 def unfinished_beside(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+    return path.parent / f".{path.name}.{secrets.token_hex(4)}.part"
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.hooks import registered
-from pytest_verdict.core.text import one_line
+from pytest_verdict.core.text import count, one_line
 from pytest_verdict.records.documents import encoded, unfinished_beside, write_whole, writing_to
 from pytest_verdict.records.entries import Entry
 from pytest_verdict.records.results import Exported, LeftOut
@@ -50,7 +50,7 @@ def fresh_path(folder: Path, exporter: Exporter) -> Path:
 def export(entries: Iterable[Entry], exporter: Exporter, path: Path) -> Exported:
     records, left_out = [], []
     for entry in entries:
-        if why := entry.fault.problem if entry.fault else exporter.refuses(entry.record):
+        if why := _why_left_out(entry, exporter):
             left_out.append(LeftOut(id=entry.id, why=why))
         else:
             records.append(entry.record)
@@ -61,6 +61,8 @@ def export(entries: Iterable[Entry], exporter: Exporter, path: Path) -> Exported
     else:
         marker = {"format": 1, "for": exporter.name, "left_out": list(map(dict, left_out))}
         content = {**content, _MARKER: encoded(marker, indent=2)}
+        if left_out:
+            content["README.md"] = content.get("README.md", b"") + _notice(left_out)
         _write_folder(path, content)
         files = list(content.values())
     lines = files[0].split(b"\n", _PREVIEW_LINES)[:_PREVIEW_LINES]
@@ -72,6 +74,28 @@ def export(entries: Iterable[Entry], exporter: Exporter, path: Path) -> Exported
         preview="\n".join(one_line(li.decode("utf-8-sig", "replace"), 300) for li in lines).strip(),
         left_out=left_out,
     )
+
+
+def require_something(entries: Sequence[Entry], exporter: Exporter) -> None:
+    """An empty export would look like a finished one, and could replace one."""
+    whys = [_why_left_out(entry, exporter) for entry in entries]
+    if not all(whys):
+        return
+    cause = f"{entries[0].id}, for one, is left out. {whys[0]}" if whys else "No record matches."
+    raise InputError(
+        f"There is nothing to export. {cause}",
+        remedy="List the records to see which are submitted, and their domains and tags.",
+    )
+
+
+def _why_left_out(entry: Entry, exporter: Exporter) -> str | None:
+    return entry.fault.problem if entry.fault else exporter.refuses(entry.record)
+
+
+def _notice(left_out: Sequence[LeftOut]) -> bytes:
+    heading = f"\n## {count(len(left_out), 'record')} left out, and in no score from this folder"
+    lines = (f"    {one_line(f'{one.id}: {one.why}', 300)}\n" for one in left_out)
+    return f"{heading}\n\n{''.join(lines)}".encode("utf-8", "backslashreplace")
 
 
 def _write_folder(path: Path, files: Mapping[str, bytes]) -> None:

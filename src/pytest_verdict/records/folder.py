@@ -42,6 +42,11 @@ class RecordFolder:
             raise self._not_found(id)
         return self.path / SHELVES[status] / f"{id}.json"
 
+    def is_shelved(self, path: Path) -> bool:
+        """Whether `path` is in drafts/ or submitted/."""
+        shelves = (os.path.realpath(self.path / shelf) for shelf in SHELVES.values())
+        return any(map(Path(os.path.realpath(path)).is_relative_to, shelves))
+
     def find(self, id: str) -> Entry:
         # A submit writes the new file and then removes the draft, so this order misses neither.
         draft = read_entry(self.file(id, "draft"), "draft")

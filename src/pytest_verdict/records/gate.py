@@ -42,7 +42,7 @@ def grader_objections(record: Record, trials: Sequence[Trial]) -> Iterator[Input
 
 def _verification_objections(record: Record) -> Iterator[InputError]:
     verification = record["verification"]
-    if not verification["evidence"]:
+    if all(map(_is_blank, verification["evidence"])):
         yield _refusal("verification_incomplete", "There is no evidence that the gold is right.")
     elif generation := _folded(verification.get("generation_method")):
         # A review that was sent back can be followed by an independent one.
@@ -97,6 +97,11 @@ def verified(record: Record) -> Verified:
 
 def _evidence(record: Record, type: str) -> list[Record]:
     return [item for item in record["verification"]["evidence"] if item["type"] == type]
+
+
+def _is_blank(evidence: Record) -> bool:
+    words = {"note": "text", "subagent_review": "findings"}.get(evidence["type"])
+    return words is not None and not evidence[words].strip()
 
 
 def _folded(method: str | None) -> str:

@@ -1,6 +1,5 @@
 """Trying a record's grader on its gold, its positive cases and its negative ones."""
 
-import asyncio
 import json
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -70,6 +69,8 @@ def run_trials(record: Record) -> list[Trial]:
 
 
 async def judge_trials(record: Record, judge: "Backend | None") -> list[Trial]:
+    import asyncio
+
     from pytest_verdict.suites.evaluation import together
 
     if judge is None or not needs_judge(record):

@@ -157,16 +157,20 @@ class RecordStore:
         path: StrPath | None = None,
     ) -> results.Exported:
         """Write the submitted records as jsonl, csv, inspect or lm-eval, by default to exports/."""
-        from pytest_verdict.records.exporting import export, exporter_named, fresh_path
+        from pytest_verdict.records import exporting
 
-        exporter, selection = exporter_named(format), _selection(domain, task_type, tag)
+        exporter, selection = exporting.exporter_named(format), _selection(domain, task_type, tag)
         entries = [
             entry
             for entry in self._files.entries()
             if entry.status == "submitted" and (entry.fault or selection.takes(entry.record))
         ]
-        target = _path(path) if path else fresh_path(self.folder / "exports", exporter)
-        return export(entries, exporter, target)
+        target = _path(path) if path else exporting.fresh_path(self.folder / "exports", exporter)
+        if self._files.is_shelved(target):
+            problem = "An export cannot go among the records."
+            raise InputError(problem, remedy="Choose another path.", where=target)
+        exporting.require_something(entries, exporter)
+        return exporting.export(entries, exporter, target)
 
     def _draft(self, id: str) -> Record:
         entry = self._files.find(id)
@@ -235,7 +239,8 @@ class RecordStore:
 
 
 def _path(given: StrPath) -> Path:
-    return Path(given).expanduser().absolute()
+    # Unlike the method of Path, this leaves an unknown ~name as it is.
+    return Path(os.path.expanduser(given)).absolute()  # noqa: PTH111
 
 
 def _selection(domain: str | None, task_type: str | None, tag: str | None) -> Selection:

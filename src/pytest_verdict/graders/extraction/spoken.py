@@ -11,7 +11,7 @@ _PLACES = {"ten": 10, "hundred": 100, "thousand": 1000}
 _SAYINGS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"\bplus or minus (?=\d)": "±",
     r"\b(?:negative|minus) (?=\$?\d)": "-",
-    rf"{_NUMBER}(?: degrees?(?: \w{{1,10}})?| ?°[CF]?) below 0\b": r"-\1 degrees",
+    rf"{_NUMBER}(?: degrees?(?: \w{{1,10}})?| ?°[CF]?)? below 0\b": r"-\1 degrees",
     rf"(?<=\d) squared\b{_ALONE}": "^2",
     rf"(?<=\d) cubed\b{_ALONE}": "^3",
     r"(?<=\d) factorial\b": "!",

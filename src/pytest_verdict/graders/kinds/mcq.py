@@ -38,7 +38,10 @@ class Mcq(Grader):
     def check(self, attempt: Attempt) -> Grade:
         correct = self.resolve(attempt)
         if not attempt.extract:
-            return Grade.of(attempt.text.strip() == correct.strip(), attempt.text)
+            is_letter = _LETTER.fullmatch(attempt.text) and attempt.text not in attempt.choices
+            detail = "Give the choice's text, not its letter." if is_letter else ""
+            passed = attempt.text.strip() == correct.strip()
+            return Grade.of(passed, attempt.text, "" if passed else detail)
         reader = ChoiceReader(attempt.choices)
         expected: Choice | None
         if attempt.choices:
