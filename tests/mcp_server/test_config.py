@@ -8,8 +8,10 @@ import pytest
 
 from pytest_verdict.cli.main import build_parser, main
 from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.settings import Settings
 from pytest_verdict.mcp import serving
-from pytest_verdict.mcp.config import read_config
+from pytest_verdict.mcp.config import Config, read_config
+from pytest_verdict.mcp.workspace import Workspace
 
 LONG = "s" * 32
 
@@ -79,6 +81,57 @@ def test_the_command_refuses_before_it_serves(monkeypatch, tmp_path, capsys):
     assert main(["mcp"]) == 2
     said = capsys.readouterr().err
     assert all(words in said for words in ("only on loopback", "nowhere", "--project FOLDER"))
+
+
+def test_the_home_folder_is_served_only_when_named(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(serving, "serve", lambda *arguments: None)
+    monkeypatch.chdir(tmp_path)
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    assert main(["mcp"]) == 2
+    assert "--project FOLDER" in capsys.readouterr().err
+    assert main(["mcp", "--project", "."]) == 0
+
+
+def test_paths_in_an_outer_ini_file_start_from_that_file(monkeypatch, tmp_path):
+    served = []
+    monkeypatch.setattr(serving, "serve", lambda config, settings: served.append(settings))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "pytest.ini").write_text("[pytest]\nevals_env_file = .env\n", encoding="utf-8")
+    (tmp_path / "evals").mkdir()
+    assert main(["mcp", "--project", "evals"]) == 0
+    assert (served[0].root, served[0].env_file) == (tmp_path / "evals", tmp_path / ".env")
+
+
+@pytest.mark.parametrize(
+    "absent",
+    [
+        "mcp.server.apps",  # As with version 1 of the SDK, or with none.
+        "opentelemetry.exporter.otlp.proto.http.trace_exporter",
+    ],
+)
+def test_a_missing_extra_is_named(monkeypatch, tmp_path, capsys, absent):
+    monkeypatch.setitem(sys.modules, absent, None)
+    for module in ("serving", "server") if absent.startswith("mcp") else ():
+        monkeypatch.delitem(sys.modules, f"pytest_verdict.mcp.{module}")
+    monkeypatch.setenv("OTEL_ENABLED", "true")
+    monkeypatch.chdir(tmp_path)
+    assert main(["mcp"]) == 2
+    assert "pip install 'pytest-verdict[mcp]'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("judge", "offered", "said"),
+    [
+        ("antropic", [], "Did you mean 'anthropic'"),
+        ("local", ["fast=grok:llama"], "Did you mean 'groq'"),
+        ("local", ["fast="], "NAME="),
+        ("local", ["="], "NAME="),
+    ],
+)
+def test_a_misspelt_judge_is_refused_at_the_start(judge, offered, said):
+    with pytest.raises(InputError, match=said):
+        Workspace(Settings(judge=judge), Config(judges=tuple(offered)))
 
 
 def test_starting_imports_no_heavy_library():

@@ -4,6 +4,7 @@ import json
 import socket
 from ipaddress import ip_address, ip_network
 
+import jsonschema_rs
 import pytest
 from support.mcp_servers import jsonl, rag_rows
 
@@ -203,7 +204,7 @@ def test_the_operator_can_allow_a_reset_over_http(in_process):
 
 
 def test_oversized_arguments_are_refused_under_stdio(agent):
-    source = "question\n" + "x" * MAX_REQUEST_BYTES
+    source = "question\n" + "é" * (MAX_REQUEST_BYTES // 2)
     assert agent.refused("load_golden_set", name="big", source=source, fmt="csv") == "too_large"
 
 
@@ -216,6 +217,7 @@ def test_mistakes_get_a_reason_and_a_hint(agent):
         ("run_eval", {"metrics": [], "cases": [CASE]}, "bad_input", "nothing to score"),
         ("run_eval", {"metrics": "bias", "golden_set": "nowhere"}, "not_found", "nowhere"),
         ("run_eval", {"metrics": "faithfullness", "cases": [CASE]}, "bad_input", "'faithfulness'"),
+        ("run_eval", {"metrics": [{"name": "bias"}], "cases": [CASE]}, "bad_input", '["bias"]'),
         ("evaluate_case", {"metrics": "faithfulness", **CASE}, "missing_field", "context"),
         ("evaluate_case", {"metrics": "bias", "threshold": 70}, "invalid_arguments", "threshold"),
         ("load_golden_set", {"name": "a", "source": "no.csv"}, "bad_input", "no such file"),
@@ -225,6 +227,14 @@ def test_mistakes_get_a_reason_and_a_hint(agent):
     ]:
         assert agent.refused(tool, **arguments) == reason, agent.said
         assert hint in agent.said
+
+
+def test_a_result_or_a_refusal_fits_the_output_schema_and_nothing_less(agent):
+    tools = {tool.name: tool for tool in agent.portal.call(agent.client.list_tools).tools}
+    fits = jsonschema_rs.validator_for(tools["list_runs"].output_schema).is_valid
+    assert fits(agent.call("list_runs"))
+    assert fits(agent.raw("list_runs", last_n=0).structured_content)
+    assert not fits({"runs": []})
 
 
 def test_a_crash_shows_nothing_of_itself(in_process, monkeypatch):

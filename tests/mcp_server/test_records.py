@@ -28,11 +28,15 @@ def test_from_draft_to_export(any_agent, name):
     changes = {"verification": ready["verification"]}
     revised = agent.call("evals_revise_draft", draft_id=id, set=changes)
     assert revised["server_checks"]["ready_to_submit"]
+    for checks in (created["server_checks"], revised["server_checks"]):
+        assert checks.pop("self_consistency") == checks
     submitted = agent.call("evals_submit_draft", draft_id=id)
     assert Path(submitted["path"]) == agent.server.folder / f"evals-data/submitted/{id}.json"
 
     resource = agent.portal.call(agent.client.read_resource, f"eval://record/{id}").contents[0]
-    assert json.loads(resource.text) == agent.call("evals_get_record", id=id)
+    assert json.loads(resource.text) == agent.call("evals_get_record", id=id)["record"]
+    offered = agent.portal.call(agent.client.list_resources).resources
+    assert resource.uri in [one.uri for one in offered]
     listed = agent.call("evals_list_records", tag=name, status="submitted")
     assert ([row["id"] for row in listed["records"]], listed["totalCount"]) == ([id], 1)
     exported = agent.call("evals_export_records", format="jsonl", tag=name)
@@ -46,6 +50,15 @@ def test_from_draft_to_export(any_agent, name):
     with pytest.raises(MCPError) as missing:
         agent.portal.call(agent.client.read_resource, f"eval://record/{twin}")
     assert missing.value.error.data["reason"] == "not_found"
+
+
+def test_the_resource_says_when_a_record_was_tampered_with(in_process):
+    agent = in_process()
+    id = agent.call("evals_create_draft", **draft("a"))["draft_id"]
+    path = Path(agent.call("evals_submit_draft", draft_id=id)["path"])
+    path.write_bytes(path.read_bytes().replace(b"5 red", b"6 red"))
+    (resource,) = agent.portal.call(agent.client.read_resource, f"eval://record/{id}").contents
+    assert json.loads(resource.text)["problem"] == agent.call("evals_get_record", id=id)["problem"]
 
 
 @pytest.mark.parametrize("gold", ["[1, 2]", "null", '{"a": 1}'])
@@ -104,12 +117,8 @@ def test_a_confirmation_expires(in_process, monkeypatch, mode):
     agent = in_process(mode=mode)
     id = agent.call("evals_create_draft", **draft("a"))["draft_id"]
     agent.user = lambda question: time.sleep(0.3) or True
-    if mode == "legacy":
-        agent.refused("evals_submit_draft", draft_id=id, confirm=True)
-        assert "expired" in agent.said
-    else:
-        with pytest.raises(MCPError, match="expired"):
-            agent.raw("evals_submit_draft", draft_id=id, confirm=True)
+    assert agent.refused("evals_submit_draft", draft_id=id, confirm=True) == "submit_declined"
+    assert "expired" in agent.said
     assert status_of(agent, id) == "draft"
 
 

@@ -1,14 +1,30 @@
 import asyncio
 import base64
 import json
+import os
 import shutil
+import signal
+from contextlib import ExitStack, closing, suppress
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 import httpx
 import pytest
-from support.mcp_servers import TOKEN, draft, eventually, jsonl, rag_rows
+from support.mcp_servers import (
+    JUDGE,
+    TOKEN,
+    draft,
+    eventually,
+    http_agent,
+    http_server,
+    jsonl,
+    rag_rows,
+    stdio_agent,
+)
 from support.wire import KEY, faithful_unless
+
+from pytest_verdict.core.settings import Settings
+from pytest_verdict.storage.ledger import Ledger
 
 STEPS = {"steps": ["Is it warm?", "Is it short?", "Is it calm?"]}
 
@@ -34,6 +50,7 @@ def test_from_a_golden_set_to_a_trend(any_agent, name):
     agent = any_agent
     assert load(agent, name)["fields"] == ["id", "input", "actual_output", "retrieval_context"]
     first = agent.call("run_eval", golden_set=name, metrics=["faithfulness"], generator_model="v1")
+    assert next(iter(first)) == "verdict"
     assert (first["verdict"], first["total_cases"], first["shown"]) == ("failed", 4, 3)
     assert (
         first["aggregate"]["faithfulness"].items() >= {"verdict": "failed", "mean": 0.875}.items()
@@ -49,6 +66,7 @@ def test_from_a_golden_set_to_a_trend(any_agent, name):
     mended = [row["contexts"][0] for row in rag_rows(name)]
     second = agent.call("run_eval", golden_set=name, metrics=["faithfulness"], outputs=mended)
     assert (second["verdict"], second["usage"]["calls"]) == ("passed", 1)
+    assert (first["notes"], "save_suite" in second["notes"][0]) == ([], True)
     ids = [first["run_id"], second["run_id"]]
     (change,) = agent.call("compare_runs", run_ids=ids)["suites"].values()
     assert change["metrics"]["faithfulness"]["fixed"] == ["q1"]
@@ -140,6 +158,29 @@ def test_calls_cut_off_by_a_cancellation_count_against_the_cap(in_process, wire)
     assert agent.call("get_budget")["spent_usd"] >= wire.stats.input_tokens / 1e6 > 0
 
 
+@pytest.mark.parametrize(
+    ("transport", "number"),
+    [("stdio", signal.SIGTERM), ("stdio", signal.SIGINT), ("http", signal.SIGTERM)],
+)
+def test_calls_cut_off_by_a_signal_count_too(portal, wire, tmp_path, transport, number):
+    folder, flags, wire.latency = tmp_path / "project", [*JUDGE, "--total-budget", "1"], 60
+    # The client may complain, as it leaves, of a server that has gone.
+    with suppress(ExceptionGroup), ExitStack() as stack:
+        if transport == "http":
+            server = stack.enter_context(http_server(folder, *flags, **wire.environment))
+            agent = stack.enter_context(http_agent(portal, server))
+        else:
+            agent = stack.enter_context(stdio_agent(portal, folder, *flags, **wire.environment))
+        running = agent.start("run_eval", {"cases": rag_rows("Slow"), "metrics": "faithfulness"})
+        eventually(lambda: wire.in_flight == 4)
+        os.kill(agent.server.events[0]["pid"], number)
+        hung_up = running.exception(30)
+    with closing(Ledger(Settings(root=folder))) as ledger:
+        assert [row.calls for row in ledger.spending()] == [4]
+    assert hung_up
+    assert [event for event in agent.server.events if "exception" in event] == []
+
+
 def test_a_bad_key_ends_one_run_only(agent, judge, name):
     judge.key = "another-key"
     assert agent.refused("run_eval", cases=rag_rows(name), metrics="faithfulness") == "run_stopped"
@@ -175,8 +216,30 @@ def test_metrics_are_written_as_in_a_suite(agent, arguments, verdict):
 def test_json_text_needs_no_format(agent, name, indent):
     rows = rag_rows(name)
     texts = [json.dumps(data, indent=indent) for data in (rows, {"cases": rows}, rows[0])]
-    sets = [agent.call("load_golden_set", name=name, source=text) for text in (*texts, jsonl(rows))]
-    assert [found["total_cases"] for found in sets] == [4, 4, 1, 4]
+    texts += [jsonl(rows), "\ufeff" + jsonl(rows)]
+    sets = [agent.call("load_golden_set", name=name, source=text) for text in texts]
+    assert [found["total_cases"] for found in sets] == [4, 4, 1, 4, 4]
+
+
+@pytest.mark.parametrize("question", ["[1,2]", "null", {"city": "Lima"}])
+def test_a_question_reaches_the_judge_as_it_was_given(agent, judge, name, question):
+    agent.call("evaluate_case", metrics="answer_relevancy", input=question, actual_output=name)
+    assert (question if isinstance(question, str) else "Lima") in judge.requests[0].prompt
+
+
+def test_a_comparison_says_better_worse_or_cannot_tell(agent):
+    def run(right, metrics="equals"):
+        cases = [{"id": n, "answer": "A" if n < right else "B", "expected": "A"} for n in range(9)]
+        return agent.call("run_eval", cases=cases, metrics=metrics)["run_id"]
+
+    low, near, high, other = run(1), run(2), run(9), run(9, "contains")
+    for before, after, verdicts in [
+        (low, high, {"equals": "better"}),
+        (high, low, {"equals": "worse"}),
+        (low, near, {"equals": "cannot_tell"}),
+        (low, other, {"contains": "not_comparable"}),
+    ]:
+        assert agent.call("compare_runs", run_ids=[before, after])["verdicts"]["inline"] == verdicts
 
 
 def test_outputs_must_answer_every_case(agent, name):
@@ -286,6 +349,20 @@ def test_pytest_runs_what_an_agent_leaves_behind(in_process, tmp_path, project, 
     names = {suite["name"] for suite in result.data["suites"]}
     assert names == {"evals-data", "golden-sets/answered.eval.yaml", "golden-sets/shops.eval.yaml"}
     assert wire.requests == []
+
+
+def test_answers_to_cases_that_were_replaced_no_longer_pass(in_process, tmp_path, project):
+    agent = in_process()
+
+    def status_after_loading(expected):
+        load(agent, "sums", [{"question": "1 + 1?", "expected": expected}])
+        agent.call("run_eval", golden_set="sums", metrics="equals", outputs=["2"])
+        shutil.copytree(tmp_path, project.path, dirs_exist_ok=True)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(project.path)
+            return project.run().ret
+
+    assert [status_after_loading(expected) for expected in ("2", "2", "10")] == [0, 0, 2]
 
 
 def test_a_suite_is_replaced_only_when_asked_and_never_once_adopted(agent, name):

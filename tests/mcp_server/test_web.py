@@ -8,7 +8,6 @@ import httpx
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
-from mcp.shared.exceptions import MCPError
 from mcp.types import ElicitResult
 from support.mcp_servers import JUDGE, TOKEN, draft, http_agent, http_server, jsonl, rag_rows
 
@@ -164,8 +163,8 @@ def test_replicas_twenty_clients_and_a_restart(portal, judge, tmp_path):
         asked = submit(here, id)
         yes = ElicitResult(action="accept", content={"confirm": True})
         answer = {"input_responses": dict.fromkeys(asked.input_requests, yes)}
-        with pytest.raises(MCPError):
-            submit(stranger, id, **answer, request_state=asked.request_state)
+        stolen = submit(stranger, id, **answer, request_state=asked.request_state)
+        assert stolen.structured_content["error"]["data"]["reason"] == "submit_declined"
         submitted = submit(there, id, **answer, request_state=asked.request_state)
         assert submitted.structured_content["frozen"]
 

@@ -3,7 +3,7 @@
 import argparse
 import gc
 import os
-from importlib.util import find_spec
+from dataclasses import replace
 from pathlib import Path
 
 from pytest_verdict.cli.options import JUDGING, add_settings
@@ -33,23 +33,28 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
 
 
 def _run(arguments: argparse.Namespace, settings: Settings) -> int:
+    home = Path(os.path.expanduser("~")).resolve()  # noqa: PTH111 (Path.home may raise)
     if arguments.project:
         settings = _enter_project(arguments)
-    elif settings.root == settings.root.parent:
+    elif settings.root in (settings.root.parent, home):
         # Desktop clients start their servers here, and every file would be "in the project".
         raise InputError(
-            "The server was started in the root of the file system.",
+            f"The server would let clients read all of {settings.root}.",
             remedy="Name the project with --project FOLDER.",
         )
     config = read_config(vars(arguments), os.environ)
-    if find_spec("mcp") is None:
-        raise InputError(
-            "The MCP SDK is not installed.", remedy="Run: pip install 'pytest-verdict[mcp]'"
-        )
     # The SDK's thousands of classes are no garbage, and searching them is a sixth of the start.
     gc.disable()
     try:
         from pytest_verdict.mcp.serving import serve
+
+        if config.tracing:
+            import opentelemetry.exporter.otlp.proto.http.trace_exporter  # noqa: F401
+    except ImportError as error:
+        raise InputError(
+            f"The extra `mcp` is not installed, or is out of date ({error.name} is missing).",
+            remedy="Run: pip install 'pytest-verdict[mcp]'",
+        ) from None
     finally:
         gc.freeze()
         gc.enable()
@@ -64,6 +69,7 @@ def _enter_project(arguments: argparse.Namespace) -> Settings:
         raise InputError(
             f"{error.strerror}: {arguments.project}.", remedy="Name a folder.", where="--project"
         ) from None
-    # The folder itself is the limit, even if a project around it holds the ini file.
+    root, ini = find_project(Path.cwd())
     flags = {option.name: getattr(arguments, option.ini_key, None) for option in Settings.options()}
-    return Settings.resolve(Path.cwd(), flags, find_project(Path.cwd())[1])
+    # The folder itself is the limit, even if a project around it holds the ini file.
+    return replace(Settings.resolve(root, flags, ini), root=Path.cwd())

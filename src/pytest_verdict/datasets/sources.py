@@ -46,9 +46,7 @@ def source_files(source: Source, base: Path | None = None) -> list[Path]:
     """The local files that a source names, whether or not they exist. Nothing is read."""
     # Any other iterable is inline rows, and looking into it would use it up.
     items = source if isinstance(source, list | tuple) else [source]
-    local = (
-        item for item in items if is_location(item) and not _is_text(item) and not _is_url(item)
-    )
+    local = (item for item in items if is_location(item) and not is_text(item) and not is_url(item))
     return list(dict.fromkeys(path for item in local for path in _paths(item, base)))
 
 
@@ -59,9 +57,9 @@ def documents(
     chosen = _chosen_format(format) if format else None
     seen: set[Path] = set()
     for location in locations:
-        if _is_text(location):
+        if is_text(location):
             yield _text(location, chosen)
-        elif _is_url(location):
+        elif is_url(location):
             yield _download(location, chosen, encoding)
         elif paths := _paths(location, base):
             for path in paths:
@@ -76,11 +74,11 @@ def documents(
             )
 
 
-def _is_text(location: object) -> bool:
+def is_text(location: object) -> bool:
     return isinstance(location, str) and bool(_TEXT.search(location))
 
 
-def _is_url(location: object) -> bool:
+def is_url(location: object) -> bool:
     return isinstance(location, str) and bool(_URL.match(location))
 
 

@@ -9,7 +9,7 @@ from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import one_line
 from pytest_verdict.datasets import source_files
-from pytest_verdict.datasets.sources import _is_text, _is_url
+from pytest_verdict.datasets.sources import is_text, is_url
 from pytest_verdict.metrics.metric import plain_name
 from pytest_verdict.suites.authored_metrics import authored_files
 from pytest_verdict.suites.spec import SuiteSpec
@@ -33,7 +33,7 @@ def check_path(path: Path, settings: Settings) -> None:
 
 def confined_source(source: str, settings: Settings) -> str | list[Path]:
     """Text or a URL as it is, and a path or pattern as the files that it may stand for."""
-    if _is_text(source) or _is_url(source):
+    if is_text(source) or is_url(source):
         return source
     # Before a pattern is expanded, so that no folder outside is so much as listed.
     if source.startswith("~") or ".." in Path(source).parts:

@@ -5,7 +5,10 @@ current protocol the client calls again with the answer and that hash, which the
 to the caller and lets expire. On older ones the server asks in the middle of the call.
 """
 
+from typing import Any
+
 import anyio
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.server.mcpserver import Context
 from mcp.shared.exceptions import MCPError
 from mcp.types import ElicitRequest, ElicitRequestFormParams, ElicitResult, InputRequiredResult
@@ -13,6 +16,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.mcp import config
+from pytest_verdict.mcp.refusals import refusal
 from pytest_verdict.records.results import Prepared
 
 _QUESTION = "submit_confirmation"
@@ -52,6 +56,18 @@ def answer(call: Context) -> str | None:
     if call.request_state is not None:
         _require_yes((call.input_responses or {}).get(_QUESTION))
     return call.request_state
+
+
+async def explain_void_confirmation(
+    ctx: ServerRequestContext[Any, Any], call_next: CallNext
+) -> HandlerResult:
+    """The SDK rejects a void seal with a protocol error, which a client need not show its agent."""
+    try:
+        return await call_next(ctx)
+    except MCPError as error:
+        if ctx.method != "tools/call" or error.error.data != {"reason": "invalid_request_state"}:
+            raise
+    return refusal(_declined("The confirmation expired, or is another caller's or server's."))
 
 
 def _require_yes(reply: object) -> None:

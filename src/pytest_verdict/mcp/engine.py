@@ -54,6 +54,7 @@ class Engine:
         self._settings = settings
         self._models: dict[str, Model] = {}
         self._replies = Recent[object](_REMEMBERED_REPLIES)
+        self._open: set[CallRuntime] = set()
 
     @asynccontextmanager
     async def runtime(
@@ -63,6 +64,7 @@ class Engine:
         runtime = CallRuntime(replace(self._settings, judge=judge, label=label), self._models)
         if private:
             runtime.cache = _MemoryCache(runtime.settings, self._replies)
+        self._open.add(runtime)
         token = around_call.set(traced_call)
         try:
             yield runtime
@@ -71,8 +73,12 @@ class Engine:
             with anyio.CancelScope(shield=True):
                 # Not on the shared threads: it may have to wait for the embedded model.
                 await anyio.to_thread.run_sync(runtime.close, limiter=anyio.CapacityLimiter(1))
+            self._open.discard(runtime)
 
     def close(self) -> None:
+        """Calls that are still in flight are cut off, and entered in the ledger."""
+        for runtime in self._open.copy():
+            runtime.close()
         for model in self._models.values():
             model.close()
 
@@ -81,6 +87,7 @@ class CallRuntime(Runtime):
     def __init__(self, settings: Settings, models: dict[str, Model]) -> None:
         super().__init__(settings)
         self._models = models
+        self._closing = threading.Lock()
 
     def backend(self, spec: ModelSpec, **how: Any) -> Backend:
         if spec.provider == "local" and spec.name not in self._local_judges:
@@ -92,10 +99,11 @@ class CallRuntime(Runtime):
         return asyncio.wrap_future(self.submit(work))
 
     def close(self) -> None:
-        if "gateway" in self.__dict__ and "loop" in self.__dict__:
-            # First, or a cancelled call's entry in the ledger could be cancelled too.
-            self.loop.submit(self.gateway.aclose()).result()
-        super().close()
+        with self._closing:
+            if "gateway" in self.__dict__ and "loop" in self.__dict__:
+                # First, or a cancelled call's entry in the ledger could be cancelled too.
+                self.loop.submit(self.gateway.aclose()).result()
+            super().close()
 
 
 class _MemoryCache(Cache):

@@ -2,14 +2,14 @@
 
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from mcp.server.mcpserver import Image
 from pydantic import BaseModel, Field
 
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.run import Run
-from pytest_verdict.core.summary import BaselineChange
+from pytest_verdict.core.summary import BaselineChange, MetricChange
 from pytest_verdict.core.text import one_line
 from pytest_verdict.mcp.replies import CasePage, RunRow
 from pytest_verdict.mcp.scoring_tools import PageSize
@@ -17,12 +17,14 @@ from pytest_verdict.mcp.workspace import Workspace
 from pytest_verdict.reports.listing import change_lines
 from pytest_verdict.storage.history import History
 from pytest_verdict.storage.ledger import Ledger, Spending
+from pytest_verdict.suites.baseline import SIGNIFICANCE
 from pytest_verdict.suites.golden_sets import GoldenSet, golden_set_names
 from pytest_verdict.suites.history import compare_runs
 
-_RunId = Annotated[str, Field(description="A run's id, its label, or `latest`")]
+_RunId = Annotated[str, Field(description="A run's id, its label, or `latest` for the last saved")]
 _SetName = Annotated[str | None, Field(description="A golden set's name, or any suite's")]
 _LastN = Annotated[int, Field(ge=1, le=500, description="How many of the newest runs")]
+_Direction = Literal["better", "worse", "cannot_tell", "not_comparable"]
 _MOST_NAMES = 20
 
 
@@ -32,8 +34,9 @@ class RunList(BaseModel):
 
 
 class Changes(BaseModel):
-    """Lists of cases stop at 20 names. The summary has their true numbers."""
+    """`verdicts` is by suite and metric. Lists of cases stop at 20; the summary counts them all."""
 
+    verdicts: dict[str, dict[str, _Direction]]
     before: str
     after: str
     suites: dict[str, BaselineChange]
@@ -83,14 +86,29 @@ class HistoryTools:
     ) -> Changes:
         """Say which cases broke or were fixed between two runs, and whether it is beyond noise."""
         before, after = map(self.workspace.find_run, run_ids)
-        changes = compare_runs(before, after)
+        changes, undone = compare_runs(before, after), compare_runs(after, before)
+        verdicts = {
+            suite: {
+                name: _direction(
+                    metric, undone[suite].metrics.get(name) if suite in undone else None
+                )
+                for name, metric in change.metrics.items()
+            }
+            for suite, change in changes.items()
+        }
         for change in changes.values():
             lists = [change.added, change.removed, change.changed]
             lists += [names for m in change.metrics.values() for names in (m.broke, m.fixed)]
             for names in lists:
                 del names[_MOST_NAMES:]
         summary = "\n".join(change_lines(before, after))
-        return Changes(before=before.run_id, after=after.run_id, suites=changes, summary=summary)
+        return Changes(
+            verdicts=verdicts,
+            before=before.run_id,
+            after=after.run_id,
+            suites=changes,
+            summary=summary,
+        )
 
     def plot_run(self, run_id: _RunId, metric: str | None = None) -> Image:
         """Draw how a run's scores are spread, with each metric's mean and threshold."""
@@ -155,3 +173,16 @@ class HistoryTools:
         for run in runs:
             run.suites = [s for s in run.suites if s.name == name and s.plan.selection != "skipped"]
         return [run for run in runs if run.suites][:most]
+
+
+def _direction(change: MetricChange, undone: MetricChange | None) -> _Direction:
+    """A baseline gate tests only for a drop, so a gain is a drop the other way round."""
+    if change.problem or undone is None:
+        return "not_comparable"
+    if _dropped(change):
+        return "worse"
+    return "better" if _dropped(undone) else "cannot_tell"
+
+
+def _dropped(change: MetricChange) -> bool:
+    return change.p_value is not None and change.p_value < SIGNIFICANCE

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import one_line
+from pytest_verdict.models.environment import Environment
+from pytest_verdict.models.model import Model
 from pytest_verdict.models.spec import ModelSpec
 
 
@@ -17,8 +19,13 @@ class Judges:
         for entry in offered:
             name, _, spec = entry.partition("=")
             self.by_name[name] = spec or name
+            if not name or entry.endswith("="):
+                remedy = "Write [NAME=]PROVIDER:MODEL."
+                raise InputError(f"{entry!r} is not a judge to offer.", remedy=remedy)
         for spec in filter(None, [*self.by_name.values(), settings.decomposer]):
-            provider = ModelSpec(model=spec).provider
+            if (provider := ModelSpec(model=spec).provider) != "local":
+                # The operator's mistake, so it is told now and not to some client later.
+                Model.resolve(ModelSpec(model=spec), Environment(settings.env_file))
             self.by_name.setdefault(provider if provider in ("jev", "local") else "llm", spec)
 
     def choose(self, name: str | None) -> str:

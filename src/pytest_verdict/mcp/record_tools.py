@@ -1,5 +1,6 @@
 """The tools that author eval records, as clients of evals-mcp-server know them."""
 
+import json
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
@@ -7,8 +8,8 @@ from typing import Annotated, Any
 import anyio.to_thread
 from mcp.server.mcpserver import Context
 from mcp.shared.exceptions import MCPError
-from mcp.types import InputRequiredResult
-from pydantic import Field, PlainValidator, WithJsonSchema
+from mcp.types import InputRequiredResult, Resource
+from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
 
 from pytest_verdict.core.errors import VerdictError
 from pytest_verdict.mcp import confirmation
@@ -19,11 +20,17 @@ from pytest_verdict.records import results
 from pytest_verdict.records.store import RecordStore
 from pytest_verdict.suites.judge import BoundJudge
 
+RECORD_URI = "eval://record/{id}"
+_LISTED_RESOURCES = 100
+
 # Any JSON value. Declared as text, or the SDK would turn the answer "[1, 2]" into a list.
 _Answer = Annotated[
     str,
     PlainValidator(lambda given: given),
-    WithJsonSchema({"type": ["string", "number", "boolean", "array", "object", "null"]}),
+    # Some hosts reject a tool that may take an array, but does not say of what.
+    WithJsonSchema(
+        {"type": ["string", "number", "boolean", "array", "object", "null"], "items": {}}
+    ),
 ]
 _NO_ANSWER: Any = None
 _TaskType = Annotated[
@@ -36,6 +43,25 @@ _TaskType = Annotated[
 _Grader = Annotated[
     dict[str, Any], Field(description="{kind, ...options}; evals_describe_schema lists the kinds")
 ]
+
+
+class Checks(results.ServerChecks):
+    """`self_consistency` repeats the rest, where clients of evals-mcp-server look for it."""
+
+    self_consistency: results.ServerChecks
+
+    @model_validator(mode="before")
+    @classmethod
+    def _nest(cls, checks: Any) -> dict[str, Any]:
+        return {"self_consistency": checks, **dict(checks)}
+
+
+class Created(results.Created):
+    server_checks: Checks
+
+
+class Revised(results.Revised):
+    server_checks: Checks
 
 
 @dataclass
@@ -66,7 +92,7 @@ class RecordTools:
         ] = None,
         captures: list[str] | None = None,
         author_model: str | None = None,
-    ) -> results.Created:
+    ) -> Created:
         """Save a task with its gold answer and grader as a draft, and try the grader on its cases.
 
         The reply says what is still needed before evals_submit_draft will accept it.
@@ -78,7 +104,7 @@ class RecordTools:
             "captures": captures,
             "author_model": author_model,
         }
-        return self.store.create(
+        created = self.store.create(
             task_type=task_type,
             prompt=prompt,
             gold=gold,
@@ -87,6 +113,7 @@ class RecordTools:
             metadata=metadata,
             **{name: value for name, value in optional.items() if value is not None},
         )
+        return Created(**dict(created))
 
     def evals_get_record(self, id: str) -> results.Found:
         """Read a draft or a submitted record. Its id stays the same when it is submitted."""
@@ -100,9 +127,9 @@ class RecordTools:
             dict[str, list[Any]] | None, Field(description="{dotted.path: [items]}")
         ] = None,
         unset: list[str] | None = None,
-    ) -> results.Revised:
+    ) -> Revised:
         """Change fields of a draft by dotted path, all or none, and try its grader again."""
-        return self.store.revise(draft_id, set=set, append=append, unset=unset)
+        return Revised(**dict(self.store.revise(draft_id, set=set, append=append, unset=unset)))
 
     def evals_discard_draft(self, draft_id: str) -> results.Discarded:
         """Delete a draft. A submitted record cannot be deleted."""
@@ -164,8 +191,20 @@ class RecordTools:
         return self.store.export(format, domain=domain, task_type=task_type, tag=tag)
 
     def record(self, id: str) -> str:
-        """A draft or a submitted record, as evals_get_record returns it."""
+        """A draft or a submitted record. A damaged one also has the key `problem`."""
         try:
-            return self.store.get(id).model_dump_json()
+            found = self.store.get(id).model_dump(mode="json")
         except VerdictError as error:
             raise MCPError(**error_data(error).model_dump()) from None
+        warning = {"problem": found["problem"]} if found["problem"] else {}
+        return json.dumps(found["record"] | warning, ensure_ascii=False)
+
+    def resources(self) -> list[Resource]:
+        return [
+            Resource(
+                uri=RECORD_URI.format(id=row.id),
+                name=f"{row.id} ({row.status})",
+                mime_type="application/json",
+            )
+            for row in self.store.list(limit=_LISTED_RESOURCES).records
+        ]

@@ -1,12 +1,12 @@
 """The SDK's server, made to answer every failed call with a reason and a hint."""
 
-import json
 import logging
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from anyio.to_thread import run_sync
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import (
@@ -15,10 +15,12 @@ from mcp.types import (
     CallToolResult,
     ErrorData,
     InputRequiredResult,
+    Resource,
     TextContent,
     Tool,
 )
 from pydantic import ValidationError
+from pydantic_core import to_json
 
 from pytest_verdict.core.errors import InputError, VerdictError, suggest
 from pytest_verdict.core.text import one_line, plain
@@ -31,13 +33,19 @@ _LONGEST_MESSAGE = 2000
 class ExplainingServer(MCPServer):
     # Entered for each call of any tool.
     around_tool: Callable[[], AbstractContextManager[object]] = nullcontext
+    # Those that come and go.
+    more_resources: Callable[[], list[Resource]] = list
+
+    async def list_resources(self) -> list[Resource]:
+        return [*await super().list_resources(), *await run_sync(self.more_resources)]
 
     async def list_tools(self) -> list[Tool]:
         tools = await super().list_tools()
         for tool in tools:
-            if tool.output_schema:
+            if schema := dict(tool.output_schema or {}):
                 # Some clients hold a refusal, too, to the tool's output schema.
-                tool.output_schema = {**tool.output_schema, "required": []}
+                either = [{"required": schema.pop("required")}, {"required": ["error"]}]
+                tool.output_schema = schema | {"anyOf": either}
         return tools
 
     async def call_tool(
@@ -57,7 +65,7 @@ class ExplainingServer(MCPServer):
         except (ToolError, VerdictError) as failure:
             error = _explained(failure)
             outcome = error.reason
-            return _refusal(error)
+            return refusal(error)
         finally:
             took = round(1000 * (time.monotonic() - started))
             log(logging.INFO, "tool call", tool=known and name, outcome=outcome, ms=took)
@@ -76,7 +84,7 @@ def error_data(error: VerdictError) -> ErrorData:
     )
 
 
-def _refusal(error: VerdictError) -> CallToolResult:
+def refusal(error: VerdictError) -> CallToolResult:
     data = error_data(error)
     text = f"Error ({error.reason}): {data.message}\nRecovery: {data.data['recovery']['hint']}"
     return CallToolResult(
@@ -88,7 +96,7 @@ def _refusal(error: VerdictError) -> CallToolResult:
 
 def _check_arguments(arguments: dict[str, Any], known: list[str]) -> None:
     # Over HTTP the body has been measured already, but stdio has no limit of its own.
-    if len(json.dumps(arguments, ensure_ascii=False, separators=(",", ":"))) > MAX_REQUEST_BYTES:
+    if len(to_json(arguments)) > MAX_REQUEST_BYTES:
         raise InputError(
             f"The arguments are larger than the limit of {MAX_REQUEST_BYTES:,} bytes.",
             remedy="Save the cases as a file in the project, and give load_golden_set its path.",

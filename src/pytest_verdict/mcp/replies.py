@@ -113,13 +113,19 @@ class Aggregate(BaseModel):
         }
 
 
-class RunReply(CasePage):
+class _Headline(BaseModel):
     verdict: Verdict
-    # Cases that a stopped run never came to. They are not among `total_cases`.
-    not_run: int
     reasons: list[_Short]
     aggregate: dict[str, Aggregate]
+
+
+# In this order, the verdict comes before the cases.
+class RunReply(CasePage, _Headline):
+    """`not_run` counts cases that a stopped run never came to, which `total_cases` leaves out."""
+
+    not_run: int
     judge: str | None
+    notes: list[str]
     usage: Usage
     summary_md: str
     saved: bool

@@ -40,7 +40,11 @@ def metric_entries(
 ) -> dict[str, Any]:
     """`metrics` in full, as a suite file has them. `threshold` is for those with none."""
     source = suite_source(workspace, INLINE, {"cases": [], "metrics": metrics})
-    spec = source.parse(SuiteSpec, source.data)
+    try:
+        spec = source.parse(SuiteSpec, source.data)
+    except InputError as error:
+        error.remedy += ' Write metrics as ["bias"], {"bias": 0.8} or {"bias": {"mean": 0.8}}.'
+        raise
     check_metrics(spec, workspace.settings, workspace.settings.root / FOLDER)
     usual = {} if threshold is None else {"threshold": threshold}
     return {

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from anyio.to_thread import run_sync
 from mcp.server.mcpserver import Context
-from pydantic import Field
+from pydantic import Field, PlainValidator, WithJsonSchema
 
 from pytest_verdict.core.case import Case, Origin
 from pytest_verdict.core.errors import InputError
@@ -37,6 +37,16 @@ _Threshold = Annotated[
 ]
 _Name = Annotated[str | None, Field(max_length=200)]
 _Passages = list[str] | str | None
+# Declared as text, or the SDK would turn the question "[1, 2]" into a list.
+_Input = Annotated[
+    str,
+    PlainValidator(lambda given: given),
+    WithJsonSchema({"type": ["string", "object", "null"]}),
+]
+_NO_INPUT: Any = None
+_SUITE_UNCHANGED = (
+    "pytest still runs the suite file's metrics and answers. To save these, set save_suite."
+)
 
 
 @dataclass
@@ -94,12 +104,16 @@ class ScoringTools:
         run = await score(workspace, call, source, judge=judge, private=private, label=label)
 
         def finish() -> RunReply:
-            saved = workspace.keep(run, private=private)
+            reply = self._reply(run, limit, saved=workspace.keep(run, private=private))
             if stored and saves_suite and (save_suite or run.verdict != "incomplete"):
                 plain = {name: entry or None for name, entry in entries.items()}
                 suite = {**keys, **self._judge_keys(run, judge), "metrics": plain}
                 stored.write_suite(suite, None if outputs is None else rows)
-            return self._reply(run, limit, stored, saved=saved)
+            elif stored and save_suite is None and stored.suite_path.exists():
+                reply.notes.append(_SUITE_UNCHANGED)
+            if stored and stored.suite_path.exists():
+                reply.suite_file = stored.suite_name
+            return reply
 
         return await run_sync(finish)
 
@@ -107,7 +121,7 @@ class ScoringTools:
         self,
         call: Context,
         metrics: _Metrics,
-        input: str | dict[str, Any] | None = None,
+        input: _Input = _NO_INPUT,
         actual_output: str | None = None,
         expected_output: str | None = None,
         context: _Passages = None,
@@ -146,7 +160,12 @@ class ScoringTools:
     ) -> CaseReply:
         """Check that a web page supports every claim of `output`. Nothing is saved."""
         self.workspace.judges.choose(judge)  # A refusal need not wait for the page.
-        case = await run_sync(page_case, url, output, question, abandon_on_cancel=True)
+        try:
+            case = await run_sync(page_case, url, output, question, abandon_on_cancel=True)
+        except InputError as error:
+            instead = "evaluate_case as retrieval_context"
+            error.remedy = error.remedy.replace("`verdict check --context-file`", instead)
+            raise
         entries = metric_entries(self.workspace, "faithfulness", threshold)
         return await self._score_one(call, case, entries, judge)
 
@@ -167,7 +186,7 @@ class ScoringTools:
             keys["decomposer"] = self.workspace.settings.decomposer
         return keys
 
-    def _reply(self, run: Run, limit: int, stored: GoldenSet | None, *, saved: bool) -> RunReply:
+    def _reply(self, run: Run, limit: int, *, saved: bool) -> RunReply:
         (suite,) = run.suites
         return RunReply(
             **dict(CasePage.of(run, 0, limit)),
@@ -176,11 +195,12 @@ class ScoringTools:
             reasons=reasons(run),
             aggregate=Aggregate.of(suite),
             judge=suite.plan.judge,
+            notes=suite.plan.notes,
             usage=run.usage,
             summary_md=render_markdown(run, cases=False),
             saved=saved,
             report_url=self.workspace.report_url(run) if saved else None,
-            suite_file=stored.suite_name if stored and stored.suite_path.exists() else None,
+            suite_file=None,
         )
 
 

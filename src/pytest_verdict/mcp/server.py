@@ -16,9 +16,10 @@ from mcp.types import ToolAnnotations
 
 from pytest_verdict.datasets.addresses import public_only
 from pytest_verdict.mcp import config
+from pytest_verdict.mcp.confirmation import explain_void_confirmation
 from pytest_verdict.mcp.history_tools import HistoryTools
 from pytest_verdict.mcp.metric_tools import MetricTools
-from pytest_verdict.mcp.record_tools import RecordTools
+from pytest_verdict.mcp.record_tools import RECORD_URI, RecordTools
 from pytest_verdict.mcp.refusals import ExplainingServer
 from pytest_verdict.mcp.scoring_tools import ScoringTools
 from pytest_verdict.mcp.set_tools import SetTools
@@ -94,7 +95,10 @@ def build_server(workspace: Workspace) -> MCPServer:
     ]
     for tool, hints in tools:
         server.add_tool(tool, **_described(tool, hints))
-    server.resource("eval://record/{id}", mime_type="application/json")(records.record)
+    server.resource(RECORD_URI, mime_type="application/json")(records.record)
+    server.more_resources = records.resources
+    # Outside the SDK's own check of a confirmation.
+    server.middleware.insert(0, explain_void_confirmation)
     return server
 
 

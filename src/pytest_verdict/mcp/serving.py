@@ -1,6 +1,7 @@
 """Running the server until it is stopped."""
 
 import logging
+import signal
 import socket
 from contextlib import ExitStack
 
@@ -28,8 +29,23 @@ def serve(config: Config, settings: Settings) -> None:
             _serve_http(workspace, stack)
         else:
             server = build_server(workspace)
+            _close_on_signal(stack)
             log(logging.INFO, "serving", transport="stdio", project=settings.root)
             server.run("stdio")
+
+
+def _close_on_signal(stack: ExitStack) -> None:
+    """Ends the process itself, because the SDK would wait for another line of input."""
+
+    def stop(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        try:
+            stack.close()
+        finally:
+            signal.raise_signal(number)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
 
 
 def _serve_http(workspace: Workspace, stack: ExitStack) -> None:

@@ -87,6 +87,7 @@ class SetTools:
 
 def _json_format(source: str) -> str | None:
     """JSON shows itself, so its text needs no `fmt`."""
+    source = source.removeprefix("\ufeff")
     if not re.match(r"\s*(\[\s*)?\{", source):
         return None
     first_line = source.lstrip().partition("\n")[0].rstrip()

@@ -55,6 +55,7 @@ class Workspace:
             try:
                 return history.load(reference)
             except InputError as error:
+                error.problem = error.problem.replace(", label or result file", " or label")
                 error.remedy = "list_runs has the saved runs. An unsaved one lasts until a restart."
                 raise
 

@@ -73,8 +73,13 @@ class GoldenSet:
         return load_cases([self.path])
 
     def write(self, cases: Sequence[Case]) -> None:
+        """If the cases change, our suite stops scoring the answers to the old ones."""
         with self._locked():
+            before = self.path.read_bytes() if self.path.exists() else None
             write_cases(cases, self.path, "jsonl")
+            if self.suite_path.exists() and self.suite_is_ours and self.path.read_bytes() != before:
+                text = self.suite_path.read_bytes()
+                self.suite_path.write_bytes(text.replace(b"\ncases: answers/", b"\ncases: "))
 
     @property
     def suite_is_ours(self) -> bool:
