@@ -7,8 +7,10 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from dataclasses import replace
 
 import httpx
+import psycopg
 import pytest
 import uvicorn
 from starlette.applications import Starlette
@@ -34,6 +36,10 @@ def save(settings, *runs):
 
 @pytest.fixture
 def three_runs(settings):
+    save_three_runs(settings)
+
+
+def save_three_runs(settings):
     results = [("small", [0] * 8 + [1] * 2), ("large", [1] * 10), ("small", [0] + [1] * 9)]
     for day, (model, values) in enumerate(results):
         save(settings, make_run(make_suite(values, generator=model), day=day, run_id=f"r{day}"))
@@ -95,6 +101,26 @@ def test_it_works_under_a_prefix_and_compares_any_two_runs(three_runs, settings,
         page.get_by_role("button", name="Compare").click()
         page.get_by_text("0.20 → 0.90 Better, by more than chance explains.").wait_for()
     assert all(url.startswith(f"{address}/team/evals") for url in page.requested)
+
+
+def test_it_reads_a_shared_store_with_a_role_that_may_only_read(settings, postgres, page):
+    save_three_runs(replace(settings, store=postgres))
+    with psycopg.connect(postgres, autocommit=True) as connection:
+        connection.execute("CREATE ROLE viewer LOGIN IN ROLE pg_read_all_data")
+    viewer = replace(settings, store=postgres.replace("tester@", "viewer@"))
+    with serving(dashboard_app(viewer)) as address:
+        assert get(address).status_code == 200
+        walk(page, address)
+    assert not settings.home.exists()
+
+
+def test_a_store_that_cannot_be_used_is_a_503_without_its_password(settings, postgres):
+    store = postgres.replace("tester@", "tester:hunter2@") + "_absent"
+    with serving(dashboard_app(replace(settings, store=store))) as address:
+        reply = get(address)
+    assert reply.status_code == 503
+    assert "Cannot use the PostgreSQL store" in reply.text
+    assert "hunter2" not in reply.text
 
 
 def test_the_static_site_works_from_disk(three_runs, settings, page):

@@ -70,6 +70,11 @@ class Postgres(Database):
                 self._in_transaction = False
 
     def migrate(self, part: str, steps: Sequence[str]) -> None:
+        # Asked first, because a role that may only read cannot even create what exists.
+        if self.execute("SELECT 1 WHERE to_regclass('schema_versions') IS NOT NULL"):
+            current = "SELECT 1 FROM schema_versions WHERE part = ? AND version = ?"
+            if self.execute(current, [part, len(steps)]):
+                return
         # All parts share the table of versions, so they take one lock to create it.
         with self.transaction(_SCHEMA):
             super().migrate(part, steps)
