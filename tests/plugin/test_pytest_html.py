@@ -53,6 +53,22 @@ def test_rows_have_scores_and_marked_answers_and_the_summary_the_verdict(project
     assert page.locator("mark.fault").count() == 1
 
 
+def test_the_id_of_a_plain_eval_test_stays_text(project, page):
+    project.write(
+        "test_plain.py",
+        """
+        import pytest
+
+        @pytest.mark.evals
+        @pytest.mark.parametrize("question", ["<img src=x onerror=alert(1)>"])
+        def test_it(question): pass
+        """,
+    )
+    project.run("--html=page.html", "--self-contained-html")
+    page.goto((project.path / "page.html").as_uri())
+    assert page.inner_text(".col-testId").endswith("[<img src=x onerror=alert(1)>]")
+
+
 def test_without_evals_the_page_is_left_alone(project):
     project.write("test_other.py", "def test_no_eval(): pass")
     assert project.pytester.runpytest("--html=page.html", "-p", "no:asyncio").ret == 0

@@ -38,6 +38,9 @@ class PytestHtml:
         if not cells:
             return
         parcel = Parcel.on(report)
+        if parcel or "evals" in report.keywords:
+            # A parametrized test's id is often a question or an answer.
+            cells[:] = [cell.replace(report.nodeid, html.escape(report.nodeid)) for cell in cells]
         gate = dict(getattr(report, "user_properties", ())).get("gate")
         if gate and "::gate[" in report.nodeid:
             cells[_COLUMNS] = gate_cells(str(gate))
