@@ -25,13 +25,15 @@ def test_the_card_shows_a_run_as_text_and_links_to_its_report(web_agent, page, n
     uri = tools["run_eval"].meta["ui"]["resourceUri"]
     (card,) = agent.portal.call(agent.client.read_resource, uri).contents
     assert card.mime_type == "text/html;profile=mcp-app"
-    result = agent.raw("run_eval", cases=rag_rows(markup), metrics="faithfulness", label=name)
+    gated = {"faithfulness": {"mean": 0.97}}
+    result = agent.raw("run_eval", cases=rag_rows(markup), metrics=gated, label=name)
 
     page.evaluate(HOST, [card.text, result.model_dump(mode="json", by_alias=True)])
     shown = page.frame_locator("iframe")
     shown.get_by_role("button").click()
     text = shown.locator("main").inner_text()
-    assert all(part in text for part in ("failed", "0.88", "3 of 4 passed", "unicorn", markup))
+    parts = ("failed", "0.88", "0.97", "3 of 4 passed", "unicorn", markup)
+    assert [part for part in parts if part not in text] == []
     asked = page.wait_for_function("heard.find((message) => message.method === 'ui/open-link')")
     assert asked.json_value()["params"]["url"] == result.structured_content["report_url"]
     assert page.requested == []

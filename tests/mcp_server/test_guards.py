@@ -180,6 +180,16 @@ def test_a_redirect_is_checked_too(web_agent, agent, site, inner_site, name):
     assert agent.call("load_golden_set", name=name, source=url)["total_cases"] == 1
 
 
+def test_a_schema_makes_the_server_fetch_nothing(web_agent, site):
+    schema = {"$ref": f"{site.url}/referred.json"}
+    site.pages["/referred.json"] = (200, {}, "{}")
+    grader, form = {"kind": "json_match", "schema": schema}, {"json_schema": schema}
+    web_agent.refused("evals_run_check", grader=grader, candidates=[1])
+    case = {"actual_output": "1", "constraints": {"output_format": form}}
+    assert web_agent.call("evaluate_case", **case, metrics="output_format")["verdict"] == "error"
+    assert "/referred.json" not in [path for path, *_ in site.requests]
+
+
 def test_a_name_is_looked_up_once_and_all_its_addresses_count(site, monkeypatch):
     answers, look_up = [["127.0.0.1"], ["127.0.0.1", "127.0.0.2"]], socket.getaddrinfo
 

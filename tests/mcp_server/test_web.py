@@ -78,6 +78,13 @@ def test_a_shared_secret(portal):
         assert verify(token) is None
 
 
+def test_a_shared_secret_with_an_expected_issuer_and_no_audience(portal):
+    verify = partial(portal.call, verifier_for(Auth("jwt", SECRET, issuer="us")).verify_token)
+    assert verify(signed(iss="us", aud=None))
+    for token in (signed(aud=None), signed(iss="them", aud=None), signed(iss="us")):
+        assert verify(token) is None
+
+
 def test_oauth_against_an_issuer(portal, site, tmp_path):
     issuer, other = f"{site.url}/realm", ec.generate_private_key(ec.SECP256R1())
     keys = {
