@@ -89,6 +89,8 @@ def test_a_pair_is_not_judged_without_a_task_or_without_text(project, wire):
     assert "search:find returned no answer" in project.run().text
     recorded(project, [{"input": " ", "old": 2, "new": 5}], "mode: pairwise")
     assert project.run().ret != 0
+    recorded(project, [("", " ")], "mode: pairwise")
+    assert items(project.run())["c0/new-vs-old"]["outcome"] == "error"
     assert not wire.requests
 
 

@@ -152,6 +152,12 @@ def test_what_would_skew_the_comparison_unseen_is_warned_of(project, wire):
     assert "the judge openai:gpt-4o is also the candidate routed" in text
 
 
+def test_structured_output_is_accepted_with_a_note_that_it_is_not_used(project, configured):
+    configured("openai, structured_output: true")
+    result = project.run("configs/run-config.yaml")
+    assert (result.ret, "structured_output is not used: large" in result.text) == (0, True)
+
+
 def test_another_vendor_has_its_own_address_and_key(project, wire, configured, monkeypatch):
     configured("my-lab")
     assert "run-config.yaml:8: The vendor my-lab" in project.run("configs/run-config.yaml").text

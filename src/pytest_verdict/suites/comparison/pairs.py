@@ -14,6 +14,7 @@ from pytest_verdict.metrics.rubric.rating import PairRating, Rater, Rating, ask_
 from pytest_verdict.metrics.rubric.reading import Layer
 from pytest_verdict.suites.comparison.panel import Panel, with_any_issue
 from pytest_verdict.suites.repeats import reduce_scores
+from pytest_verdict.suites.targets import TargetError
 
 
 class Showing(NamedTuple):
@@ -49,6 +50,9 @@ class PairJudge:
         if not all(case.question.strip() for case in answers.values()):
             problem = "This case has no input, so the judge cannot know the task."
             raise InputError(problem, remedy="Fill it in.", reason="missing_field")
+        if not any((case.actual_output or "").strip() for case in answers.values()):
+            # As a tie, it would count towards showing that one is no worse than the other.
+            raise TargetError("Both answers are empty, so there is nothing to compare.")
         sittings = await self.panel.consult(sit)
         votes = [_vote(judge, each) for judge, own in sittings.items() for each in own]
         scores = {name: self._scores(name, sittings) for name in answers}
