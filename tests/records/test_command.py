@@ -49,6 +49,8 @@ def test_from_a_draft_to_an_export(record):
         (["revise", DRAFT, "--patch", '{"sett": {}}'], "Did you mean 'set'?"),
         (["revise", DRAFT, "--set", "prompt=\x1b[2J"], "\\u001b[2J"),
         (["create", '{"gold": 1, "gold": 2}'], "given twice"),
+        (["revise", DRAFT, "--append", "verification.evidence={type: note}"], "not valid JSON"),
+        (["create", json.dumps(fields(verification=None))], "--append 'verification.evidence={"),
         (["create", "none.json"], "none.json: The file cannot be read"),
     ],
 )

@@ -120,6 +120,23 @@ def test_a_blank_note_is_no_evidence(store):
         store.submit(store.create(**fields(verification=blank)).draft_id)
 
 
+@pytest.mark.parametrize(("threshold", "negative"), [(0, "Green"), (1, "Blue")])
+def test_a_rubric_that_cannot_fail_is_refused_without_a_judge(foreign, threshold, negative):
+    grader = foreign.get(RUBRIC).record["grader"] | {"pass_threshold": threshold}
+    task = {"task_type": "free_response", "gold": "Blue", "grader": grader}
+    draft = foreign.create(**fields(**task, discrimination={"negative": [negative]}))
+    with refused("negative_case_passed"):
+        foreign.submit(draft.draft_id)
+
+
+def test_a_copied_file_is_not_listed_as_a_record(foreign):
+    shelf = foreign.folder / "submitted"
+    (shelf / f"{MCQ} copy.json").write_bytes((shelf / f"{MCQ}.json").read_bytes())
+    listing = foreign.list(task_type="mcq")
+    assert [row.id for row in listing.records] == [MCQ]
+    assert [one.id for one in listing.unreadable] == [f"{MCQ} copy"]
+
+
 def test_a_damaged_draft_can_be_discarded(foreign):
     (foreign.folder / f"drafts/{DRAFT}.json").write_bytes(b"{")
     assert foreign.discard(DRAFT).discarded

@@ -19,6 +19,10 @@ _TEXT_FIELDS = (
     *("prompt", "context", "choices", "captures", "metadata.domain", "metadata.tags"),
     *("grader.correct", "grader.pattern"),
 )
+_DATA_FIELDS = (
+    *("grader", "metadata", "metadata.source_provenance", "verification", "verification.evidence"),
+    *("discrimination", "discrimination.positive", "discrimination.negative"),
+)
 _ANSWER_FIELDS = (
     *("gold", "discrimination.positive", "discrimination.negative", "grader.expected"),
     "verification.evidence.computed",
@@ -95,6 +99,11 @@ def _assignment(text: str, draft: Mapping[str, Any], *, item: bool) -> tuple[str
     if path == "gold" or (item and path.startswith("discrimination.")):
         return path, answer(value, draft["grader"])
     data = _json_or_text(value)
+    if isinstance(data, str) and value[:1] in ("{", "[") and path in _DATA_FIELDS:
+        raise InputError(
+            f"The value for {path} is not valid JSON.",
+            remedy='Put names and text in double quotes, as in {"type": "note"}.',
+        )
     is_list = isinstance(data, list) and not item and path.endswith("s")
     return path, value if path in _TEXT_FIELDS and not (is_list or value[:1] == '"') else data
 

@@ -68,6 +68,9 @@ def _feedback(result: "results.Feedback", record: Mapping[str, Any]) -> Iterator
             yield f"  {'ok' if holds else 'WRONG':<6}{role:<9}{_short(case)}"
     yield "It is ready to submit." if checks.ready_to_submit else "Before it can be submitted:"
     yield from (f"  - {needed}" for needed in result.required_before_submit)
+    if not record["verification"]["evidence"]:
+        note = _json({"type": "note", "text": "HOW IT WAS CHECKED"})
+        yield f"    verdict record revise {record['id']} --append 'verification.evidence={note}'"
 
 
 def _submitted(result: "results.Submitted") -> Iterator[str]:

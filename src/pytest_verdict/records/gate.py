@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.text import one_line
+from pytest_verdict.graders import parse_grader
 from pytest_verdict.records.proof import Trial, grade_as_it_stands, needs_judge, shown
 from pytest_verdict.records.results import GraderRun, Verified
 from pytest_verdict.records.shape import Record
@@ -38,6 +39,19 @@ def grader_objections(record: Record, trials: Sequence[Trial]) -> Iterator[Input
     for trial in failed:
         if trial.role == "negative":
             yield _refusal("negative_case_passed", str(trial))
+    if not trials:
+        yield from _unjudged_objections(record)
+
+
+def _unjudged_objections(record: Record) -> Iterator[InputError]:
+    """What is plainly wrong with a rubric that no judge has run."""
+    cases = record["discrimination"]
+    if parse_grader(record["grader"]).model_dump().get("pass_threshold") == 0:
+        yield _refusal("negative_case_passed", "With a pass_threshold of 0, every answer passes.")
+    for answer in cases["negative"]:
+        if answer in (record["gold"], *cases["positive"]):
+            problem = f"The negative case {shown(answer)} is also given as a right answer."
+            yield _refusal("negative_case_passed", problem)
 
 
 def _verification_objections(record: Record) -> Iterator[InputError]:

@@ -26,7 +26,7 @@ def list_records(
         id = file.name.removesuffix(".json")
         try:
             record = json.loads(read_file(file.path))
-            row = _row(record)
+            row = _row(record, id)
             if selection.takes(record):
                 rows.append(row | {"id": id, "status": shelf})
         except (InputError, ValueError, LookupError, TypeError, RecursionError):
@@ -44,7 +44,9 @@ def list_records(
     )
 
 
-def _row(record: Record) -> dict[str, Any]:
+def _row(record: Record, id: str) -> dict[str, Any]:
+    if record["id"] != id:
+        raise ValueError
     metadata = record["metadata"]
     texts = {
         "task_type": record["task_type"],

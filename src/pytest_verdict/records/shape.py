@@ -12,7 +12,11 @@ from pytest_verdict.records.layout import Status
 
 FORMAT = 1
 Record = dict[str, Any]
-_WANTED = {"model_type": "Give a mapping", "string_type": "Give text, with any number in quotes"}
+_WANTED = {
+    "model_type": "Give a mapping",
+    "model_attributes_type": "Give a mapping",
+    "string_type": "Give text, with any number in quotes",
+}
 
 
 class _Part(BaseModel):
