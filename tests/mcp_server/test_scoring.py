@@ -227,6 +227,28 @@ def test_a_question_reaches_the_judge_as_it_was_given(agent, judge, name, questi
     assert (question if isinstance(question, str) else "Lima") in judge.requests[0].prompt
 
 
+@pytest.mark.parametrize("field", ["context", "retrieval_context"])
+@pytest.mark.parametrize(
+    ("given", "passages"),
+    [
+        ('{"opens": 9}', ['{"opens": 9}']),
+        ('[{"opens": 9}]', ['[{"opens": 9}]']),
+        ("[1, 2]", ["[1, 2]"]),
+        ('["Open.", "Shut."]', ["Open.", "Shut."]),
+        (["Open.", "Shut."], ["Open.", "Shut."]),
+    ],
+)
+def test_a_passage_that_is_json_stays_text(agent, judge, name, field, given, passages):
+    def score(value):
+        case = {"actual_output": f"{name} opens at nine.", field: value}
+        return agent.call("evaluate_case", metrics="faithfulness", **case)
+
+    assert score(given)["verdict"] == "passed"
+    assert judge.requests
+    # The same question to the judge, so its reply is reused.
+    assert score(passages)["usage"]["calls"] == 0
+
+
 def test_a_comparison_says_better_worse_or_cannot_tell(agent):
     def run(right, metrics="equals"):
         cases = [{"id": n, "answer": "A" if n < right else "B", "expected": "A"} for n in range(9)]

@@ -35,6 +35,8 @@ def confined_source(source: str, settings: Settings) -> str | list[Path]:
     """Text or a URL as it is, and a path or pattern as the files that it may stand for."""
     if is_text(source) or is_url(source):
         return source
+    if not source.strip():
+        raise InputError("`source` is empty.", remedy="Give a path, a URL or the cases as text.")
     # Before a pattern is expanded, so that no folder outside is so much as listed.
     if source.startswith("~") or ".." in Path(source).parts:
         raise _refused("A path may not hold `..` or start with `~`.")

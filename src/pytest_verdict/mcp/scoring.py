@@ -119,4 +119,6 @@ def _load(workspace: Workspace, source: SuiteSource, runtime: Runtime) -> Loaded
             error.remedy = f"It needs a chat judge. {workspace.judges.choices}"
         elif error.reason == "missing_field":
             error.remedy = "Add it to the cases. Answers can also be given as `outputs`."
+        elif "--evals-metric" in error.remedy:
+            error.remedy = "Give `metrics` one or more of the names in list_metrics."
         raise

@@ -1,12 +1,13 @@
 """The tools that score cases."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
 
 from anyio.to_thread import run_sync
 from mcp.server.mcpserver import Context
-from pydantic import Field, PlainValidator, WithJsonSchema
+from pydantic import Field, PlainValidator, TypeAdapter, ValidationError, WithJsonSchema
 
 from pytest_verdict.core.case import Case, Origin
 from pytest_verdict.core.errors import InputError
@@ -36,17 +37,30 @@ _Threshold = Annotated[
     Fraction | None, Field(description="The score that a case needs, where a metric gives none")
 ]
 _Name = Annotated[str | None, Field(max_length=200)]
-_Passages = list[str] | str | None
 # Declared as text, or the SDK would turn the question "[1, 2]" into a list.
 _Input = Annotated[
     str,
     PlainValidator(lambda given: given),
     WithJsonSchema({"type": ["string", "object", "null"]}),
 ]
-_NO_INPUT: Any = None
+_NOT_GIVEN: Any = None
 _SUITE_UNCHANGED = (
     "pytest still runs the suite file's metrics and answers. To save these, set save_suite."
 )
+_TEXTS: TypeAdapter[list[str] | None] = TypeAdapter(list[str] | None)
+
+
+def _passages(given: object) -> list[str] | None:
+    """Text is one passage, unless it spells a list of texts, which is how some hosts send lists."""
+    if isinstance(given, str):
+        with suppress(ValidationError):
+            return _TEXTS.validate_json(given)
+        return [given] if given.strip() else None
+    return _TEXTS.validate_python(given)
+
+
+# Also declared as text, or the SDK would parse a passage that is JSON, as a tool's result often is.
+_Passages = Annotated[str, PlainValidator(_passages, json_schema_input_type=list[str] | str | None)]
 
 
 @dataclass
@@ -91,6 +105,11 @@ class ScoringTools:
         workspace, label = self.workspace, (label or "").strip() or None
         if (cases is None) == (golden_set is None):
             raise InputError("Say what to score.", remedy="Give either `cases` or `golden_set`.")
+        if label == "latest":
+            raise InputError(
+                "A run labelled `latest` would hide every later run from that name.",
+                remedy="Choose another label. `latest` already stands for the last saved run.",
+            )
         entries = metric_entries(workspace, metrics, threshold)
         stored = None if golden_set is None else workspace.golden_set(golden_set)
         saves_suite = _saves_suite(stored, save_suite)
@@ -121,11 +140,11 @@ class ScoringTools:
         self,
         call: Context,
         metrics: _Metrics,
-        input: _Input = _NO_INPUT,
+        input: _Input = _NOT_GIVEN,
         actual_output: str | None = None,
         expected_output: str | None = None,
-        context: _Passages = None,
-        retrieval_context: _Passages = None,
+        context: _Passages = _NOT_GIVEN,
+        retrieval_context: _Passages = _NOT_GIVEN,
         grader: dict[str, Any] | None = None,
         choices: list[str] | None = None,
         constraints: dict[str, Any] | None = None,
