@@ -65,8 +65,7 @@ def _verdict(run: Run) -> Iterator[str]:
 def _suite(suite: SuiteResult) -> Iterator[str]:
     plan = suite.plan
     yield f"### {_SIGNS[suite.verdict]} {escape(suite.name)}: {suite.verdict}\n"
-    share = "" if plan.selection == "whole" else f"{len(plan.expected_items):,} of "
-    facts = [share + count(len(plan.all_items), "case")]
+    facts = [wording.suite_size(plan)]
     facts += [f"{len(suite.missing):,} with no result"] if suite.missing else []
     facts += [f"answers by {plan.generator}"] if plan.generator else []
     facts += [f"judged by {plan.judge}"] if plan.judge else []
@@ -148,7 +147,8 @@ def _cases(run: Run) -> Iterator[str]:
     shown = shown[: _MOST_WHEN_PASSED if run.verdict == "passed" else _MOST_CASES]
     if total := len(errors) + len(failed) + len(tolerated):
         share = f"The worst {len(shown)} of " if len(shown) < total else ""
-        yield f"### {share}{count(total, 'case')} that fell short\n"
+        unit = wording.unit(*(suite.plan for suite, _ in (*errors, *failed, *tolerated)))
+        yield f"### {share}{count(total, unit)} that fell short\n"
     for suite, case in shown:
         yield f"**{escape(case.name)}** in {escape(suite.name)} ({case.outcome})"
         yield "\n".join(_case(case)) + "\n"

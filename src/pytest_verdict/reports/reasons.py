@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from pytest_verdict.core.run import Run, SuiteResult
 from pytest_verdict.core.text import count, one_line
+from pytest_verdict.reports.wording import unit
 from pytest_verdict.suites.gates import some
 from pytest_verdict.suites.outcomes import fails_item
 
@@ -41,7 +42,7 @@ def notes(run: Run) -> list[str]:
 
 
 def _share(number: int, suite: SuiteResult) -> str:
-    return f"{number:,} of {count(len(suite.cases) + len(suite.missing), 'case')}"
+    return f"{number:,} of {count(len(suite.cases) + len(suite.missing), unit(suite.plan))}"
 
 
 def _unscored(suite: SuiteResult) -> Iterator[str]:
@@ -78,5 +79,5 @@ def _failed_cases(suite: SuiteResult) -> Iterator[str]:
 def _partial(suite: SuiteResult) -> Iterator[str]:
     plan = suite.plan
     if plan.selection in ("partial", "shard"):
-        share = f"{len(plan.expected_items):,} of {count(len(plan.all_items), 'case')}"
+        share = f"{len(plan.expected_items):,} of {count(len(plan.all_items), unit(plan))}"
         yield f"only {share} ran, so no gate was applied"

@@ -7,7 +7,14 @@ from pytest_verdict.core.run import Run, SuiteResult
 from pytest_verdict.core.summary import Agreement, BaselineChange, MetricSummary, Tally
 from pytest_verdict.core.text import count, one_line, printable
 from pytest_verdict.reports.comparison import comparison_line, comparison_tables
-from pytest_verdict.reports.wording import estimate, metric_verdict, usage_line, with_interval
+from pytest_verdict.reports.wording import (
+    estimate,
+    metric_verdict,
+    suite_size,
+    unit,
+    usage_line,
+    with_interval,
+)
 from pytest_verdict.suites.baseline import difference
 from pytest_verdict.suites.blame import EXPLANATIONS
 from pytest_verdict.suites.explanation import first_fault, headline
@@ -55,9 +62,9 @@ def _summary(run: Run, verbose: bool) -> Iterator[Line]:
 
 def _suite(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
     plan = suite.plan
-    size = count(len(plan.all_items), "item" if plan.comparison else "case")
+    size = count(len(plan.all_items), unit(plan))
     judge = f", judge {plan.judge}" if plan.judge else ""
-    yield Line(f"{suite.name} ({size}{judge})", "title")
+    yield Line(f"{suite.name} ({suite_size(plan, with_share=False)}{judge})", "title")
     if plan.selection != "whole":
         later = "left to `verdict merge`" if plan.selection == "shard" else "skipped"
         share = f"{len(plan.expected_items):,} of {size} selected"

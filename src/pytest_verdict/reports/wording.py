@@ -1,5 +1,6 @@
 """How figures are written, the same in every report."""
 
+from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.core.run import SuiteResult, Verdict
 from pytest_verdict.core.summary import Estimate, Interval
 from pytest_verdict.core.text import count
@@ -21,6 +22,21 @@ def dollars(amount: float | None) -> str:
     if amount is None:
         return "cost unknown"
     return f"${amount:,.2f}" if amount >= 1 or amount == 0 else f"${max(amount, 0.0001):.4f}"
+
+
+def unit(*plans: SuitePlan) -> str:
+    """What one result is called. A comparison has one for each answer to a case, or each pair."""
+    return "item" if any(plan.comparison for plan in plans) else "case"
+
+
+def suite_size(plan: SuitePlan, *, with_share: bool = True) -> str:
+    size = count(len(plan.all_items), unit(plan))
+    if with_share and plan.selection != "whole":
+        size = f"{len(plan.expected_items):,} of {size}"
+    if plan.comparison:
+        cases = {name.rpartition("/")[0] for name in plan.all_items}
+        return f"{count(len(cases), 'case')}, {size}"
+    return size
 
 
 def usage_line(usage: Usage) -> str:

@@ -254,3 +254,14 @@ def test_a_dry_run_counts_the_calls_of_a_real_one(project, wire):
     assert project.run("--evals-dry-run").data["usage"]["calls"] == 3 * (6 + 6)
     assert not wire.requests
     assert project.run().data["usage"]["calls"] == 3 * (6 + 6)
+
+
+def test_reports_do_not_count_answers_and_pairs_as_cases(project):
+    recorded(project, [(2, 5), (2, 5), {"id": "a/b", "new": 5}], "mode: hybrid")
+    result = project.run("--evals-markdown=r.md", "--evals-html=r.html")
+    markdown, page = ((project.path / name).read_text("utf-8") for name in ("r.md", "r.html"))
+    for text in (result.text, markdown, page):
+        assert "3 cases, 9 items" in text
+        assert "9 cases" not in text.replace("9 cases would", "")
+    assert "2 of 9 items could not be scored" in markdown
+    assert "4 items that fell short" in markdown
