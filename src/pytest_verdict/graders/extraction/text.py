@@ -85,8 +85,11 @@ def find_text(reply: str, is_expected: Callable[[str], bool]) -> str:
     return text
 
 
-def wordings(reply: str) -> list[str]:
-    """Where to look for a pattern: the stated answer, bare and with its cue, or else anywhere."""
+def wordings(reply: str, pattern: str) -> list[str]:
+    """Where to look for `pattern`: in the stated answer, or else anywhere.
+
+    The cue is searched only by a pattern that spells it out, or `^A` would match "Answer: Brazil".
+    """
     text = visible(reply)
     answer = _marked(text)
     if answer is None:
@@ -94,8 +97,13 @@ def wordings(reply: str) -> list[str]:
     ends = abridged(text)
     if not (stated := statements(ends)):
         return [text, answer]
-    cued = [ends[each.start : each.end].strip() for each in stated if answer in each.text]
-    return [answer, *cued[:1]]
+    for each in [each for each in stated if answer in each.text][:1]:
+        cued = ends[each.start : each.end].strip()
+        # Without its first letter, a word is also found in "[Aa]nswer".
+        words = re.findall(r"\w(\w{2,})|(####)", cued.partition(each.text)[0].lower())
+        if any((word or mark) in pattern.lower() for word, mark in words):
+            return [answer, cued, "".join(sentences(ends[: each.start + 1])[-1:])[:-1] + cued]
+    return [answer]
 
 
 def alternatives(reply: str) -> list[str]:

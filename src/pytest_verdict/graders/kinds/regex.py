@@ -26,7 +26,7 @@ class Regex(Grader):
 
     def check(self, attempt: Attempt) -> Grade:
         try:
-            texts = wordings(attempt.text) if attempt.extract else [attempt.text]
+            texts = wordings(attempt.text, self.pattern) if attempt.extract else [attempt.text]
         except NoAnswer:
             self._search([])  # A broken pattern is an error whatever the model said.
             raise
