@@ -150,7 +150,7 @@ class Difference(Record):
 
 
 class PositionBias(BaseModel):
-    """Of the verdicts given in both orders, how many leaned to the first or the second answer."""
+    """Of a judge's verdicts on pairs, how many leaned to the first or the second answer."""
 
     verdicts: int
     towards_first: int

@@ -60,7 +60,7 @@ def comparison_tables(
         Table("Means [95% interval]", _means(found.candidates)),
         Table("Differences", [_DIFFERENCE, *differences]),
         *slices,
-        Table("Judging", [["check", "finding"], *_judging(found)]),
+        Table("Judging", [["check", "finding"], *_judging(found, _in_both_orders(suite))]),
         Table("Notable failures", [["case", "candidate", "kind", "reason"], *failures]),
     ]
     return [Table(title, _without_empty_columns(rows)) for title, rows in tables if rows[1:]]
@@ -213,13 +213,20 @@ def _slices(
     return rows
 
 
-def _judging(found: Comparison) -> Iterator[list[str]]:
+def _in_both_orders(suite: SuiteResult) -> bool:
+    return any(vote.chosen[1:] for case in suite.cases if case.pair for vote in case.pair.votes)
+
+
+def _judging(found: Comparison, both_orders: bool) -> Iterator[list[str]]:
     for judge, position in found.position_bias.items():
         first, second = position.towards_first, position.towards_second
         lean = f" towards the {'first' if first > second else 'second'}" if first != second else ""
-        changed = f"{first + second} of {count(position.verdicts, 'verdict')}"
-        finding = f"{position.bias:.0%}{lean} ({changed} changed with the order)"
-        yield [f"position bias of {judge}", finding]
+        verdicts = count(position.verdicts, "verdict")
+        if both_orders:
+            basis = f"{first + second} of {verdicts} changed with the order"
+        else:
+            basis = f"in one order, {first} of {verdicts} went to the first, {second} to the second"
+        yield [f"position bias of {judge}", f"{position.bias:.0%}{lean} ({basis})"]
     for agreement in found.judge_agreement:
         finding = f"{_percent(agreement.rate)} of {agreement.compared:,} on {agreement.metric}"
         yield ["agreement of {} and {}".format(*agreement.judges), finding]

@@ -265,3 +265,31 @@ def test_reports_do_not_count_answers_and_pairs_as_cases(project):
         assert "9 cases" not in text.replace("9 cases would", "")
     assert "2 of 9 items could not be scored" in markdown
     assert "4 items that fell short" in markdown
+
+
+@pytest.mark.parametrize(("judge", "status"), [(always_first, "failed"), (by_level, "passed")])
+def test_verdicts_by_position_in_one_order_do_not_show_no_worse(project, wire, judge, status):
+    wire.reply = judge
+    keys = "mode: pairwise\nboth_orders: false\nmetrics: [rubric.accuracy]\n"
+    gate = "gates: {candidate: new, no_worse_than: old, margin: 0.8}"
+    recorded(project, [(5, 4), (4, 5)] * 10, keys + gate)
+    result = project.run()
+    assert list(gates(result).values()) == [status]
+    shown = "100% towards the first (in one order, 20 of 20 verdicts went to the first, 0 to"
+    assert (shown in result.text) == (status == "failed")
+
+
+@pytest.mark.parametrize("mode", ["pairwise", "hybrid"])
+@pytest.mark.parametrize(("old", "new", "status"), [(5, 1, "failed"), (1, 5, "passed")])
+def test_a_critical_issue_in_both_does_not_hide_a_loss(project, mode, old, new, status):
+    gate = "gates: {candidate: new, no_worse_than: old, margin: 0.5}"
+    rows = [(f"fabricated level {old}", f"fabricated level {new}")] * 5
+    recorded(project, rows, f"mode: {mode}\nmetrics: [rubric.accuracy]\n{gate}")
+    result = project.run()
+    assert list(gates(result).values()) == [status]
+    assert ("old was preferred in 5 of 5 cases" in result.text) == (status == "failed")
+
+
+def test_pairwise_mode_warns_that_a_critical_row_cannot_fail(project):
+    recorded(project, [{"old": 5, "new": 1, "critical": True}], "mode: pairwise")
+    assert "a critical row cannot fail in pairwise mode" in project.run().text

@@ -7,8 +7,8 @@ from pytest_verdict.core.plan import GateRule
 from pytest_verdict.core.run import SuiteResult
 from pytest_verdict.core.text import count, one_line
 from pytest_verdict.suites.comparison.evidence import within_margin
-from pytest_verdict.suites.comparison.judging import tied_by_order
-from pytest_verdict.suites.comparison.scorecards import Scorecards
+from pytest_verdict.suites.comparison.judging import lean_in_one_order, spared_losses, tied_by_order
+from pytest_verdict.suites.comparison.scorecards import Paired, Scorecards
 from pytest_verdict.suites.gates import Finding, at_most
 
 _AGAINST_ORDER = "Use another judge, or gate on rubric.overall in the absolute or hybrid mode."
@@ -43,14 +43,10 @@ def against_rival(rule: GateRule, suite: SuiteResult) -> Finding:
         holds, at_worst, needed = within_margin(values, rule.value, tested.corrected_p_value)
         basis += f", at worst {at_worst:+.3f}"
         claim, denial = f"is at most {rule.value:g} behind", f"is more than {rule.value:g} behind"
-        # A judge that goes by the order makes any two candidates look level.
-        flips = tied_by_order(cards, name, rival) if _is_judged_in_pairs(metric, suite) else 0
-        if holds is not False and flips > len(values) / 2:
-            headline = (
-                f"cannot tell whether {name} {claim} {rival} on {metric}: the verdict changed"
-                f" with the order of the answers in {flips:,} of {count(len(values), 'case')}"
-            )
-            return Finding("failed", headline, [_AGAINST_ORDER])
+        in_pairs = holds is not False and _is_judged_in_pairs(metric, suite)
+        if in_pairs and (doubt := _only_looks_level(rule, cards, paired, holds=bool(holds))):
+            headline = f"cannot tell whether {name} {claim} {rival} on {metric}: {doubt[0]}"
+            return Finding("failed", headline, [doubt[1]])
     else:
         basis += f", corrected p = {tested.corrected_p_value:.2g}"
     if holds:
@@ -64,6 +60,30 @@ def against_rival(rule: GateRule, suite: SuiteResult) -> Finding:
         f" about {needed:,} cases would settle it"
     )
     return Finding("failed", headline, details)
+
+
+def _only_looks_level(
+    rule: GateRule, cards: Scorecards, paired: Paired, *, holds: bool
+) -> tuple[str, str] | None:
+    """Why these pairs would make any two candidates look level, and the remedy."""
+    name, rival, size = rule.candidate or "", rule.rival or "", len(paired.differences)
+    cases = count(size, "case")
+    if (flips := tied_by_order(cards, name, rival)) > size / 2:
+        why = f"the verdict changed with the order of the answers in {flips:,} of {cases}"
+        return why, _AGAINST_ORDER
+    if not holds:
+        return None
+    if (lean := lean_in_one_order(cards, name, rival)) > 1 / 2:
+        return f"the position bias is {lean:.0%}", "Set `both_orders: true`, or use another judge."
+    if rule.metric == PREFERENCE and (spared := spared_losses(cards, name, rival)):
+        values = [-1.0 if case in spared else gap for case, gap in paired.differences.items()]
+        if not within_margin(values, rule.value, corrected_p=1).holds:
+            why = (
+                f"{rival} was preferred in {len(spared):,} of {cases} that are ties, as both"
+                " answers have a critical issue"
+            )
+            return why, "Mend the critical issues, or gate on rubric.overall."
+    return None
 
 
 def _is_judged_in_pairs(metric: str, suite: SuiteResult) -> bool:

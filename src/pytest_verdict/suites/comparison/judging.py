@@ -5,6 +5,7 @@ from itertools import combinations
 
 from pytest_verdict.core.comparison import (
     BY_JUDGE,
+    CRITICAL_ISSUE,
     OVERALL,
     PREFERENCE,
     ComparisonPlan,
@@ -12,6 +13,7 @@ from pytest_verdict.core.comparison import (
     LabelAgreement,
     Pair,
     PositionBias,
+    Vote,
 )
 from pytest_verdict.core.score import reaches
 from pytest_verdict.core.statistics import estimate_mean
@@ -21,10 +23,8 @@ from pytest_verdict.suites.comparison.scorecards import Scorecards
 def position_bias(cards: Scorecards) -> dict[str, PositionBias]:
     leans: dict[str, list[int]] = defaultdict(list)
     for pair in _judged(cards).values():
-        for vote in (vote for vote in pair.votes if len(vote.chosen) == 2):
-            # A verdict that holds in both orders goes once to each position, which cancels out.
-            orders = zip(vote.chosen, vote.shown_first, strict=True)
-            leans[vote.judge].append(sum(1 if it == first else -1 for it, first in orders if it))
+        for vote in pair.votes:
+            leans[vote.judge].append(_lean(vote))
     return {
         judge: PositionBias(
             verdicts=len(own),
@@ -44,6 +44,34 @@ def tied_by_order(cards: Scorecards, name: str, rival: str) -> int:
         for pair in _judged(cards).values()
         if pair.sides.keys() == {name, rival}
     )
+
+
+def lean_in_one_order(cards: Scorecards, name: str, rival: str) -> float:
+    """The position bias over these two's pairs of unlike answers, if each was shown only once."""
+    leans = [
+        _lean(vote) if len({side.actual_output for side in pair.sides.values()}) > 1 else 0
+        for pair in _judged(cards).values()
+        if pair.sides.keys() == {name, rival}
+        for vote in pair.votes
+        if len(vote.chosen) == 1
+    ]
+    return abs(sum(leans)) / len(leans) if leans else 0.0
+
+
+def spared_losses(cards: Scorecards, name: str, rival: str) -> set[str]:
+    """The cases in which both have a critical issue, and which are ties though `rival` led."""
+
+    def has_issue(who: str, case: str) -> bool:
+        return CRITICAL_ISSUE in cards.answers[who][case].scores[OVERALL].details
+
+    return {
+        result.id
+        for result in cards.pairs
+        if (pair := result.pair) and pair.sides.keys() == {name, rival} and pair.winner is None
+        if (wins := Counter(vote.winner for vote in pair.votes))[rival] > wins[name]
+        if pair.sides[name].actual_output != pair.sides[rival].actual_output
+        if has_issue(name, result.id) and has_issue(rival, result.id)
+    }
 
 
 def judge_agreement(cards: Scorecards, design: ComparisonPlan) -> list[JudgeAgreement]:
@@ -81,6 +109,12 @@ def label_agreement(cards: Scorecards) -> LabelAgreement | None:
 
 def _judged(cards: Scorecards) -> dict[str, Pair]:
     return {result.name: result.pair for result in cards.pairs if result.pair and result.pair.votes}
+
+
+def _lean(vote: Vote) -> int:
+    """A verdict on the merits cancels out: over both orders, or over the cases' drawn orders."""
+    orders = zip(vote.chosen, vote.shown_first, strict=True)
+    return sum(1 if chosen == first else -1 for chosen, first in orders if chosen)
 
 
 def _usual_winner(pair: Pair, judge: str) -> str | None:

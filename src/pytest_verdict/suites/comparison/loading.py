@@ -243,6 +243,11 @@ class ComparisonLoader:
             labels = read_preferences(self._base.cases, candidates)
         if not labels and any(case.label for case in self._base.cases):
             self._notes.append("Labels are unused: they are for pairs of recorded answers.")
+        if pairs_only and any(case.critical for case in self._base.cases):
+            self._notes.append(
+                "Warning: a critical row cannot fail in pairwise mode, where a pair passes whoever"
+                " wins. Use `mode: hybrid`."
+            )
         metrics = {
             name: metric
             for name, metric in scoring.metrics.items()
