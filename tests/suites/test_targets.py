@@ -144,6 +144,30 @@ def test_an_endpoints_error_does_not_show_its_key(project, endpoint, monkeypatch
     assert "s3cret" not in result.text + json.dumps(result.data)
 
 
+@pytest.mark.parametrize("target", ["bot:answer", "URL/plain", "openai:gpt-6-luna"])
+def test_no_target_is_asked_without_a_question(project, endpoint, wire, target):
+    wire.text = "yes"
+    target = target.replace("URL", endpoint)
+    rows = [{"id": "one", "Customer asks": "q", "contexts": "p"}, {"id": "two", "contexts": "p"}]
+    live_suite(project, "def answer(q): return 'yes'", rows=rows, target=target)
+    result = project.run()
+    assert (result.ret, wire.requests) == (2, [])
+    result.stdout.fnmatch_lines(["rows.jsonl:1: *every case*Customer asks*{input: COLUMN}*"])
+
+    columns = "columns: {input: Customer asks}"
+    live_suite(project, "def answer(q): return 'yes'", rows=rows, target=target, extra=columns)
+    result = project.run()
+    result.assert_outcomes(passed=1, failed=1)
+    assert cases(result)["two"]["scores"]["says_yes"]["error"] == "missing_field"
+
+
+@pytest.mark.parametrize("target", ["bot:answer", "{url: URL/plain, send: {key: id}}"])
+def test_a_target_that_takes_no_input_needs_none(project, endpoint, target):
+    target = target.replace("URL", endpoint)
+    live_suite(project, "def answer(case): return 'yes'", rows=[{"id": "one"}], target=target)
+    project.run().assert_outcomes(passed=1)
+
+
 def test_a_model_with_a_prompt(project, wire):
     wire.text = "yes"
     rows = [{"id": "one", "input": "{context}?", "contexts": ["p1", "p2"]}]

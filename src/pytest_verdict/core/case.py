@@ -6,7 +6,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.text import plain
+
+_FROM_A_TARGET = {"retrieval_context", "retrieved_ids", "tools_called"}
 
 
 def _as_text(value: object) -> str | None:
@@ -86,3 +89,16 @@ class Case(BaseModel):
     def replace(self, **changes: object) -> Self:
         """A copy with some fields changed, checked as a new case would be."""
         return type(self)(**{**self.__dict__, **changes})
+
+
+def missing_field(
+    needer: str, names: list[str], case: Case, *, where: object, of: str
+) -> InputError:
+    """The refusal of a case that has none of these fields, most often for a column's name."""
+    columns = case.origin.columns if case.origin else ()
+    found = f" Columns found: {', '.join(columns)}." if columns else ""
+    remedy = f"Add it, or name its column with `columns: {{{names[0]}: COLUMN}}`."
+    for name in set(names) & _FROM_A_TARGET:
+        remedy += f' A target returns it as {{"answer": ..., "{name}": [...]}}.'
+    problem = f"{needer} needs {' or '.join(names)}, which {of} lacks.{found}"
+    return InputError(problem, remedy=remedy, where=where, reason="missing_field")

@@ -7,12 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from pytest_verdict.core.case import Case
-from pytest_verdict.core.errors import FatalError, InputError, VerdictError
+from pytest_verdict.core.case import Case, missing_field
+from pytest_verdict.core.errors import FatalError, VerdictError
 from pytest_verdict.core.score import DEFAULT_THRESHOLD, Score
 from pytest_verdict.judges.backend import Ability, Backend
-
-_FROM_A_TARGET = {"retrieval_context", "retrieved_ids", "tools_called"}
 
 # The attribute in which `@metric` leaves its arguments on a function.
 DECLARED = "_verdict_metric"
@@ -65,18 +63,7 @@ class Metric:
         """Raise unless `case` has all that this metric needs."""
         for need in self.needs:
             if not self._has(case, need):
-                columns = case.origin.columns if case.origin else ()
-                found = f" Columns found: {', '.join(columns)}." if columns else ""
-                names = need.split("|")
-                remedy = f"Add it, or name its column with `columns: {{{names[0]}: COLUMN}}`."
-                for name in set(names) & _FROM_A_TARGET:
-                    remedy += f' A target returns it as {{"answer": ..., "{name}": [...]}}.'
-                raise InputError(
-                    f"{self.name} needs {' or '.join(names)}, which {of} lacks.{found}",
-                    remedy=remedy,
-                    where=where,
-                    reason="missing_field",
-                )
+                raise missing_field(self.name, need.split("|"), case, where=where, of=of)
 
     async def score(self, case: Case, judge: Backend) -> Score:
         """Score `case`. Whatever stops just this case becomes a score with the status `error`."""

@@ -26,6 +26,7 @@ class EndpointTarget(OwnTarget):
         # Credentials and queries may hold keys, so the name that reports show has neither.
         super().__init__(re.sub(r"(?<=//)[^/]*@|[?#].*", "", spec.url), runtime, timeout)
         self._spec = spec
+        self.takes_input = "input" in spec.send.values()
         for field in spec.send.values():
             if field not in Case.model_fields or field == "origin":
                 problem = f"A case has no field {field!r} to send."

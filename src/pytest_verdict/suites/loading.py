@@ -152,10 +152,12 @@ class SuiteLoader:
         return scoring
 
     def check_fields(self, scoring: ScoringPlan, target: Target | None) -> None:
-        """Refuse a metric whose column is missing. One empty cell is only that case's error."""
+        """Refuse a column that is missing. One empty cell is only that case's error."""
+        cases = self.cases
+        if target and cases and all(case.input is None for case in cases):
+            target.require_input(cases[0], where=cases[0].origin, of="every case")
         if not isinstance(target, ModelTarget | None):
             return
-        cases = self.cases
         if target is not None:
             supplied = {"actual_output": "", "latency": 0.0}
             cases = [case.model_copy(update=supplied) for case in cases]

@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from pytest_verdict.core.case import Case
+from pytest_verdict.core.case import Case, missing_field
 from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.core.usage import Usage
 from pytest_verdict.datasets.fields import fields_from
@@ -64,10 +64,16 @@ class Reply:
 
 class Target(ABC):
     name: str
+    takes_input = False
 
     @abstractmethod
     async def reply(self, case: Case) -> Reply:
         """Raises `VerdictError` when there is no output to judge."""
+
+    def require_input(self, case: Case, *, where: object = None, of: str = "this case") -> None:
+        """A model or a server would answer an empty question all the same, and be judged on it."""
+        if self.takes_input and case.input is None:
+            raise missing_field("The target", ["input"], case, where=where, of=of)
 
 
 class OwnTarget(Target):
@@ -82,6 +88,7 @@ class OwnTarget(Target):
     async def _call(self, case: Case) -> object: ...
 
     async def reply(self, case: Case) -> Reply:
+        self.require_input(case)
         if self._runtime.settings.dry_run:
             return stand_in(case)
         async with self._runtime.user_code.turn(self._runtime.target_slots):
@@ -126,15 +133,13 @@ class FunctionTarget(OwnTarget):
         self._function = function
         parameters = list(inspect.signature(function).parameters)
         self._takes_case = "case" in parameters
-        self._takes_input = parameters[:1] != ["case"]
+        self.takes_input = parameters[:1] != ["case"]
 
     async def _call(self, case: Case) -> object:
         # A copy, so that a target which adds to a chat history cannot change the golden set.
         if not isinstance(case.input, str) or self._takes_case:
             case = case.model_copy(deep=True)
-        if self._takes_input and case.input is None:
-            raise TargetError("This case has no input for the target.", remedy="Fill it in.")
-        arguments = [case.input] if self._takes_input else []
+        arguments = [case.input] if self.takes_input else []
         keywords = {"case": case} if self._takes_case else {}
         try:
             return await self._runtime.user_code.call(
@@ -146,6 +151,8 @@ class FunctionTarget(OwnTarget):
 
 
 class ModelTarget(Target):
+    takes_input = True
+
     def __init__(self, spec: PromptedModel, runtime: Runtime, *, capped: bool) -> None:
         self.name = runtime.check_model(spec, capped=capped)
         self._spec = spec
@@ -156,6 +163,7 @@ class ModelTarget(Target):
             )
 
     async def reply(self, case: Case) -> Reply:
+        self.require_input(case)
         try:
             generated = await self._runtime.gateway.generate(self._for(case), self.messages(case))
         except VerdictError as error:
