@@ -33,8 +33,12 @@ def test_figures_match_scikit_learn_and_disagreements_are_listed(project):
     assert [row["id"] for row in found["disagreements"]] == ["c6", "c7", "c11"]
     assert found["suggested_threshold"] == 0.6
     assert (result.ret, gates(result)) == (0, {"given.agreement": "passed"})
-    result.stdout.fnmatch_lines(["*balanced accuracy*0.75 [[]*", "*failed, labelled pass*c6, c7"])
-    assert gates(project.run("--evals-gate=given.agreement=0.8")) == {"given.agreement": "failed"}
+    result.stdout.fnmatch_lines(
+        ["*balanced accuracy*0.75 [[]*", "*pass  c6 (s.jsonl:7), c7 (s.jsonl:8)"]
+    )
+    stricter = project.run("--evals-gate=given.agreement=0.8")
+    assert gates(stricter) == {"given.agreement": "failed"}
+    assert "c11 (s.jsonl:12): labelled fail, scored 1.00" in stricter.text
 
 
 def test_an_agreement_gate_tolerates_only_labelled_rows(project):

@@ -18,7 +18,7 @@ from pytest_verdict.reports.wording import (
 from pytest_verdict.suites.baseline import difference
 from pytest_verdict.suites.blame import EXPLANATIONS
 from pytest_verdict.suites.explanation import first_fault, headline
-from pytest_verdict.suites.gates import some
+from pytest_verdict.suites.gates import placed_ids, some
 
 _LOWEST = 3
 _MOST_TAGS = 6
@@ -101,7 +101,7 @@ def _repeats_and_labels(suite: SuiteResult) -> Iterator[Line]:
             either, every = estimate(metric.pass_at_k[k]), estimate(metric.pass_all_k[k])
             yield Line(f"  {name} over {k} repeats: pass@{k} {either}, pass^{k} {every}")
         if metric.agreement:
-            yield from map(Line, _agreement(name, metric, metric.agreement))
+            yield from map(Line, _agreement(name, metric, metric.agreement, placed_ids(suite)))
 
 
 def _metrics(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
@@ -127,7 +127,9 @@ def _counts(counts: Tally) -> list[str]:
     ]
 
 
-def _agreement(name: str, metric: MetricSummary, agreement: Agreement) -> Iterator[str]:
+def _agreement(
+    name: str, metric: MetricSummary, agreement: Agreement, places: dict[str, str]
+) -> Iterator[str]:
     title = f"  {name} against {count(agreement.labelled, 'label')}"
     if agreement.problem:
         yield f"{title}: {agreement.problem}"
@@ -147,7 +149,7 @@ def _agreement(name: str, metric: MetricSummary, agreement: Agreement) -> Iterat
         advice = f"{agreement.suggested_threshold:g} (now {metric.threshold:g}; {expected})"
         rows.append(["suggested threshold", advice])
     for label, what in ((True, "failed, labelled pass"), (False, "passed, labelled fail")):
-        if ids := [one_line(row.id, 40) for row in agreement.disagreements if row.label == label]:
+        if ids := [places[row.id] for row in agreement.disagreements if row.label == label]:
             rows.append([what, some(ids)])
     yield from table(rows, "    ")
 

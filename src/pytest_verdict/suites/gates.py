@@ -112,8 +112,9 @@ def _agreement(rule: GateRule, cases: list[CaseResult], suite: SuiteResult) -> F
     )
     if reaches(accuracy, rule.value):
         return Finding("passed", headline)
+    places = placed_ids(suite)
     details = [
-        f"{row.id}: labelled {'pass' if row.label else 'fail'}, scored {row.value:.2f}"
+        f"{places[row.id]}: labelled {'pass' if row.label else 'fail'}, scored {row.value:.2f}"
         for row in agreement.disagreements
     ]
     return Finding("failed", headline, at_most(details))
@@ -191,6 +192,14 @@ def _listed(cases: Sequence[CaseResult], metric: str) -> list[str]:
 def at_most(lines: list[str]) -> list[str]:
     more = len(lines) - _MOST_LISTED
     return lines[:_MOST_LISTED] + ([f"and {more:,} more"] if more > 0 else [])
+
+
+def placed_ids(suite: SuiteResult) -> dict[str, str]:
+    """Each id with its file and line, since an id made from a hash is in no spreadsheet."""
+    return {
+        case.id: one_line(case.id, 40) + (f" ({case.origin})" if case.origin else "")
+        for case in suite.cases
+    }
 
 
 def some(names: Sequence[str]) -> str:
