@@ -166,6 +166,13 @@ def test_nothing_to_judge_is_not_a_pass(verdict, wire):
     assert (status, "NOT APPLICABLE" in text) == (1, True)
 
 
+def test_options_are_named_as_a_suite_spells_them(project, capsys):
+    assert main(["metric", "list"]) == 0
+    assert "Options: expected, schema, extract." in capsys.readouterr().out
+    project.write("s.eval.yaml", "cases: [{answer: x}]\nmetrics: {json_match: {shema: {}}}")
+    assert "Did you mean 'schema'?" in project.run().text
+
+
 def test_the_list_names_fields_and_judges(project, capsys):
     project.write("metrics/calm.metric.yaml", "criteria: It is calm.\nfields: input")
     assert main(["metric", "list"]) == 0

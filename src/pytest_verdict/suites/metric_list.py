@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pytest_verdict.metrics.metric import Metric, Options
 from pytest_verdict.metrics.registry import registered_metrics
 from pytest_verdict.suites.authored_metrics import authored_files, load_authored
+from pytest_verdict.suites.source import keys_of
 
 _JUDGES = {
     "claims": ("local", "chat", "jev+chat"),
@@ -47,7 +48,7 @@ def _describe(metric: Metric, path: str | None = None) -> MetricInfo:
         metric.needs + usual_needs,
         _JUDGES[metric.asks],
         metric.threshold,
-        tuple(model.model_fields) if model else (),
+        tuple(keys_of(model)) if model else (),
         metric.version,
         path,
     )

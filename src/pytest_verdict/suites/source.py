@@ -83,7 +83,12 @@ def _keys_under(model: type[BaseModel], keys: Keys) -> list[str]:
     for key in keys:
         if field := model.model_fields.get(str(key)):
             model = next(_models_in(field.annotation), model)
-    return list(model.model_fields)
+    return keys_of(model)
+
+
+def keys_of(model: type[BaseModel]) -> list[str]:
+    """Its fields, as a suite spells them."""
+    return [field.alias or name for name, field in model.model_fields.items()]
 
 
 def _models_in(annotation: object) -> Iterator[type[BaseModel]]:
