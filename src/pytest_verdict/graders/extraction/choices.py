@@ -30,7 +30,8 @@ _AFTER_LETTER = re.compile(
     r"\W*\Z|[^\w\s]|\s(?:\W|(?:is|or|and|because|since|as|was|seems|which|with|for|in|here"
     r"|based on|due to|given (?:that|the|its))\b)"
 )
-_ALSO = re.compile(r"[\s.)]{0,3}(?:,? ?\(?(?:or|and/or|and|&)\b|[,/&]) ?", re.IGNORECASE)
+_ALSO = re.compile(r"[\s.)\"'”]{0,3}(?:,? ?\(?(?:or|and/or|and|&)\b|[,/&]) ?", re.IGNORECASE)
+_ALL_BUT = re.compile(r"(?:all|any|anything|everything) but\b", re.IGNORECASE)
 _RUNS_ON = re.compile(r"\w|[./^]\d")
 _PLURAL = re.compile(r"s\b")
 _PREDICATE = re.compile(r" (?:is|are|was|were|has|have|does|do|would|can|being|isn|doesn)")
@@ -67,7 +68,7 @@ _DECIDES = re.compile(r"\b(?:best|most|answer|choose|pick|select|go with|only)\b
 _POINTS_AT = re.compile(
     r"(?:\b(?:is|be|it['’]s|choose|pick|select|with|say|think|believe|leaves|leaving|only|so|or|and"
     r"|either|both|but|guess|not|out|than|of|to|statement|therefore|thus"
-    r"|hence)|[:,]|\A\W{0,3}) ?\Z",
+    r"|hence)|[:,]|\A\W{0,3}) ?[\"'“]?\Z",
     re.IGNORECASE,
 )
 
@@ -133,6 +134,8 @@ class ChoiceReader(Reader[Choice]):
 
     def stated(self, text: str, *, delimited: bool) -> Choice | None:
         text = _plain(text)
+        if _ALL_BUT.match(text) and not self.named(text):
+            raise NoAnswer("The reply only says which option is not the answer.")
         if (found := self._leading(text)) is None:
             return self._by_value(text)
         index, end = found

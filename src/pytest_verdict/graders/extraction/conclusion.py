@@ -35,6 +35,7 @@ _RESUMES = re.compile(
     r" = |\b(?:closest|nearest|best guess|I(?:['’]ll|['’]d| will| would) (?:choose|pick|go with))\b"
 )
 _SUPPOSES = re.compile(r"\W{0,4}(?:if|suppose|for (?:example|instance))\b", re.IGNORECASE)
+_PREMISE = re.compile(r"\b(?:if|unless|suppose(?: that)?) (?:the |my |our )?\Z", re.IGNORECASE)
 _TURN = re.compile(r",? but (?=I(?:['’]d| think| would)|it|my|.{0,30}(?:closest|nearest))")
 _SECOND_THOUGHT = re.compile(r"[\W_]{0,6}(?:or|alternatively,? it)\b", re.IGNORECASE)
 _HISTORY = re.compile(r"\b(?:initially|at first|originally|earlier)\b(?!, but)[^.\n]*", re.I)
@@ -81,7 +82,12 @@ class Reader(ABC, Generic[T]):
         for statement in firm:
             if (answer := self._read(statement, text)) is not None:
                 return self._unless_withdrawn(answer, text[statement.end :])
-        guesses = [self._read(statement, text) for statement in found if statement.conditional]
+        # In "if the answer is 5, then ...", it is the premise and not what follows from one.
+        guesses = [
+            self._read(statement, text)
+            for statement in found
+            if statement.conditional and not _PREMISE.search(text[: statement.start][-30:])
+        ]
         if guessed := [guess for guess in guesses if guess is not None]:
             if other := next((g for g in guessed if not self.agree(g, guessed[0])), None):
                 raise hedge(other, guessed[0])

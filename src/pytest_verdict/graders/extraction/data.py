@@ -19,6 +19,8 @@ _MOST_VALUES = 10_000
 
 _OPENING = re.compile(r"""\{\s{0,200}["'}]|\[\s{0,200}(?:["{\[\]\d-]|true|false|null)""")
 _PART = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}\[\]]', re.DOTALL)
+_OR = re.compile(r"[\s,(`*]{0,9}or(?: maybe| perhaps| possibly)?[\s,:`*]{0,9}\Z", re.IGNORECASE)
+_DENIED = re.compile(r"(?:\bnot|n['’]t|\binstead of|\brather than)[ `*]{1,4}\Z", re.IGNORECASE)
 _CITATION = re.compile(r"\[\d{1,3}\]")
 
 
@@ -89,10 +91,24 @@ def find_json(reply: str) -> Any:
     ]
     if not candidates:
         raise NoAnswer("The reply holds no JSON.")
+    if candidates[-1].startswith(("{", "[")):
+        candidates = _offered(candidates, text)
     try:
         return read_json(candidates[-1])
     except ValueError as error:
         raise NoAnswer(f"Its JSON is cut off or not valid: {error}.") from None
+
+
+def _offered(values: list[str], text: str) -> list[str]:
+    """`values` without a last one that is denied. Raises `NoAnswer` if "or" joins the last two."""
+    before = text.rpartition(values[-1])[0]
+    if _DENIED.search(before[-20:]):
+        if not values[1:]:
+            raise NoAnswer("The reply only says which JSON is not the answer.")
+        return values[:-1]
+    if len(set(values[-2:])) > 1 and _OR.match(FENCE.sub("", before.rpartition(values[-2])[2])):
+        raise NoAnswer("The reply hedges between two JSON values.")
+    return values
 
 
 def _outermost(text: str) -> Iterator[str]:

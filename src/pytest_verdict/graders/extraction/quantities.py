@@ -184,7 +184,7 @@ def _with_suffix(quantity: Quantity) -> Quantity:
     attached = bool(unit) and quantity.after.startswith(unit)
     is_money = bool(re.search(r"[$€£¥] ?\Z", quantity.before)) and "$" not in quantity.after[:4]
     scale = SCALES.get((suffix["scale"] or "").lower(), 1)
-    if attached and (is_money or unit == "k"):
+    if unit == "bn" or (attached and (is_money or unit == "k")):
         scale = _MONEY_SCALES.get(unit, 1)
     if scale > 1:
         text = f"{quantity.text}{'' if attached else ' '}{suffix['scale'] or unit}"

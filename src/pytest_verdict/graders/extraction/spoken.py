@@ -18,6 +18,8 @@ _SAYINGS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"(?<=\d) (?:raised )?to the power(?: of)? (?=-?\d)": "^",
     rf"(?:\b(?:the )?square root of|(?<=\d) root) {_NUMBER}": r" sqrt(\1)",
     rf"\bhalf of {_NUMBER}": r"(\1/2)",
+    rf"\btwice {_NUMBER}{_ALONE}": r"(2*\1)",
+    r"(?<=\d) point (\d{1,9})\b": r".\1",
     rf"(?<=\d) over {_NUMBER}{_ALONE}": r"/\1",
     rf"\A{_NUMBER} in (\d{{1,3}})(?=\.?\Z)": r"\1/\2",
     rf"{_CHANCE} (?:out of|in) {_NUMBER}{_ALONE}": r"\1/\2",

@@ -11,6 +11,13 @@ from pytest_verdict.graders.extraction.statements import statements
 from pytest_verdict.graders.grader import NoAnswer, as_text
 
 _NEGATION = re.compile(r"\b(?:not|never|no|neither|nor|or)\b|n['’]t\b", re.IGNORECASE)
+# What is said of a bold phrase that is not the answer.
+_SET_ASIDE = re.compile(
+    r"\b(?:unlike|instead of|rather than|except|other than) \*\*"
+    r"|\*\*(?: (?:is|was|would be) (?:wrong|incorrect|false)\b|,? but (?:it|the answer)\b"
+    r"(?:['’]s| is) (?:actually |really )?(?-i:[A-Z\d]))",
+    re.IGNORECASE,
+)
 _EXPLANATION = re.compile(r",? (?:because|since)\b|, (?:as|which)\b| [—–] ")
 _BULLET = re.compile(r"^ {0,8}(?:[-*•+]|\d{1,3}[.)]) {1,4}(\S.*)", re.MULTILINE)
 _ABBREVIATION = re.compile(r"\b[A-Z][a-z]{0,3}\Z")
@@ -38,7 +45,8 @@ class _Text(Reader[str]):
     def concluded(self, said: list[str]) -> str | None:
         last = said[-1] if said else ""
         bold = [span[1] for span in stressed(last) if not _is_topic(span)]
-        if len(bold) == 1 and not (_NEGATION.search(BOLD.sub("", last)) or DOUBT.search(last)):
+        is_denied = _NEGATION.search(BOLD.sub("", last)) or _SET_ASIDE.search(last)
+        if len(bold) == 1 and not (is_denied or DOUBT.search(last)):
             return unwrap(_without_stop(bold[0]))
         return None
 
@@ -50,7 +58,10 @@ def _is_topic(bold: re.Match[str]) -> bool:
 
 
 def _without_stop(text: str) -> str:
-    return text.strip().removesuffix(".").removesuffix("!").removesuffix("。")
+    text = text.strip()
+    if text.endswith((", ...", ",...")):
+        return text  # The list goes on.
+    return text.removesuffix(".").removesuffix("!").removesuffix("。")
 
 
 def _marked(text: str) -> str | None:

@@ -42,6 +42,9 @@ def _samples(symbol: str) -> list[Fraction]:
 
 def equivalent(answer: Node, target: Node, evaluator: Evaluator) -> bool:
     """Raises `TooLarge` when `answer` cannot be worked out in bounded time."""
+    # As intervals, x > 3 and y > 3 would be the same.
+    if answer.symbols != target.symbols and all(map(_bounds_one_variable, (answer, target))):
+        return False
     comparison = _Comparison(answer, target, evaluator)
     pairs = [(answer, target)]
     # 90° is both 90 and π/2, and 10% both 10 and 0.1, where the other side has no such sign.
@@ -50,6 +53,10 @@ def equivalent(answer: Node, target: Node, evaluator: Evaluator) -> bool:
         if (bare[0] == answer) != (bare[1] == target):
             pairs.insert(0, bare)
     return any(comparison.same(canonical(one), canonical(other)) for one, other in pairs)
+
+
+def _bounds_one_variable(tree: Node) -> bool:
+    return tree.op == "relation" and tree.text != "=" and len(tree.symbols) == 1
 
 
 def require_value(tree: Node) -> None:
