@@ -315,6 +315,7 @@ class TestRegex:
             (r"^A\w+", "", "Answer: Brazil", False),
             (r"^A\w+", "", "Answer: Angola", True),
             (r"x", "", r"\boxed{y}", False),
+            (r"x", "", "Answer:\n```\n```", False),
             (r"\b14\b", "", "The answer is 15, because 14 is too small.", False),
             (r"^The [Aa]nswer is \d+", "", "Six rows. The answer is 42.", True),
             (r"\\boxed\{\d+\}", "", r"So $\boxed{42}$.", True),

@@ -108,7 +108,7 @@ def wordings(reply: str, pattern: str) -> list[str]:
     ends = abridged(text)
     if not (stated := statements(ends)):
         return [text, answer]
-    for each in [each for each in stated if answer in each.text][:1]:
+    for each in [each for each in stated if answer and answer in each.text][:1]:
         cued = ends[each.start : each.end].strip()
         # Without its first letter, a word is also found in "[Aa]nswer".
         words = re.findall(r"\w(\w{2,})|(####)", cued.partition(each.text)[0].lower())
