@@ -134,7 +134,14 @@ def test_a_suite_may_ask_to_be_skipped_under_a_judge_that_cannot_do_it(project):
 
 
 @pytest.mark.parametrize(
-    "flag", ["--evals-metric=x=2", "--evals-gate=x", "--evals-concurrency=0", "--evals-shard=3/2"]
+    "flag",
+    [
+        "--evals-metric=x=2",
+        "--evals-gate=x",
+        "--evals-concurrency=0",
+        "--evals-shard=3/2",
+        "--evals-label=latest",
+    ],
 )
 def test_a_bad_flag_is_a_usage_error(project, flag):
     result = project.run(flag)

@@ -50,6 +50,12 @@ def _shard(text: str) -> tuple[int, int]:
     raise ValueError("I/N with I from 1 to N, such as 2/4")
 
 
+def _label(text: str) -> str:
+    if text == "latest":
+        raise ValueError("another label, since `latest` stands for the last saved run")
+    return text
+
+
 def _store(text: str) -> str:
     if text.lower() == "none" or text.startswith(("postgresql://", "postgres://")):
         return "none" if text.lower() == "none" else text
@@ -112,7 +118,7 @@ class Settings:
     html: Path | None = _option(None, "PATH", "write the report as one HTML page", Path)
     markdown: Path | None = _option(None, "PATH", "write a summary for a pull request", Path)
     export: str | None = _option(None, "FORMAT", "export the records, or cases with their outputs")
-    label: str | None = _option(None, "TEXT", "name this run in the history")
+    label: str | None = _option(None, "TEXT", "name this run in the history", _label)
     baseline: str | None = _option(None, "RUN", "fail on a drop from this run, label or file")
     store: str | None = _option(
         None, "URL", "postgresql://... to share the history, or none", _store
