@@ -77,8 +77,7 @@ def test_steps_are_written_once_for_a_run_even_with_no_cache(project, wire, flag
     assert (first, len(step_requests(wire))) == ({"Draft 0."}, 1)
 
 
-def test_steps_that_change_between_runs_are_reported(project, wire, monkeypatch):
-    monkeypatch.delenv("PYTEST_XDIST_TESTRUNUID", raising=False)
+def test_steps_that_change_between_runs_are_reported(project, wire):
     wire.reply = ever_new_steps()
     write_suite(project, {"tone": {"criteria": "Be kind."}})
     assert "other steps" not in project.run().text + project.run().text

@@ -3,6 +3,7 @@ from contextlib import closing, suppress
 
 import pytest
 from support.judging import CHAT, each, faults
+from support.ollama import DRAWS
 from support.projects import cases
 from support.rag_cases import cases as rag_cases
 from support.wire import faithful_unless, in_turn, material
@@ -192,14 +193,10 @@ def test_a_dry_run_counts_the_calls_that_follow_from_a_reply(project, wire):
 
 @pytest.fixture
 def small_judges(tmp_path, ollama):
-    """One model under several seeds. Whether it rambles until it is cut off is a matter of luck."""
-    draws = [{"temperature": 0}, *({"temperature": 0.5, "seed": seed} for seed in range(1, 8))]
     with closing(Runtime(Settings(root=tmp_path, timeout=600))) as runtime:
         yield [
-            BoundJudge(
-                runtime, {"model": f"ollama:{ollama.model}", "params": draw | {"max_tokens": 300}}
-            )
-            for draw in draws
+            BoundJudge(runtime, {"model": f"ollama:{ollama.model}", "params": draw})
+            for draw in DRAWS
         ]
 
 

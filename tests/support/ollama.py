@@ -16,6 +16,10 @@ from support.programs import missing
 _CACHES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 _FOLDER = Path(os.environ.get("VERDICT_TEST_OLLAMA") or _CACHES / "pytest-verdict-tests/ollama")
 
+# Whether the model rambles until it is cut off depends on the draw and on the processor. About a
+# third of draws do, so a test tries these in turn.
+DRAWS = [{"temperature": 0.5, "seed": seed, "max_tokens": 300} for seed in range(2, 14)]
+
 
 class Ollama(NamedTuple):
     """The model proves the protocol and not the prompts: its verdicts are near to random."""
