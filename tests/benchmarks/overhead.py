@@ -96,12 +96,16 @@ def main():
             ratio = wall / best["bare parametrize"][0]
             print(f"10,000, {name}: {wall:.2f} s ({ratio:.2f}x), CPU {cpu:.2f} s, {memory:.0f} MB")
         if not options.skip_large:
-            project(folder, 100_000)
+            large = Path(folder, "large")
+            large.mkdir()
+            project(large, 100_000)
             for name in ("built-in metric", "custom metric"):
-                wall, _, memory = run(folder, *commands[name])
-                print(
-                    f"100,000, {name}: {wall:.1f} s ({wall / best[name][0]:.1f}x), {memory:.0f} MB"
+                # Beside runs just before and after, as a machine's speed drifts over minutes.
+                before, (wall, _, memory), after = (
+                    run(place, *commands[name]) for place in (folder, large, folder)
                 )
+                ratio = wall / statistics.mean([before[0], after[0]])
+                print(f"100,000, {name}: {wall:.1f} s ({ratio:.1f}x), {memory:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import inspect
 import threading
+from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Future, InvalidStateError, wait
 from contextlib import suppress
@@ -100,6 +101,8 @@ class UserCode:
         self._idle = threading.Semaphore(0)
         self._hosted = asyncio.Semaphore(1)
         self._threads = 0
+        self._finished: deque[tuple[asyncio.Future[object], Callable[[], None]]] = deque()
+        self._is_waking = False
         # For a debugger, which needs the exception itself rather than a description.
         self.last_raised: BaseException | None = None
 
@@ -123,18 +126,41 @@ class UserCode:
     async def _call(self, function: Callable[[], object]) -> object:
         if inspect.iscoroutinefunction(function):
             return await asyncio.wrap_future(self._loop.submit(_await(function)))
-        future: Future[object] = Future()
-        job = partial(contextvars.copy_context().run, _run, function, future)
+        future: asyncio.Future[object] = asyncio.get_running_loop().create_future()
+        job = partial(contextvars.copy_context().run, self._run, function, future)
         if (jobs := host.get()) is None:
             jobs = self._jobs
             if not self._idle.acquire(blocking=False):
                 self._threads += 1
                 threading.Thread(target=self._serve, name="verdict-user", daemon=True).start()
         jobs.put(job)
-        result = await asyncio.wrap_future(future)
+        result = await future
         if inspect.isawaitable(result):
             return await asyncio.wrap_future(self._loop.submit(_await(lambda: result)))
         return result
+
+    def _run(self, function: Callable[[], object], future: asyncio.Future[object]) -> None:
+        if future.cancelled():
+            return
+        try:
+            settle = partial(future.set_result, function())
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            settle = partial(future.set_exception, UserCodeRaised(error))
+        self._finished.append((future, settle))
+        # One waking serves all that finish before it: it costs more than a quick function does.
+        if not self._is_waking:
+            self._is_waking = True
+            with suppress(RuntimeError):  # The run is over, and its loop closed.
+                future.get_loop().call_soon_threadsafe(self._settle_finished)
+
+    def _settle_finished(self) -> None:
+        self._is_waking = False
+        while self._finished:
+            future, settle = self._finished.popleft()
+            if not future.cancelled():
+                settle()
 
     def _serve(self) -> None:
         while job := self._jobs.get():
@@ -146,16 +172,6 @@ class UserCode:
             self._jobs.put(None)
         with suppress(KeyError):
             self.__dict__.pop("_loop").close()
-
-
-def _run(function: Callable[[], object], future: Future[object]) -> None:
-    if future.set_running_or_notify_cancel():
-        try:
-            future.set_result(function())
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:
-            future.set_exception(UserCodeRaised(error))
 
 
 async def _await(function: Callable[[], Awaitable[object]]) -> object:
