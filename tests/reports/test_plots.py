@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import matplotlib
@@ -27,10 +28,14 @@ def test_text_is_never_maths_whatever_the_users_settings():
 
 
 def test_a_character_that_the_usual_font_lacks_comes_from_another():
+    def other_fonts(name):
+        image = plot_run(make_run(make_suite([1], name=name)), format="pdf")
+        fonts = re.findall(rb"/BaseFont\s+/(\S+)", image)
+        return [font for font in fonts if not re.search(rb"DejaVuSans|LastResort", font)]
+
     # matplotlib ships STIX, which has this one, so the test needs no font of the system's.
-    image = plot_run(make_run(make_suite([1], name="の")), format="pdf")
-    assert b"LastResort" not in image
-    assert b"LastResort" in plot_run(make_run(make_suite([1], name="\U0010ff00")), format="pdf")
+    assert other_fonts("の")
+    assert not other_fonts("\U0010ff00")
 
 
 def test_threads_get_the_same_image():
