@@ -11,11 +11,11 @@ if TYPE_CHECKING:
     from pytest_verdict.core.errors import VerdictError
     from pytest_verdict.core.score import Score
     from pytest_verdict.datasets import load_cases
+    from pytest_verdict.engine.custom import metric
+    from pytest_verdict.engine.judge import Judge
     from pytest_verdict.graders import grade
     from pytest_verdict.records.store import RecordStore
-    from pytest_verdict.suites.custom import metric
-    from pytest_verdict.suites.judge import Judge
-    from pytest_verdict.suites.suite import Suite
+    from pytest_verdict.suites.keys import Suite
 
 __all__ = [
     "Case",
@@ -31,14 +31,14 @@ __all__ = [
 
 _HOMES = {
     "Case": "core.case",
-    "Judge": "suites.judge",
+    "Judge": "engine.judge",
     "RecordStore": "records.store",
     "Score": "core.score",
-    "Suite": "suites.suite",
+    "Suite": "suites.keys",
     "VerdictError": "core.errors",
     "grade": "graders",
     "load_cases": "datasets",
-    "metric": "suites.custom",
+    "metric": "engine.custom",
 }
 
 

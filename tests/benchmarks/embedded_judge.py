@@ -27,8 +27,8 @@ from sklearn.metrics import roc_auc_score
 from pytest_verdict.core.score import DEFAULT_THRESHOLD
 from pytest_verdict.core.sentences import split_sentences
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.judges.local import LocalJudge
-from pytest_verdict.storage.cache import Cache
+from pytest_verdict.engine.runtime import Runtime
+from pytest_verdict.models.spec import ModelSpec
 
 SHORT_CONTEXT = [
     "Items can be returned within 30 days of delivery for a full refund. Items must be unused.",
@@ -203,7 +203,8 @@ def main():
     if options.sample:
         rows = random.Random(0).sample(rows, options.sample)
     settings = Settings(cache="off")
-    with closing(LocalJudge(options.model, settings, Cache(settings))) as judge:
+    with closing(Runtime(settings)) as runtime:
+        judge = runtime.backend(ModelSpec(model=f"local:{options.model}"))
         measures[options.measure](judge, rows, every_row, options)
 
 

@@ -29,9 +29,9 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from pytest_verdict import VerdictError, grade, load_cases
 from pytest_verdict.core import limits
 from pytest_verdict.core.sentences import split_sentences
+from pytest_verdict.datasets import web_pages
 from pytest_verdict.graders.grader import MAX_OUTPUT
-from pytest_verdict.records import documents
-from pytest_verdict.suites import grounding
+from pytest_verdict.records import encoding
 
 MEMORY_CAP, CPU_CAP = 2 * 2**30, 60
 # Ten times the input may cost this many times as much. Less than the floors is noise.
@@ -172,7 +172,7 @@ def download(path):
 
 
 def ground(path):
-    grounding.page_case(url_of(path), "It ships.", None)
+    web_pages.page_case(url_of(path), "It ships.", None)
 
 
 def split(path):
@@ -317,7 +317,7 @@ REFUSALS = {
         "elements",
     ),
     "record size": (
-        documents.read_file,
+        encoding.read_file,
         lambda: ("ev.json", limits.MAX_FILE_BYTES),
         "A record may",
     ),

@@ -12,9 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from pytest_verdict.records.documents import encoded
-from pytest_verdict.records.drafting import new_draft, now
-from pytest_verdict.records.hashing import checksum
+from pytest_verdict.records.drafts import new_draft, now
+from pytest_verdict.records.encoding import checksum, encoded
 from pytest_verdict.records.store import RecordStore
 
 

@@ -10,7 +10,7 @@ from support.wire import faithful_unless, in_turn, material
 from pytest_verdict import Judge
 from pytest_verdict.cli.main import main
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.suites import grounding
+from pytest_verdict.datasets import web_pages
 
 POLICY = "Items from the café shop can be returned within 30 days of delivery for a full refund. "
 PAGE = f"""<html><head><title>Returns</title><script>track()</script></head><body>
@@ -27,8 +27,8 @@ PAGES = {
     "/scan": ("application/pdf", b"%PDF-1.7"),
     "/binary": ("text/html", b"\x89PNG\0\0"),
     "/app": ("text/html", b"<html><body><div id=app></div><script>go()</script></body></html>"),
-    "/huge": ("text/plain", b"a" * (grounding.MAX_PAGE_BYTES + 1)),
-    "/dense": ("text/html", b"<html><body>" + b"<p>a</p>" * grounding.MAX_PAGE_ELEMENTS),
+    "/huge": ("text/plain", b"a" * (web_pages.MAX_PAGE_BYTES + 1)),
+    "/dense": ("text/html", b"<html><body>" + b"<p>a</p>" * web_pages.MAX_PAGE_ELEMENTS),
 }
 
 
@@ -73,13 +73,13 @@ def verdict(project, wire, capsys):
 
 @pytest.mark.parametrize("path", ["/returns", "/latin"])
 def test_only_the_main_text_of_a_page_is_evidence(site, path):
-    (text,) = grounding.page_case(site + path, "Text.", None).retrieval_context
+    (text,) = web_pages.page_case(site + path, "Text.", None).retrieval_context
     assert all(part in text for part in ("café shop", "Canada", "€9"))
     assert not any(part in text for part in ("Summer sale", "Cookie", "track()"))
 
 
 def test_data_is_used_whole(site):
-    assert grounding.page_case(f"{site}/data", "Text.", None).retrieval_context == ['{"fee": "€9"}']
+    assert web_pages.page_case(f"{site}/data", "Text.", None).retrieval_context == ['{"fee": "€9"}']
 
 
 def test_ground_exits_by_its_verdict(verdict, site, wire):
@@ -112,7 +112,7 @@ def test_ground_from_python(site, wire):
 )
 def test_a_page_that_cannot_be_used(verdict, site, wire, monkeypatch, path, message):
     if path == "/slow":
-        monkeypatch.setattr(grounding, "MAX_PAGE_SECONDS", 0.2)
+        monkeypatch.setattr(web_pages, "MAX_PAGE_SECONDS", 0.2)
     status, text = verdict("ground", site + path, "--output", "Text.")
     assert (status, message in text, wire.requests) == (2, True, [])
 
@@ -123,7 +123,7 @@ def test_a_guard_sees_a_redirect(site):
             raise InputError("Not there.")
 
     with pytest.raises(InputError, match="Not there"):
-        grounding.page_case(f"{site}/moved", "Text.", None, allow)
+        web_pages.page_case(f"{site}/moved", "Text.", None, allow)
 
 
 def test_check_chooses_the_metrics_that_fit(verdict, project, monkeypatch):

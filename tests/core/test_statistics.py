@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pytest_verdict.core.paired import chance_of_gain
-from pytest_verdict.core.statistics import estimate_mean
+from pytest_verdict.core.statistics import chance_of_gain, estimate_mean
 
 
 def wilson_width(share, size):

@@ -6,17 +6,16 @@ import pytest
 
 from pytest_verdict.core import limits
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.datasets import load_cases
+from pytest_verdict.datasets import load_cases, web_pages
 from pytest_verdict.graders import grader
 from pytest_verdict.mcp import config
-from pytest_verdict.records import documents
-from pytest_verdict.suites import grounding
+from pytest_verdict.records import encoding
 
 
 def test_the_manual_states_every_limit():
     manual = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="utf-8")
     stated = [line for line in manual.splitlines() if line.startswith("|")]
-    for module in (limits, grader, documents, grounding, config):
+    for module in (limits, grader, encoding, web_pages, config):
         for name, value in vars(module).items():
             if name.startswith("MAX_"):
                 assert any(f"| {value:,} " in line for line in stated), name

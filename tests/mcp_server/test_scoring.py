@@ -404,9 +404,9 @@ def test_the_embedded_model_loads_when_first_needed_and_only_once(
     in_process, monkeypatch, tmp_path
 ):
     from pytest_verdict.core.errors import FatalError
-    from pytest_verdict.judges.local.model import Model
+    from pytest_verdict.judges.local.t5 import T5Model
 
-    loads, really_open = [], Model._open
+    loads, really_open = [], T5Model._open
 
     def open_at_the_second_try(model):
         loads.append(model)
@@ -414,7 +414,7 @@ def test_the_embedded_model_loads_when_first_needed_and_only_once(
             raise FatalError("The download failed.")
         return really_open(model)
 
-    monkeypatch.setattr(Model, "_open", open_at_the_second_try)
+    monkeypatch.setattr(T5Model, "_open", open_at_the_second_try)
     agent, context = in_process(), "The shop opens at nine and sells bread."
     agent.call("evaluate_case", metrics={"contains": "a"}, actual_output="a")
     assert loads == []

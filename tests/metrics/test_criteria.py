@@ -8,11 +8,10 @@ from support.judging import CHAT, each, faults
 from support.projects import cases
 from support.wire import in_turn, material
 
-from pytest_verdict import Case
 from pytest_verdict.cli.main import main
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.suites.judge import BoundJudge
-from pytest_verdict.suites.metric_list import list_metrics
+from pytest_verdict.engine.find_metric import list_metrics
+from pytest_verdict.engine.judge import BoundJudge
 
 STEPS = ["It greets.", "It is calm.", "It thanks."]
 ROWS = [{"id": f"c{number}", "answer": f"Answer {number}."} for number in range(6)]
@@ -195,9 +194,3 @@ def test_a_name_is_checked_before_anything_is_spent(runtime, wire, name):
     with pytest.raises(InputError, match=r"name"):
         BoundJudge(runtime).author(name, {"criteria": "Kind."})
     assert not wire.requests
-
-
-@pytest.mark.parametrize("metrics", [{"mine:run": None}, {"safe": {"metric": "mine:run"}}])
-def test_a_server_can_refuse_to_import(runtime, metrics):
-    with pytest.raises(InputError, match="cannot be imported"):
-        BoundJudge(runtime, imports=False).evaluate(Case(actual_output="A."), metrics)

@@ -11,9 +11,9 @@ from support.wire import faithful_unless, in_turn, material
 from pytest_verdict import Case
 from pytest_verdict.core.errors import JudgeError
 from pytest_verdict.core.settings import Settings
+from pytest_verdict.engine.judge import BoundJudge
+from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.metrics.registry import registered_metrics
-from pytest_verdict.suites.judge import BoundJudge
-from pytest_verdict.suites.runtime import Runtime
 
 RAG = ["faithfulness", "answer_relevancy"]
 RAG += ["contextual_precision", "contextual_recall", "contextual_relevancy"]

@@ -6,7 +6,7 @@ from support.judging import faults
 from support.projects import cases
 
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.metrics.passages import average_precision
+from pytest_verdict.metrics.retrieval import average_precision
 
 
 @pytest.mark.parametrize("seed", range(12))

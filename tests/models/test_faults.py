@@ -11,7 +11,7 @@ from support.wire import DROP, KEY, Respond, Say, in_turn
 from pytest_verdict.core.errors import FatalError, JudgeError
 from pytest_verdict.models.faults import http_fault
 from pytest_verdict.models.providers.openai import OpenAI
-from pytest_verdict.models.throttle import Throttle
+from pytest_verdict.models.sender import Throttle
 
 
 def error(**fields):

@@ -7,9 +7,8 @@ import pytest
 from support.gateways import ask, outcomes, say
 from support.wire import in_turn, serve
 
-from pytest_verdict.core.account import Cap, charging
 from pytest_verdict.core.errors import BudgetExceeded, InputError, JudgeError
-from pytest_verdict.core.usage import Usage
+from pytest_verdict.core.usage import Cap, Usage, charging
 
 
 def test_a_reused_answer_keeps_what_it_first_took(run, wire, monkeypatch):

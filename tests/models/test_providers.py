@@ -7,7 +7,7 @@ from support.gateways import ask, outcomes, say
 from support.wire import KEY, Respond, Say, in_turn
 
 from pytest_verdict.core.errors import FatalError, InputError, JudgeError
-from pytest_verdict.judges.schemas import list_of, record
+from pytest_verdict.judges.prompting import list_of, record
 from pytest_verdict.models.spec import ModelSpec
 
 ROUTES = {

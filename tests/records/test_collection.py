@@ -5,7 +5,7 @@ import pytest
 from support.projects import cases, gates
 from support.records import DRAFT, MCQ, RUBRIC, edit, foreign_store, judge_of_the_sky
 
-from pytest_verdict.records.hashing import checksum
+from pytest_verdict.records.encoding import checksum
 
 SUITE = "cases: data\ntarget: bot:answer\n"
 BOT = """

@@ -8,8 +8,8 @@ import pytest
 from support.programs import missing
 from support.records import FOREIGN, edit, fields, refused, submitted
 
+from pytest_verdict.records.encoding import checksum, digest
 from pytest_verdict.records.folder import RecordFolder
-from pytest_verdict.records.hashing import checksum, digest
 
 JAVASCRIPT = """
 const sorted = (v) => Array.isArray(v) ? v.map(sorted) : v && typeof v === "object"

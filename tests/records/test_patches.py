@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from support.records import contents, fields, refused
 
 from pytest_verdict import VerdictError
-from pytest_verdict.records.drafting import new_draft
-from pytest_verdict.records.patches import patched
-from pytest_verdict.records.shape import check_shape
+from pytest_verdict.records.drafts import new_draft, patched
+from pytest_verdict.records.schema import check_shape
 
 RECORD = new_draft(fields(gold={"a": {"b": 1}}))
 FIXED = ["id", "status", "task_type", "provenance", "content_hash", "format"]

@@ -14,9 +14,9 @@ from support.records import (
     submitted,
 )
 
+from pytest_verdict.engine.runtime import scope
+from pytest_verdict.records.schema import TASK_TYPES
 from pytest_verdict.records.store import RecordStore
-from pytest_verdict.records.task_types import TASK_TYPES
-from pytest_verdict.suites.scope import scope
 
 
 def check(**changes):

@@ -15,10 +15,11 @@ from pytest_verdict import extend, plugin
 from pytest_verdict.cli.main import build_parser
 from pytest_verdict.core.hooks import registered
 from pytest_verdict.core.settings import Settings
+from pytest_verdict.engine.find_metric import MetricSpec
 from pytest_verdict.graders import grader_kinds
 from pytest_verdict.metrics.registry import registered_metrics
-from pytest_verdict.records.exporting import exporters
-from pytest_verdict.suites.spec import MetricSpec, SuiteSpec
+from pytest_verdict.records.export import exporters
+from pytest_verdict.suites.keys import SuiteSpec
 
 
 def _parameters(name, function):

@@ -75,3 +75,36 @@ def test_the_command_lists_its_metrics_and_uses_its_exporter(project):
     chats = [json.loads(line) for line in Path("chats.jsonl").read_bytes().splitlines()]
     assert len(chats) == len(list(Path("records/submitted").iterdir()))
     assert set(chats[0]) == {"messages", "ideal"}
+
+
+def test_a_package_can_add_a_kind_of_judge(project):
+    with Path("site/house-1.dist-info/entry_points.txt").open("a", encoding="utf-8") as file:
+        file.write("\nscripted = scripted_judge")
+    project.write(
+        "site/scripted_judge.py",
+        """
+        from pytest_verdict.extend import Backend, Claim, JudgeKind, Relevancy, hookimpl
+
+        class Scripted(Backend):
+            version, abilities = "1", frozenset({"claims"})
+
+            def __init__(self, setup):
+                self.name, self.word = setup.spec.model, setup.spec.name
+
+            async def check_claims(self, text, passages, *, question, contradictions):
+                return [Claim(text, "unsupported" if self.word in text else "supported")]
+
+            async def check_relevancy(self, text, *, question):
+                return Relevancy([])
+
+        @hookimpl
+        def verdict_judges():
+            return [JudgeKind("scripted", Scripted, abilities=frozenset({"claims"}))]
+        """,
+    )
+    rows = [{"id": word, "answer": f"It is {word}.", "contexts": ["."]} for word in ("red", "blue")]
+    project.rows("rows.jsonl", rows)
+    project.write("s.eval.yaml", "cases: rows.jsonl\njudge: scripted:red\nmetrics: [faithfulness]")
+    outcomes = {id: case["outcome"] for id, case in cases(project.run(subprocess=True)).items()}
+    assert outcomes == {"red": "failed", "blue": "passed"}
+    assert "scripted" in verdict(project, "metric", "list")

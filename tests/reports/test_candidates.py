@@ -4,7 +4,7 @@ from support.browser import chromium
 from support.rubric_judge import by_level, recorded
 
 from pytest_verdict.core.run import Run
-from pytest_verdict.reports.trends import find_trends
+from pytest_verdict.reports.charts import find_trends
 
 
 def test_it_has_its_tables_its_pairs_side_by_side_and_a_leaderboard(project, wire):

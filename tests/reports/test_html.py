@@ -13,7 +13,7 @@ from support.runs import (
 )
 from support.suites import scored_suite
 
-from pytest_verdict.core.results import Attempt
+from pytest_verdict.core.run import Repeat
 from pytest_verdict.core.score import Claim, Score
 from pytest_verdict.core.usage import Usage
 from pytest_verdict.reports.html import render_html
@@ -187,7 +187,7 @@ def test_tags_repeats_labels_causes_thinking_and_cost_are_all_there(show):
     for n in range(40):
         labels = {"faithfulness": str(n % 2 == 1 or n == 0)}
         case = make_case(f"c{n}", n % 2, tags=["eu"], metric_labels=labels, thinking="Let me see.")
-        case.repeats = [Attempt(actual_output=f"Take {k}", scores=case.scores) for k in (1, 2)]
+        case.repeats = [Repeat(actual_output=f"Take {k}", scores=case.scores) for k in (1, 2)]
         case.blame = None if n % 2 else "retriever"
         cases.append(case)
     usage = Usage(calls=1200, cost_usd=None)

@@ -12,8 +12,7 @@ from support.runs import EVIDENCE, INVENTED, hostile_run, make_case, make_run, m
 from support.suites import scored_suite
 
 from pytest_verdict.core.text import one_line
-from pytest_verdict.reports.gfm import escape, table
-from pytest_verdict.reports.markdown import render_markdown
+from pytest_verdict.reports.markdown import escape, render_markdown, table
 
 GITHUB_LIMIT = 65_536
 PIECES = [*"\\`*_[]()<>!&|~$#@:.-+=1a \n", "www.", "http://", "a.org", "amp;", "    ", "[^1]"]

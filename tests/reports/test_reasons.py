@@ -2,7 +2,7 @@ from support.rag_cases import cases
 from support.runs import make_case, make_run, make_suite
 
 from pytest_verdict.core.score import Score
-from pytest_verdict.reports.reasons import reasons
+from pytest_verdict.reports.wording import reasons
 
 
 def unscored(id, why, error):

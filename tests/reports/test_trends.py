@@ -2,7 +2,7 @@ from support.runs import make_case, make_run, make_suite
 
 from pytest_verdict.core.errors import JudgeError
 from pytest_verdict.core.score import Score
-from pytest_verdict.reports.trends import find_trends
+from pytest_verdict.reports.charts import find_trends
 
 
 def trend_of(*suites):

@@ -6,15 +6,14 @@ from functools import partial
 
 import pytest
 
-from pytest_verdict.core.account import charging
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.core.usage import Usage
-from pytest_verdict.judges.schemas import TEXT, one_of, record
-from pytest_verdict.models import line
+from pytest_verdict.core.usage import Usage, charging
+from pytest_verdict.judges.prompting import TEXT, one_of, record
+from pytest_verdict.models import sender
+from pytest_verdict.models.coordinator import RunCoordinator
 from pytest_verdict.models.gateway import Gateway
 from pytest_verdict.models.provider import Request
 from pytest_verdict.models.spec import ModelSpec
-from pytest_verdict.models.treasury import Treasury
 from pytest_verdict.storage.cache import Cache
 
 MODEL = "openai:gpt-4.1"
@@ -25,13 +24,13 @@ YES_OR_NO = record(why=TEXT, verdict=one_of("yes", "no"))
 async def open_gateway(root, **settings):
     """A gateway that keeps its state under `root`."""
     chosen = Settings(root=root, **settings)
-    cache, treasury = Cache(chosen), Treasury(chosen)
-    gateway = Gateway(chosen, cache, treasury, concurrency=chosen.concurrency)
+    cache, coordinator = Cache(chosen), RunCoordinator(chosen)
+    gateway = Gateway(chosen, cache, coordinator, concurrency=chosen.concurrency)
     try:
         yield gateway
     finally:
         await gateway.aclose()
-        treasury.close()
+        coordinator.close()
         cache.close()
 
 
@@ -65,6 +64,6 @@ async def outcomes(calls):
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """`run_with_gateway` in the test's own folder, with short pauses between attempts."""
-    monkeypatch.setattr(line, "_FIRST_PAUSE", 0.002)
-    monkeypatch.setattr(line, "_LONGEST_PAUSE", 0.02)
+    monkeypatch.setattr(sender, "_FIRST_PAUSE", 0.002)
+    monkeypatch.setattr(sender, "_LONGEST_PAUSE", 0.02)
     return partial(run_with_gateway, tmp_path)

@@ -1,13 +1,14 @@
 """Scoring single cases, with the scripted `wire` server as the chat judge."""
 
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
 from pytest_verdict import Case
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.suites.judge import BoundJudge, Judge
-from pytest_verdict.suites.runtime import Runtime
+from pytest_verdict.engine.judge import BoundJudge, Judge
+from pytest_verdict.engine.runtime import Runtime
+from pytest_verdict.models.spec import ModelSpec
 
 CHAT = "openai:gpt-4o-mini"
 
@@ -21,7 +22,7 @@ def runtime(tmp_path, wire):
 @pytest.fixture
 def score(runtime, monkeypatch):
     """`score(metric, entry, **fields)`, where `entry` is what a suite has under the metric."""
-    monkeypatch.setattr("pytest_verdict.suites.scope.scope.runtime", runtime)
+    monkeypatch.setattr("pytest_verdict.engine.runtime.scope.runtime", runtime)
 
     def run(metric, entry=None, /, **fields):
         if isinstance(entry, dict | None):
@@ -38,3 +39,9 @@ def faults(score):
 def each(*verdicts):
     """A reply with these verdicts on the numbered items."""
     return {str(n): {"why": "Scripted.", "verdict": v} for n, v in enumerate(verdicts, 1)}
+
+
+@contextmanager
+def embedded_judge(settings, model=""):
+    with closing(Runtime(settings)) as running:
+        yield running.backend(ModelSpec(model=f"local:{model}"))

@@ -2,12 +2,11 @@
 
 from datetime import UTC, datetime, timedelta
 
+from pytest_verdict.analysis.outcomes import decide_outcome
+from pytest_verdict.analysis.summaries import conclude, summarise_suite
 from pytest_verdict.core.plan import GateRule, MetricPlan, SuitePlan
-from pytest_verdict.core.results import CaseResult
-from pytest_verdict.core.run import Run
+from pytest_verdict.core.run import CaseResult, Run
 from pytest_verdict.core.score import Claim, Score
-from pytest_verdict.suites.outcomes import decide_outcome
-from pytest_verdict.suites.summarising import conclude, summarise_suite
 
 TRUE = "Items can be returned within 30 days."
 INVENTED = "Members always get their shipping for free."

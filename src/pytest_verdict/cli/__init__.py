@@ -1,1 +1,1 @@
-"""The `verdict` command. Each module here with an `add_parser` function adds subcommands."""
+"""The `verdict` command. Modules import what a command needs only when it runs."""

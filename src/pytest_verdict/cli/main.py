@@ -3,15 +3,13 @@
 import argparse
 import logging
 import os
-import pkgutil
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
-from pytest_verdict import cli
-from pytest_verdict.cli.project import find_project
+from pytest_verdict.cli import record, runs, scoring, serve, state
+from pytest_verdict.cli.options import find_project
 from pytest_verdict.core.errors import VerdictError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import printable
@@ -24,11 +22,8 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="verdict", description="Tools around `pytest --evals`.")
     parser.add_argument("--version", action="version", version=version("pytest-verdict"))
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for module in pkgutil.iter_modules(cli.__path__):
-        if add_parser := getattr(
-            import_module(f"{cli.__name__}.{module.name}"), "add_parser", None
-        ):
-            add_parser(commands)
+    for group in (scoring, runs, record, serve, state):
+        group.add_commands(commands)
     return parser
 
 

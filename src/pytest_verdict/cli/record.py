@@ -3,27 +3,163 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pytest_verdict.cli import record_input, record_output
-from pytest_verdict.cli.options import JUDGING, add_settings, whole_number
-from pytest_verdict.core.errors import InputError, VerdictError
+from pytest_verdict.cli import record_output
+from pytest_verdict.cli.options import JUDGING, Commands, add_settings, whole_number
+from pytest_verdict.core.errors import InputError, VerdictError, suggest
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import printable
 
 if TYPE_CHECKING:
-    from pytest_verdict.records.results import Result
+    from pytest_verdict.engine.judge import Judge
+    from pytest_verdict.records.responses import Result
     from pytest_verdict.records.store import RecordStore
+
+
+_OPERATIONS = {"set": dict, "append": dict, "unset": list}
+# Text whatever it looks like, so that `--append metadata.tags=2024` does as it says.
+_TEXT_FIELDS = (
+    *("prompt", "context", "choices", "captures", "metadata.domain", "metadata.tags"),
+    *("grader.correct", "grader.pattern"),
+)
+_DATA_FIELDS = (
+    *("grader", "metadata", "metadata.source_provenance", "verification", "verification.evidence"),
+    *("discrimination", "discrimination.positive", "discrimination.negative"),
+)
+_ANSWER_FIELDS = (
+    *("gold", "discrimination.positive", "discrimination.negative", "grader.expected"),
+    "verification.evidence.computed",
+)
 
 Action = Callable[["RecordStore", argparse.Namespace, Settings], "Result"]
 _REFUSED = 2
 _DATA = "JSON, a JSON or YAML file, or - for standard input"
 
 
-def add_parser(commands: Any) -> None:
+def mapping(given: str, grader: object = None) -> dict[str, Any]:
+    """JSON itself, the path of a JSON or YAML file, or `-` for standard input.
+
+    `grader` is that of the draft, if this is a patch.
+    """
+    from pytest_verdict.records.encoding import MAX_RECORD_BYTES, check_size, parse, read_file
+
+    where = place_of(given)
+    if given == "-":
+        check_size(len(content := sys.stdin.buffer.read(MAX_RECORD_BYTES + 1)), where)
+        data = parse(content, where)
+    elif where is None:
+        data = parse(given)
+    elif given.lower().endswith((".yaml", ".yml")):
+        from pytest_verdict.datasets.yaml import read_yaml
+
+        data = read_yaml(Path(given))
+        if isinstance(data, dict):
+            data = _typed(data, "", _text_fields(data.get("grader", grader)))
+    else:
+        data = parse(read_file(given), where)
+    if not isinstance(data, dict):
+        raise InputError("This is not one mapping of fields.", remedy="Give one.", where=where)
+    return data
+
+
+def _text_fields(grader: object) -> tuple[str, ...]:
+    takes_data = isinstance(grader, dict) and grader.get("kind") in ("numeric", "json_match")
+    return _TEXT_FIELDS if takes_data else _TEXT_FIELDS + _ANSWER_FIELDS
+
+
+def _typed(value: Any, path: str, text_fields: tuple[str, ...]) -> Any:
+    """YAML's numbers and booleans, except where text is meant: the version 3.10 is not 3.1."""
+    from pytest_verdict.datasets.yaml import typed
+
+    if isinstance(value, dict):
+        prefix = "" if path in ("", *_OPERATIONS) else f"{path}."
+        return {key: _typed(item, prefix + key, text_fields) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_typed(item, path, text_fields) for item in value]
+    return str(value) if isinstance(value, str) and path in text_fields else typed(value)
+
+
+def place_of(given: str) -> str | None:
+    return "standard input" if given == "-" else None if given.lstrip()[:1] == "{" else given
+
+
+def patch(arguments: argparse.Namespace, draft: Mapping[str, Any]) -> dict[str, Any]:
+    given = mapping(arguments.patch, draft["grader"]) if arguments.patch else {}
+    for name, value in given.items():
+        if name not in _OPERATIONS:
+            raise InputError(f"A patch has no {name!r}.", remedy=suggest(name, _OPERATIONS))
+        if not isinstance(value, _OPERATIONS[name]):
+            raise InputError("A patch is `set` and `append` as mappings, and `unset` as a list.")
+    whole = {name: given.get(name, kind()) for name, kind in _OPERATIONS.items()}
+    whole["set"].update(_assignment(text, draft, item=False) for text in arguments.set)
+    for path, item in (_assignment(text, draft, item=True) for text in arguments.append):
+        before = whole["append"].get(path, [])
+        whole["append"][path] = [*before, item] if isinstance(before, list) else before
+    whole["unset"] += arguments.unset
+    return whole
+
+
+def _assignment(text: str, draft: Mapping[str, Any], *, item: bool) -> tuple[str, Any]:
+    path, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"{text!r} has no value.", remedy="Write PATH=VALUE.")
+    if path == "gold" or (item and path.startswith("discrimination.")):
+        return path, answer(value, draft["grader"])
+    data = _json_or_text(value)
+    if isinstance(data, str) and value[:1] in ("{", "[") and path in _DATA_FIELDS:
+        raise InputError(
+            f"The value for {path} is not valid JSON.",
+            remedy='Put names and text in double quotes, as in {"type": "note"}.',
+        )
+    is_list = isinstance(data, list) and not item and path.endswith("s")
+    return path, value if path in _TEXT_FIELDS and not (is_list or value[:1] == '"') else data
+
+
+def answer(text: str, grader: Mapping[str, Any]) -> Any:
+    """An answer stays as typed, so 1.10 is not 1.1, unless its grader takes data."""
+    kind, data = grader.get("kind"), _json_or_text(text)
+    takes_data = (
+        kind == "json_match"
+        or (kind == "set_match" and isinstance(data, list))
+        or (kind == "numeric" and type(data) in (int, float) and repr(data) == text)
+    )
+    return data if takes_data or isinstance(data, str) else text
+
+
+def _json_or_text(text: str) -> Any:
+    from pytest_verdict.records.encoding import parse
+
+    try:
+        return parse(text)
+    except InputError:
+        return text
+
+
+@contextmanager
+def judge_for(record: Mapping[str, Any], settings: Settings) -> Iterator["Judge | None"]:
+    """The judge that the settings name, if this record has a use for one."""
+    from pytest_verdict.graders import needs_chat_judge
+
+    if not needs_chat_judge(record["grader"]):
+        yield None
+        return
+    from pytest_verdict.engine.judge import Judge
+    from pytest_verdict.engine.runtime import Runtime, scope
+
+    with closing(Runtime(settings)) as runtime:
+        outer, scope.runtime = scope.runtime, runtime
+        try:
+            yield Judge()
+        finally:
+            scope.runtime = outer
+
+
+def add_commands(commands: Commands) -> None:
     record = commands.add_parser("record", help="author, list and export eval records")
     actions = record.add_subparsers(metavar="ACTION", required=True)
 
@@ -33,7 +169,7 @@ def add_parser(commands: Any) -> None:
             parser.add_argument("id", metavar="ID")
         parser.add_argument("--folder", help="default: EVALS_DATA_DIR, or ./evals-data")
         parser.add_argument("--json", action="store_true", help="print the result as JSON")
-        parser.set_defaults(run=partial(_run, action))
+        parser.set_defaults(run=partial(_run_record, action))
         return parser
 
     add(_schema, "show what a draft needs").add_argument("task_type", metavar="TASK_TYPE")
@@ -74,7 +210,7 @@ def add_parser(commands: Any) -> None:
             parser.add_argument(flag)
 
 
-def _run(action: Action, arguments: argparse.Namespace, settings: Settings) -> int:
+def _run_record(action: Action, arguments: argparse.Namespace, settings: Settings) -> int:
     from pytest_verdict.records.store import RecordStore
 
     try:
@@ -100,9 +236,9 @@ def _schema(store: "RecordStore", arguments: argparse.Namespace, _: Settings) ->
 
 def _create(store: "RecordStore", arguments: argparse.Namespace, _: Settings) -> "Result":
     try:
-        return store.create(**record_input.mapping(arguments.draft))
+        return store.create(**mapping(arguments.draft))
     except VerdictError as error:
-        error.where = error.where or record_input.place_of(arguments.draft)
+        error.where = error.where or place_of(arguments.draft)
         raise
 
 
@@ -111,9 +247,7 @@ def _show(store: "RecordStore", arguments: argparse.Namespace, _: Settings) -> "
 
 
 def _revise(store: "RecordStore", arguments: argparse.Namespace, _: Settings) -> "Result":
-    return store.revise(
-        arguments.id, **record_input.patch(arguments, store.get(arguments.id).record)
-    )
+    return store.revise(arguments.id, **patch(arguments, store.get(arguments.id).record))
 
 
 def _discard(store: "RecordStore", arguments: argparse.Namespace, _: Settings) -> "Result":
@@ -124,17 +258,17 @@ def _check(store: "RecordStore", arguments: argparse.Namespace, _: Settings) -> 
     if arguments.grader.startswith("ev_") and "." not in arguments.grader:
         record = store.get(arguments.grader).record
     else:
-        record = {"grader": record_input.mapping(arguments.grader)}
+        record = {"grader": mapping(arguments.grader)}
     return store.check(
         record["grader"],
-        [record_input.answer(text, record["grader"]) for text in arguments.candidates],
+        [answer(text, record["grader"]) for text in arguments.candidates],
         gold=record.get("gold") if arguments.gold is None else arguments.gold,
         choices=arguments.choices or record.get("choices"),
     )
 
 
 def _submit(store: "RecordStore", arguments: argparse.Namespace, settings: Settings) -> "Result":
-    with record_input.judge_for(store.get(arguments.id).record, settings) as judge:
+    with judge_for(store.get(arguments.id).record, settings) as judge:
         if not (arguments.confirm or store.requires_confirmation):
             return store.submit(arguments.id, judge=judge)
         prepared = store.prepare(arguments.id, judge=judge)

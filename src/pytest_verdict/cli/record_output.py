@@ -7,46 +7,46 @@ from typing import TYPE_CHECKING, Any
 from pytest_verdict.core.text import count, one_line
 
 if TYPE_CHECKING:
-    from pytest_verdict.records import results
+    from pytest_verdict.records import responses
 
 
-def lines(result: "results.Result") -> Iterator[str]:
-    from pytest_verdict.records import results
+def lines(result: "responses.Result") -> Iterator[str]:
+    from pytest_verdict.records import responses
 
     match result:
-        case results.Schema():
+        case responses.Schema():
             yield f"{result.task_type}: {result.summary}\n"
             yield f"gold      {result.gold_shape}"
             yield f"grader    {', '.join(result.grader_kinds)}. {result.notes}"
             yield f"required  {', '.join(result.required_fields)}"
             yield f"optional  {', '.join(result.optional_fields)}"
             yield f"\nFor example:\n{_json(result.example, indent=2)}"
-        case results.Created():
+        case responses.Created():
             yield f"Created the draft {result.draft_id}."
             yield from _feedback(result, result.normalized_record)
             yield f"\nTo review it:\n{result.review_protocol}"
             yield f"\nFor an independent verifier:\n{result.suggested_subagent_prompt}"
-        case results.Revised():
+        case responses.Revised():
             yield f"Revised the draft {result.record['id']}."
             for change in result.changed:
                 before, after = _short(change.before), _short(change.after)
                 yield f"  {change.op} {change.path}: {before} -> {after}"
             yield from _feedback(result, result.record)
-        case results.Found():
+        case responses.Found():
             yield _json(result.record, indent=2)
             if result.problem:
                 yield f"Not to be trusted: {result.problem}"
-        case results.Discarded():
+        case responses.Discarded():
             yield f"Discarded the draft {result.id}."
-        case results.CheckResults():
+        case responses.CheckResults():
             for one in result.results:
                 yield f"{'pass' if one.passed else 'fail'}  {_short(one.candidate)}  {one.detail}"
             yield f"{result.pass_count} of {len(result.results)} pass."
-        case results.Submitted():
+        case responses.Submitted():
             yield from _submitted(result)
-        case results.Listing():
+        case responses.Listing():
             yield from _listing(result)
-        case results.Exported():
+        case responses.Exported():
             size = f"{count(result.record_count, 'record')} ({count(result.bytes, 'byte')})"
             yield f"Exported {size} to {result.path}"
             yield from (f"  {line}" for line in result.preview.splitlines())
@@ -55,7 +55,7 @@ def lines(result: "results.Result") -> Iterator[str]:
                 yield from (f"  {one.id}: {one.why}" for one in result.left_out)
 
 
-def _feedback(result: "results.Feedback", record: Mapping[str, Any]) -> Iterator[str]:
+def _feedback(result: "responses.Feedback", record: Mapping[str, Any]) -> Iterator[str]:
     checks, cases = result.server_checks, record["discrimination"]
     if record["grader"]["kind"] != "llm_rubric":
         trials = [("gold", record["gold"], checks.gold_passes_grader)]
@@ -73,7 +73,7 @@ def _feedback(result: "results.Feedback", record: Mapping[str, Any]) -> Iterator
         yield f"    verdict record revise {record['id']} --append 'verification.evidence={note}'"
 
 
-def _submitted(result: "results.Submitted") -> Iterator[str]:
+def _submitted(result: "responses.Submitted") -> Iterator[str]:
     run = result.grader_run
     yield f"Submitted {result.id} as {result.path}"
     if run.server_verified:
@@ -83,7 +83,7 @@ def _submitted(result: "results.Submitted") -> Iterator[str]:
     yield f"  verified by {result.verification.decorrelated_by}"
 
 
-def _listing(result: "results.Listing") -> Iterator[str]:
+def _listing(result: "responses.Listing") -> Iterator[str]:
     rows = [["id", "status", "task type", "created", "domain", "tags"]]
     for row in result.records:
         cells = (row.id, row.status, row.task_type, row.created_at[:10], row.domain)

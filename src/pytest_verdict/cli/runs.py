@@ -1,19 +1,31 @@
-"""`verdict runs`, `show`, `compare` and `prune`."""
+"""The commands on saved runs: `runs`, `show`, `compare`, `prune`, `report`, `plot` and `merge`."""
 
 import argparse
+import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any
 
-from pytest_verdict.cli.options import add_settings, whole_number
+from pytest_verdict.cli.options import Commands, add_settings, whole_number
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import count, printable
 
 _RUN = "a run's id or its start, a label, `latest`, or a result file"
 
+RUN_HELP = "a run's id or its start, a label, or a result file (default: latest)"
 
-def add_parser(commands: Any) -> None:
+
+def add_commands(commands: Commands) -> None:
+    _add_runs(commands)
+    _add_report(commands)
+    _add_plot(commands)
+    _add_merge(commands)
+
+
+def _add_runs(commands: Commands) -> None:
     runs = commands.add_parser("runs", help="list the saved runs")
     runs.add_argument("--limit", type=whole_number(1), default=20, help="how many (default: 20)")
     runs.add_argument("--label", help="only the runs with this label")
@@ -46,7 +58,7 @@ def _print(lines: Iterable[str]) -> int:
 
 
 def _runs(arguments: argparse.Namespace, settings: Settings) -> int:
-    from pytest_verdict.reports.listing import run_table
+    from pytest_verdict.reports.terminal import run_table
     from pytest_verdict.storage.history import History
 
     with History(settings) as history:
@@ -61,16 +73,16 @@ def _runs(arguments: argparse.Namespace, settings: Settings) -> int:
 
 
 def _show(arguments: argparse.Namespace, settings: Settings) -> int:
-    from pytest_verdict.reports.listing import case_page
-    from pytest_verdict.suites.history import find_run
+    from pytest_verdict.analysis.saved_runs import find_run
+    from pytest_verdict.reports.terminal import case_page
 
     run = find_run(arguments.reference, settings)
     return _print(case_page(run, arguments.metric, page=arguments.page, size=arguments.limit))
 
 
 def _compare(arguments: argparse.Namespace, settings: Settings) -> int:
-    from pytest_verdict.reports.listing import change_lines
-    from pytest_verdict.suites.history import find_run
+    from pytest_verdict.analysis.saved_runs import find_run
+    from pytest_verdict.reports.terminal import change_lines
 
     before, after = (find_run(name, settings) for name in (arguments.before, arguments.after))
     return _print(change_lines(before, after))
@@ -86,3 +98,106 @@ def _prune(arguments: argparse.Namespace, settings: Settings) -> int:
     with History(settings) as history:
         deleted = history.prune(keep=arguments.keep or 0, before=before)
         return _print([f"Deleted {count(deleted, 'run')}, and kept {history.count():,}."])
+
+
+def _add_report(commands: Commands) -> None:
+    parser = commands.add_parser("report", help="write the reports of a saved run")
+    parser.add_argument("reference", metavar="RUN", nargs="?", default="latest", help=RUN_HELP)
+    add_settings(parser, "html", "markdown", "json", "store")
+    parser.set_defaults(run=_run_report)
+
+
+def _run_report(arguments: argparse.Namespace, settings: Settings) -> int:
+    from pytest_verdict.analysis.saved_runs import find_run
+    from pytest_verdict.reports.write import check_report_paths, write_reports
+
+    run = find_run(arguments.reference, settings)
+    # Paths in the ini file are for new runs, whose reports an old run must not replace.
+    kinds = ("html", "markdown", "json")
+    paths: dict[str, Any] = {
+        kind: getattr(arguments, f"evals_{kind}") and getattr(settings, kind) for kind in kinds
+    }
+    if not any(paths.values()):
+        paths["html"] = Path.cwd() / "report.html"
+    settings = replace(settings, **paths)
+    check_report_paths(settings)
+    for line in write_reports(run, settings):
+        print(printable(line))
+    return 0
+
+
+def _add_plot(commands: Commands) -> None:
+    parser = commands.add_parser("plot", help="draw a run, or a metric's trend, as an image")
+    what = parser.add_mutually_exclusive_group()
+    what.add_argument("reference", metavar="RUN", nargs="?", help=RUN_HELP)
+    what.add_argument("--trend", metavar="METRIC", help="this metric over the saved runs")
+    parser.add_argument("--metric", help="of a run, only this metric")
+    parser.add_argument("--label", help="for a trend, only the runs with this label")
+    parser.add_argument(
+        "-o", "--output", type=Path, default=Path("plot.png"), help="a .png, .svg or .pdf file"
+    )
+    add_settings(parser, "store")
+    parser.set_defaults(run=_run_plot)
+
+
+def _run_plot(arguments: argparse.Namespace, settings: Settings) -> int:
+    path: Path = arguments.output
+    format = path.suffix.lower().removeprefix(".")
+    if format not in ("png", "svg", "pdf"):
+        raise InputError(
+            "Unknown kind of image.", remedy="End it in .png, .svg or .pdf.", where=path
+        )
+    if arguments.metric if arguments.trend else arguments.label:
+        raise InputError("--metric goes with a run, and --label with --trend.")
+    # It would warn of each weight that a fallback font lacks.
+    logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
+    image = _draw(arguments, settings, format)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(image)
+    except OSError as error:
+        problem = f"Cannot write {path} ({error.strerror})."
+        raise InputError(problem, remedy="Choose another path.") from None
+    print(printable(f"Wrote {path}"))
+    return 0
+
+
+def _draw(arguments: argparse.Namespace, settings: Settings, format: str) -> bytes:
+    from pytest_verdict.analysis.saved_runs import find_run
+    from pytest_verdict.reports.plots import plot_run, plot_trend
+    from pytest_verdict.storage.history import History
+
+    if arguments.trend:
+        with History(settings) as history:
+            return plot_trend(history.runs(label=arguments.label), arguments.trend, format=format)
+    run = find_run(arguments.reference or "latest", settings)
+    return plot_run(run, arguments.metric, format=format)
+
+
+def _add_merge(commands: Commands) -> None:
+    parser = commands.add_parser("merge", help="join the result files of shards, and apply gates")
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
+    add_settings(parser, "json", "html", "markdown", "label", "baseline", "store")
+    parser.set_defaults(run=_run_merge)
+
+
+def _run_merge(arguments: argparse.Namespace, settings: Settings) -> int:
+    from pytest_verdict.analysis.shards import merge_runs
+    from pytest_verdict.core.run import Run
+    from pytest_verdict.reports.terminal import summary_lines
+    from pytest_verdict.reports.write import Outputs
+
+    outputs = Outputs(settings)
+    parts = [Run.read(path) for path in arguments.files]
+    run = merge_runs(parts, label=settings.label, baseline=outputs.baseline)
+    written, problems = outputs.write(run)
+    details = [
+        f"gate[{gate.id}]: {detail}"
+        for suite in run.suites
+        for gate in suite.gates
+        for detail in gate.details
+    ]
+    failures = [f"Failed: {test}" for test in run.other_failures]
+    summary = [line.text for line in summary_lines(run)]
+    print(printable("\n".join([*details, *failures, *summary, *written, *problems])))
+    return 0 if run.verdict == "passed" and not problems else 1

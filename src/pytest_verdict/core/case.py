@@ -102,3 +102,8 @@ def missing_field(
         remedy += f' A target returns it as {{"answer": ..., "{name}": [...]}}.'
     problem = f"{needer} needs {' or '.join(names)}, which {of} lacks.{found}"
     return InputError(problem, remedy=remedy, where=where, reason="missing_field")
+
+
+def passages_seen(case: Case) -> list[str]:
+    """What the system had to answer from: the passages that it retrieved, or else the context."""
+    return (case.context if case.retrieval_context is None else case.retrieval_context) or []

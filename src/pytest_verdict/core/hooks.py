@@ -1,4 +1,4 @@
-"""The hooks through which metrics, graders, providers and exporters are added.
+"""The hooks through which metrics, graders, judges, providers and exporters are added.
 
 A package takes part by naming a module in the entry point group `pytest_verdict` and marking
 functions there with `@hookimpl`. The built-in ones register in the same way.
@@ -26,6 +26,10 @@ class _Hooks:
     @_hookspec
     def verdict_graders(self) -> Iterable[Any] | None:
         """Return the graders to add."""
+
+    @_hookspec
+    def verdict_judges(self) -> Iterable[Any] | None:
+        """Return the kinds of judge to add."""
 
     @_hookspec
     def verdict_providers(self) -> Iterable[Any] | None:

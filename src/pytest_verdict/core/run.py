@@ -1,22 +1,87 @@
-"""A whole run: what every report, the history and the result file hold."""
+"""The results of a run, down to each case: what reports, the history and the result file hold."""
 
 import secrets
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from pytest_verdict.core.comparison import Comparison
+from pytest_verdict.core.case import Case
+from pytest_verdict.core.comparison import Comparison, Inference, Pair
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.plan import SuitePlan
-from pytest_verdict.core.results import CaseResult
+from pytest_verdict.core.plan import SuitePlan, item_name
+from pytest_verdict.core.score import Score
 from pytest_verdict.core.summary import BaselineChange, MetricSummary
 from pytest_verdict.core.usage import Usage
+from pytest_verdict.core.validation import violations
+
+Outcome = Literal["passed", "failed", "tolerated", "not_applicable", "error"]
+
 
 FORMAT = 1
 Verdict = Literal["passed", "failed", "incomplete", "partial"]
 GateStatus = Literal["passed", "failed", "incomplete", "skipped"]
+
+
+class Repeat(BaseModel):
+    """One of a case's repeats."""
+
+    actual_output: str | None = None
+    retrieval_context: list[str] | None = None
+    latency: float | None = None
+    scores: dict[str, Score] = Field(default_factory=dict)
+
+
+class CaseResult(Case, frozen=False, extra="ignore"):
+    """The case as it was judged, with its scores.
+
+    A metric that does not concern this case has no entry in `scores`. With repeats, a score's value
+    is their mean, while the output and the claims are those of the worst repeat.
+    """
+
+    id: str
+    candidate: str | None = None
+    outcome: Outcome = "error"
+    scores: dict[str, Score] = Field(default_factory=dict)
+    repeats: list[Repeat] = Field(default_factory=list)
+    thinking: str | None = None
+    # Whether a failure lies with the `retriever`, the `generator` or `both`, where that is known.
+    blame: Literal["retriever", "generator", "both"] | None = None
+    usage: Usage = Field(default_factory=Usage)
+    # In a comparison, an item is one candidate's answer or a pair of answers.
+    inference: Inference | None = None
+    pair: Pair | None = None
+
+    @classmethod
+    def of(cls, case: Case, **results: Any) -> Self:
+        # The case has been checked already, and checking is a large share of a cheap metric's time.
+        # So is `model_construct` inspecting a default's factory, so none is left for it to call.
+        fresh = {"scores": {}, "repeats": [], "usage": Usage()}
+        return cls.model_construct(**{**vars(case), **fresh, **results})
+
+    @property
+    def name(self) -> str:
+        return item_name(self.id, self.candidate)
+
+    def share_not_applicable(self, metric: str) -> float:
+        """Of this case's repeats, or 0 or 1 without any. The score's mean leaves those out."""
+        scores = [attempt.scores[metric] for attempt in self.repeats if metric in attempt.scores]
+        scores = scores or [self.scores[metric]]
+        return sum(score.status == "not_applicable" for score in scores) / len(scores)
+
+    @property
+    def margin(self) -> float:
+        """How far the worst score is above its threshold. Sort by it to put the worst first."""
+        return min(
+            (
+                -2.0 if score.value is None else score.value - score.threshold
+                for score in self.scores.values()
+                if score.status != "not_applicable"
+            ),
+            default=2.0,
+        )
 
 
 class GateResult(BaseModel):
@@ -26,6 +91,13 @@ class GateResult(BaseModel):
     status: GateStatus
     headline: str
     details: list[str] = Field(default_factory=list)
+    # Why an incomplete gate cannot be decided.
+    obstacle: str | None = None
+
+    @property
+    def finding(self) -> str:
+        """The headline, for where the status is shown beside it."""
+        return self.obstacle or self.headline
 
 
 class SuiteResult(BaseModel):
@@ -81,10 +153,10 @@ class Run(BaseModel):
                 )
             return cls.model_validate_json(data)
         except ValidationError as error:
-            first = error.errors()[0]
-            place = ".".join(map(str, first["loc"]))
+            wrong = violations(error)[0]
+            cause = ": ".join(filter(None, [wrong.dotted(), wrong.message]))
             raise InputError(
-                f"This is not a result file ({place}{': ' if place else ''}{first['msg']}).",
+                f"This is not a result file ({cause}).",
                 remedy="Write one with --evals-json PATH.",
                 where=where,
             ) from None
@@ -97,3 +169,19 @@ class Run(BaseModel):
             raise InputError(
                 f"{error.strerror}.", remedy="Write a result file with --evals-json.", where=path
             ) from None
+
+
+class Finding(NamedTuple):
+    """A `GateResult` that has not been given its name yet."""
+
+    status: GateStatus
+    headline: str
+    details: Sequence[str] = ()
+    obstacle: str | None = None
+
+    @classmethod
+    def incomplete(cls, obstacle: str, details: Sequence[str] = ()) -> Self:
+        return cls("incomplete", f"incomplete: {obstacle}", details, obstacle)
+
+    def of(self, id: str, kind: str, metric: str | None = None) -> GateResult:
+        return GateResult(id=id, metric=metric, kind=kind, **self._asdict())

@@ -121,3 +121,6 @@ class Score:
     def __repr__(self) -> str:
         shown = self.status if self.value is None else f"{self.value:.2f}"
         return f"Score({shown})"
+
+
+Reduction = Literal["mean", "majority_vote", "worst_case"]

@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 # C0 and C1 controls but tab and newline, and the marks that reorder what a terminal shows.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_MOST_LISTED = 5
 
 
 def plain(value: object) -> Any:
@@ -40,3 +41,17 @@ def one_line(text: str, limit: int = 100) -> str:
 def count(number: int, noun: str, plural: str = "") -> str:
     """`3 claims`, `1 claim`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def at_most(lines: list[str]) -> list[str]:
+    more = len(lines) - _MOST_LISTED
+    return lines[:_MOST_LISTED] + ([f"and {more:,} more"] if more > 0 else [])
+
+
+def some(names: Sequence[str]) -> str:
+    """The first few names, and how many more there are."""
+    return ", ".join(at_most(list(names)))
+
+
+def lettered(choices: list[str]) -> str:
+    return "\n".join(f"{chr(ord('A') + index)}. {choice}" for index, choice in enumerate(choices))

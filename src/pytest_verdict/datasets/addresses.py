@@ -1,4 +1,4 @@
-"""Downloads on someone else's word, which must not reach this machine or its private networks."""
+"""A guard against SSRF: refuse private addresses in a URL that a client chose."""
 
 import asyncio
 import socket

@@ -1,15 +1,21 @@
 """From what a cell or key holds to the value that its field needs."""
 
+import ast
 import json
 import math
 import re
+import warnings
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.text import one_line, plain
-from pytest_verdict.datasets.literals import parse_literal
-from pytest_verdict.datasets.values import typed, within_limit
+from pytest_verdict.datasets.scalars import Unquoted, too_deep, typed, within_limit
+
+_FORMULA = re.compile(r"['\s]*[=+\-@＝＋－＠]|'*[\t\r]")
+_NUMBER = re.compile(r"[-+][0-9]+(\.[0-9]+)?")
+_BLANK = re.compile(r"['\s]*")
 
 _PASSAGE_KEYS = ("text", "content", "page_content")
 _NAME_SEPARATOR = re.compile(r"[,;\n]")
@@ -22,6 +28,87 @@ _FLAGS = {
     **dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "-", ""), False),
     **dict.fromkeys(("falsch", "faux", "falso", "onwaar", "ложь"), False),
 }
+
+
+def spreadsheet_safe(text: str) -> str:
+    """`text`, with an apostrophe before it if a spreadsheet could take it for a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def guarded(text: str) -> str:
+    """A cell that loads back as `text`. Blank text is marked too, as an empty cell is missing."""
+    return f"'{text}" if _BLANK.fullmatch(text) else spreadsheet_safe(text)
+
+
+def unguarded(cell: str) -> str:
+    is_guarded = cell.startswith("'") and (_FORMULA.match(cell, 1) or _BLANK.fullmatch(cell))
+    return cell[1:] if is_guarded else cell
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"The key {key!r} is given twice in one object.", remedy="Remove one.")
+    return mapping
+
+
+# Numbers stay as typed. NaN is how pandas writes a missing value.
+JSON = json.JSONDecoder(
+    object_pairs_hook=_unique_keys,
+    parse_float=Unquoted,
+    parse_int=Unquoted,
+    parse_constant=lambda name: None if name == "NaN" else name,
+    strict=False,
+)
+
+_ITEM = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+"|\.\.\."""
+_ITEMS = re.compile(_ITEM, re.DOTALL)
+_QUOTED_LIST = re.compile(
+    rf"(?:array\()?\[\s*+((?:(?:{_ITEM})\s*+,?\s*+)*+)\](?:,\s*dtype=[^()]*\)|\))?", re.DOTALL
+)
+# Python's parser takes some hundred bytes of memory for each character.
+_LONGEST_PYTHON_LITERAL = 1_000_000
+
+
+def parse_literal(cell: str) -> list[Any] | dict[str, Any] | None:
+    """The list or mapping that a cell spells out, or None when it is just text."""
+    text = cell.strip()
+    if not (text.startswith(("[", "{", "array([")) and text.endswith(("]", "}", ")"))):
+        return None
+    try:
+        value = JSON.decode(text)
+    except json.JSONDecodeError:
+        value = _python_literal(text)
+    except RecursionError:
+        raise too_deep() from None
+    return value if isinstance(value, list | dict) else None
+
+
+def _python_literal(text: str) -> object:
+    try:
+        # NumPy prints no commas, and Python would join `['a' 'b']` into one string.
+        if quoted := _QUOTED_LIST.fullmatch(text):
+            items = _ITEMS.findall(quoted[1])
+            if "..." in items and len(items) > 1:
+                raise InputError(
+                    "The list was cut short with '...' when it was saved.",
+                    remedy="Export it again as JSON, or call .tolist() on the array first.",
+                )
+            return None if "..." in items else [_python_string(item) for item in items]
+        return _evaluate(text) if len(text) <= _LONGEST_PYTHON_LITERAL else None
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+        return None
+
+
+def _python_string(literal: str) -> object:
+    return _evaluate(literal.replace("\n", "\\n")) if "\\" in literal else literal[1:-1]
+
+
+def _evaluate(literal: str) -> object:
+    # A backslash that escapes nothing, as in C:\docs, is a warning and stays in the text.
+    with warnings.catch_warnings(action="ignore"):
+        return ast.literal_eval(literal)
 
 
 def is_missing(value: object) -> bool:

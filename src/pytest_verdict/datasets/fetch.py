@@ -11,6 +11,7 @@ from pytest_verdict.core.text import one_line
 if TYPE_CHECKING:
     import httpx
 
+
 # Each unpacks a network read to at most about a thousand times its size, so the limit is checked
 # in time. Brotli, Zstandard and one encoding on top of another have no such bound.
 _ENCODINGS = ("", "identity", "gzip", "deflate")

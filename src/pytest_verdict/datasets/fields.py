@@ -9,8 +9,8 @@ from pytest_verdict.core import limits
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.text import one_line
 from pytest_verdict.datasets import cells
-from pytest_verdict.datasets.literals import parse_literal
-from pytest_verdict.datasets.values import typed
+from pytest_verdict.datasets.cells import parse_literal
+from pytest_verdict.datasets.scalars import typed
 
 # Inputs that are data, which a table could not tell from text that looks like JSON.
 INPUT_JSON = "input.json"
@@ -42,18 +42,19 @@ _Convert = Callable[[Any], Any]
 _KEEP_TEXT = (cells.text, cells.prompt)
 
 
-def _fold(name: str) -> str:
+def fold_name(name: str) -> str:
+    """The same for every way to write a column's name."""
     return _SPACING.sub("", name).casefold()
 
 
-_FIELDS = {_fold(name): field for field, others in ALIASES.items() for name in (field, *others)}
+_FIELDS = {fold_name(name): field for field, others in ALIASES.items() for name in (field, *others)}
 
 
 def field_named(column: str) -> str | None:
     """The field that a column of this name fills, unless `columns:` says otherwise."""
     if label := _METRIC_LABEL.fullmatch(column):
         return LABEL_PREFIX + label[1].lower()
-    folded = _fold(column)
+    folded = fold_name(column)
     return "metadata" if folded == "metadata" else _FIELDS.get(folded)
 
 
@@ -132,19 +133,21 @@ class Columns:
             _chosen_field(field, column): str(column or "")
             for field, column in (chosen or {}).items()
         }
-        self._chosen_for = {_fold(name): field for field, name in self._chosen.items() if name}
+        self._chosen_for = {fold_name(name): field for field, name in self._chosen.items() if name}
         self._list_separator = list_separator
 
     def field_for(self, column: str) -> str | None:
-        return self._chosen_for.get(_fold(column)) or field_named(column)
+        return self._chosen_for.get(fold_name(column)) or field_named(column)
 
     def layout(self, keys: tuple[Any, ...], *, table: bool = False) -> Layout:
         """Decide once what every row with these keys means. In a `table`, all values are text."""
         candidates: dict[str, list[Any]] = {}
         for key in keys:
-            folded = _fold(str(key))
+            folded = fold_name(str(key))
             if folded in self._chosen_for:
-                fields = [field for field, name in self._chosen.items() if _fold(name) == folded]
+                fields = [
+                    field for field, name in self._chosen.items() if fold_name(name) == folded
+                ]
             else:
                 field = field_named(str(key))
                 fields = [field] if field and field not in self._chosen else []
@@ -161,9 +164,9 @@ class Columns:
     def check_chosen(self, found: Iterable[str], where: object) -> None:
         """A column that `columns:` names must be in some row."""
         names = list(dict.fromkeys(found))
-        folded = set(map(_fold, names))
+        folded = set(map(fold_name, names))
         for field, column in self._chosen.items():
-            if column and _fold(column) not in folded:
+            if column and fold_name(column) not in folded:
                 raise InputError(
                     f"`columns:` takes {field} from {column!r}, but there is no such column.",
                     remedy=f"The columns are: {listed(names)}.",
@@ -174,7 +177,7 @@ class Columns:
         if len(keys) == 1:
             return keys[0]
         exact = [key for key in keys if key == self._chosen.get(field)]
-        best = exact or [key for key in keys if _fold(str(key)) == _fold(field)] or keys
+        best = exact or [key for key in keys if fold_name(str(key)) == fold_name(field)] or keys
         if len(best) > 1:
             raise InputError(
                 f"Both {best[0]!r} and {best[1]!r} could be the {field}.",
@@ -184,7 +187,7 @@ class Columns:
 
     def _converter(self, field: str, key: object, table: bool) -> _Convert:
         if field == "input":
-            if _fold(str(key)) == INPUT_JSON:
+            if fold_name(str(key)) == INPUT_JSON:
                 return cells.prompt_json
             return cells.prompt_cell if table else cells.prompt
         if field in _LISTS:

@@ -1,6 +1,7 @@
 """Saving cases as a golden set that loads back as the same cases."""
 
 import csv
+import io
 import json
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,9 +9,10 @@ from typing import Any, Literal, TextIO
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError, suggest
+from pytest_verdict.core.files import write_whole
 from pytest_verdict.datasets import cells
+from pytest_verdict.datasets.cells import guarded, spreadsheet_safe
 from pytest_verdict.datasets.fields import ALIASES, INPUT_JSON, LABEL_PREFIX, field_named
-from pytest_verdict.datasets.formulas import guarded, spreadsheet_safe
 
 __all__ = ["spreadsheet_safe", "write_cases"]
 
@@ -19,23 +21,9 @@ def write_cases(cases: Iterable[Case], path: Path | str, format: Literal["jsonl"
     """Write `cases` to `path`. A file that is there is replaced only once the new one is whole."""
     if format not in _WRITERS:
         raise InputError(f"Cases cannot be saved as {format!r}.", remedy=suggest(format, _WRITERS))
-    path = Path(path)
-    unfinished = path.with_name(f".{path.name}.part")
-    rows = [_row(case) for case in cases]
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with unfinished.open("w", encoding="utf-8", errors="replace", newline="") as file:
-                _WRITERS[format](rows, file)
-            unfinished.replace(path)
-        finally:
-            unfinished.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"The file cannot be written: {error.strerror}.",
-            remedy="Close it in other programs, or choose another path.",
-            where=path,
-        ) from None
+    text = io.StringIO(newline="")
+    _WRITERS[format]([_row(case) for case in cases], text)
+    write_whole(Path(path), text.getvalue().encode("utf-8", "replace"))
 
 
 def _row(case: Case) -> dict[str, Any]:

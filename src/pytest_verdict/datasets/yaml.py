@@ -10,8 +10,8 @@ from typing import Any
 
 from pytest_verdict.core import limits
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.datasets.files import decode, read_bytes
-from pytest_verdict.datasets.values import Lined, Unquoted, too_deep, too_many, typed
+from pytest_verdict.datasets.scalars import Lined, Unquoted, too_deep, too_many, typed
+from pytest_verdict.datasets.text_files import decode, read_bytes
 
 __all__ = ["Lined", "parse_yaml", "read_yaml", "typed"]
 

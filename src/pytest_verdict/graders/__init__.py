@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from pytest_verdict.core.errors import suggest
 from pytest_verdict.core.hooks import registered
+from pytest_verdict.core.validation import keys_of, violations
 from pytest_verdict.graders.grader import (
     Attempt,
     Grade,
@@ -18,6 +19,7 @@ from pytest_verdict.graders.grader import (
 
 if TYPE_CHECKING:
     from pytest_verdict.judges.backend import Backend
+
 
 __all__ = [
     "Attempt",
@@ -112,16 +114,13 @@ def _as_options(spec: Spec) -> dict[str, Any]:
 
 
 def _explain(kind: type[Grader], error: ValidationError) -> tuple[str, str]:
-    # A misspelt key is also a missing one, and the misspelling is the cause.
-    fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-    option = ".".join(map(str, fault["loc"]))
-    if fault["type"] == "extra_forbidden":
-        known = [field.alias or name for name, field in kind.model_fields.items()]
-        remedy = suggest(option, known) if len(fault["loc"]) == 1 else "Remove it."
+    wrong = violations(error)[0]
+    option = wrong.dotted()
+    if wrong.is_unknown_key:
+        remedy = "Remove it." if wrong.path[1:] else suggest(option, keys_of(kind))
         return f"The {kind.name} grader has no option {option!r}.", remedy
-    if fault["type"] == "missing":
+    if wrong.is_missing:
         also = " Outside a record, an expected output fills it." if option == kind.reference else ""
         return f"The {kind.name} grader needs `{option}`.", f"Add it.{also}"
     subject = f"`{option}` of the" if option else "The"
-    message = fault["msg"].removeprefix("Value error, ")
-    return f"{subject} {kind.name} grader is not valid: {message}.", ""
+    return f"{subject} {kind.name} grader is not valid: {wrong.message}.", ""

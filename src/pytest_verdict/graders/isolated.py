@@ -26,7 +26,7 @@ _idle: defaultdict[int, list["_Worker"]] = defaultdict(list)
 class _Worker:
     def __init__(self) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-I", "-S", str(Path(__file__).with_name("worker.py"))],
+            [sys.executable, "-I", "-S", str(Path(__file__).with_name("isolated_worker.py"))],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -1,9 +1,10 @@
 """The questions that metrics may put to a judge."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from pytest_verdict.core.errors import JudgeError
 from pytest_verdict.core.score import Claim
@@ -47,6 +48,8 @@ class Backend(ABC):
     abilities: frozenset[Ability]
     # What a reader of this judge's scores should know; printed with the summary.
     caveat = ""
+    # What to do about a metric that needs an ability which this judge lacks.
+    remedy = "Choose a chat judge with --evals-judge PROVIDER:MODEL, such as anthropic."
 
     @abstractmethod
     async def check_claims(
@@ -69,5 +72,39 @@ class Backend(ABC):
         """
         raise JudgeError(
             f"The judge {self.name} cannot answer free-form questions.",
-            remedy="Choose a chat judge with --evals-judge PROVIDER:MODEL.",
+            remedy=self.remedy,
         )
+
+    def close(self) -> None:  # noqa: B027
+        """Release what the judge has opened."""
+
+
+class _Closable(Protocol):
+    def close(self) -> None: ...
+
+
+M = TypeVar("M", bound=_Closable)
+
+
+class LoadedModels:
+    """Models that live in this process and are slow to load. Several runtimes may share them."""
+
+    def __init__(self) -> None:
+        self._models: dict[str, Any] = {}
+        self._lock = threading.Lock()
+
+    def get(self, name: str, make: Callable[[], M]) -> M:
+        with self._lock:
+            if name not in self._models:
+                self._models[name] = make()
+            model: M = self._models[name]
+            return model
+
+    def forget(self, model: object) -> None:
+        """For one that could not be loaded, so that the next judge to be opened tries afresh."""
+        with self._lock:
+            self._models = {name: kept for name, kept in self._models.items() if kept is not model}
+
+    def close(self) -> None:
+        for model in list(self._models.values()):
+            model.close()

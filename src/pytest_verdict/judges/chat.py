@@ -8,14 +8,15 @@ from typing import Any, TypeVar
 from pytest_verdict.core.score import Claim
 from pytest_verdict.core.sentences import Sentence, split_sentences
 from pytest_verdict.judges.backend import Backend, Question, Relevancy
-from pytest_verdict.judges.prompting import Prompts, messages
-from pytest_verdict.judges.schemas import (
+from pytest_verdict.judges.prompting import (
     INTEGER,
     TEXT,
+    Prompts,
     for_each,
     in_batches,
     in_order,
     list_of,
+    messages,
     numbered,
     one_of,
     record,

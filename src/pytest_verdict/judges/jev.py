@@ -9,7 +9,7 @@ from pytest_verdict.core.sentences import Sentence
 from pytest_verdict.core.text import plain
 from pytest_verdict.judges.backend import Backend, Question, Relevancy
 from pytest_verdict.judges.chat import ChatJudge
-from pytest_verdict.judges.schemas import in_batches
+from pytest_verdict.judges.prompting import in_batches
 from pytest_verdict.models.gateway import Gateway
 from pytest_verdict.models.provider import Request
 from pytest_verdict.models.spec import ModelSpec
@@ -39,6 +39,7 @@ class JevJudge(Backend):
     """Without a `decomposer` it can judge relevancy alone."""
 
     caveat = "Jev support is experimental; it gives probabilities, and no reasons or evidence."
+    remedy = "Give it a chat model with --evals-decomposer PROVIDER:MODEL."
 
     def __init__(self, spec: ModelSpec, gateway: Gateway, decomposer: ChatJudge | None) -> None:
         self._spec, self._gateway, self._decomposer = spec, gateway, decomposer

@@ -1,20 +1,34 @@
-"""Turning a prompt file and the text under judgement into messages."""
+"""Putting a question to a chat judge: prompt files, messages, and reply schemas.
+
+The schemas keep to the part of JSON Schema that every provider enforces.
+"""
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from pytest_verdict.core.concurrency import ask_each
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.text import plain
 
 if TYPE_CHECKING:
     from jinja2 import Template
 
+
 _BUILT_IN = Path(__file__).with_name("prompts")
+
+Schema = dict[str, Any]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+TEXT: Schema = {"type": "string"}
+INTEGER: Schema = {"type": "integer"}
+# Keeps a schema within every provider's limits, and a reply short enough to be done with care.
+BATCH_SIZE = 20
 
 
 class Prompts:
@@ -100,3 +114,47 @@ def _template(text: str) -> "Template":
 
     sandbox = SandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     return sandbox.from_string(text)
+
+
+def record(**fields: Mapping[str, Any]) -> Schema:
+    """An object with exactly these fields. The model writes them in this order."""
+    return {
+        "type": "object",
+        "properties": fields,
+        "required": list(fields),
+        "additionalProperties": False,
+    }
+
+
+def one_of(*words: str) -> Schema:
+    return {"type": "string", "enum": list(words)}
+
+
+def list_of(item: Mapping[str, Any]) -> Schema:
+    return {"type": "array", "items": item}
+
+
+def for_each(count: int, item: Mapping[str, Any]) -> Schema:
+    """An `item` under each key from "1" to `count`, so that the judge can skip none."""
+    keys = {str(number): {"$ref": "#/$defs/item"} for number in range(1, count + 1)}
+    return {**record(**keys), "$defs": {"item": item}}
+
+
+def numbered(texts: Iterable[str]) -> str:
+    """The material for a `for_each` schema: one text a line, as `[1] ...`."""
+    return "\n".join(f"[{number}] {text}" for number, text in enumerate(texts, 1))
+
+
+def in_order(reply: Mapping[str, Any]) -> list[Any]:
+    """The items of a reply to a `for_each` schema."""
+    return [reply[str(number)] for number in range(1, len(reply) + 1)]
+
+
+async def in_batches(
+    items: Sequence[Item],
+    ask: Callable[[Sequence[Item]], Awaitable[list[Result]]],
+    size: int = BATCH_SIZE,
+) -> list[Result]:
+    """`ask` about `size` items at a time, all at once, and join the results in order."""
+    batches = [items[start : start + size] for start in range(0, len(items), size)]
+    return [result for results in await ask_each(batches, ask) for result in results]

@@ -13,7 +13,7 @@ import jwt
 from mcp.server.auth.provider import AccessToken, TokenVerifier
 
 from pytest_verdict.mcp.config import Auth, is_tamper_proof
-from pytest_verdict.mcp.logs import log
+from pytest_verdict.mcp.telemetry import log
 
 _SHARED = ["HS256", "HS384", "HS512"]
 _PUBLIC = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]

@@ -76,7 +76,7 @@ class Config:
 
 def read_config(flags: Mapping[str, Any], environment: Mapping[str, str]) -> Config:
     """`flags` holds, by variable, the list of what each flag was given. A flag beats a variable."""
-    from pytest_verdict.reports.dashboard.access import is_loopback
+    from pytest_verdict.dashboard.app import is_loopback
 
     given = _Given(flags, environment)
     http = given.choice("MCP_TRANSPORT_TYPE", _TRANSPORTS)
@@ -104,7 +104,7 @@ def read_config(flags: Mapping[str, Any], environment: Mapping[str, str]) -> Con
 
 
 def is_tamper_proof(url: str) -> bool:
-    from pytest_verdict.reports.dashboard.access import is_loopback
+    from pytest_verdict.dashboard.app import is_loopback
 
     parts = urlsplit(url)
     return parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname or ""))

@@ -9,10 +9,10 @@ from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import one_line
 from pytest_verdict.datasets import source_files
-from pytest_verdict.datasets.sources import is_text, is_url
+from pytest_verdict.datasets.loading import is_text, is_url
+from pytest_verdict.engine.authored import authored_files
 from pytest_verdict.metrics.metric import plain_name
-from pytest_verdict.suites.authored_metrics import authored_files
-from pytest_verdict.suites.spec import SuiteSpec
+from pytest_verdict.suites.keys import SuiteSpec
 
 _DATA_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".xlsx", ".xlsm")
 

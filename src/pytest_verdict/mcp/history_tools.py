@@ -7,19 +7,19 @@ from typing import Annotated, Any, Literal
 from mcp.server.mcpserver import Image
 from pydantic import BaseModel, Field
 
+from pytest_verdict.analysis.baseline import SIGNIFICANCE
+from pytest_verdict.analysis.saved_runs import compare_runs
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.run import Run
 from pytest_verdict.core.summary import BaselineChange, MetricChange
 from pytest_verdict.core.text import one_line
+from pytest_verdict.mcp.golden_sets import GoldenSet, golden_set_names
 from pytest_verdict.mcp.replies import CasePage, RunRow
 from pytest_verdict.mcp.scoring_tools import PageSize
 from pytest_verdict.mcp.workspace import Workspace
-from pytest_verdict.reports.listing import change_lines
+from pytest_verdict.reports.terminal import change_lines
 from pytest_verdict.storage.history import History
 from pytest_verdict.storage.ledger import Ledger, Spending
-from pytest_verdict.suites.baseline import SIGNIFICANCE
-from pytest_verdict.suites.golden_sets import GoldenSet, golden_set_names
-from pytest_verdict.suites.history import compare_runs
 
 _RunId = Annotated[str, Field(description="A run's id, its label, or `latest` for the last saved")]
 _SetName = Annotated[str | None, Field(description="A golden set's name, or any suite's")]

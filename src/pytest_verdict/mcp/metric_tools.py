@@ -10,12 +10,12 @@ from pydantic import BaseModel, Field
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.score import Fraction
+from pytest_verdict.engine.authored import FOLDER, authored_files
+from pytest_verdict.engine.find_metric import list_metrics
+from pytest_verdict.engine.judge import BoundJudge
 from pytest_verdict.mcp.confinement import check_path
 from pytest_verdict.mcp.scoring_tools import JudgeName
 from pytest_verdict.mcp.workspace import Workspace
-from pytest_verdict.suites.authored_metrics import FOLDER, authored_files
-from pytest_verdict.suites.judge import BoundJudge
-from pytest_verdict.suites.metric_list import list_metrics
 
 
 class MetricView(BaseModel):
@@ -78,7 +78,7 @@ class MetricTools:
         self._check_files()
         keys = {"criteria": criteria, "examples": examples, "steps": steps, "threshold": threshold}
         spec = judges.choose(judge) if judge else judges.for_chat
-        async with self.workspace.engine.runtime(spec, private=False) as runtime:
+        async with self.workspace.runtimes.open(spec, private=False) as runtime:
             author = partial(BoundJudge(runtime).author, name, keys, overwrite=overwrite)
             try:
                 name, path, metric = await run_sync(author)

@@ -1,24 +1,46 @@
-"""The tools that author eval records, as clients of evals-mcp-server know them."""
+"""The tools that author eval records, as clients of evals-mcp-server know them.
+
+The user confirms a draft before it is frozen. A confirmation is the hash of the draft that was
+shown, so it is void once the draft changes. On the current protocol the client calls again with the
+answer and that hash, which the SDK seals, binds to the caller and lets expire. On older ones the
+server asks in the middle of the call.
+"""
 
 import json
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
 
+import anyio
 import anyio.to_thread
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.server.mcpserver import Context
 from mcp.shared.exceptions import MCPError
-from mcp.types import InputRequiredResult, Resource
+from mcp.types import (
+    ElicitRequest,
+    ElicitRequestFormParams,
+    ElicitResult,
+    InputRequiredResult,
+    Resource,
+)
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
 
-from pytest_verdict.core.errors import VerdictError
-from pytest_verdict.mcp import confirmation
-from pytest_verdict.mcp.engine import Engine
-from pytest_verdict.mcp.judges import Judges
-from pytest_verdict.mcp.refusals import error_data
-from pytest_verdict.records import results
+from pytest_verdict.core.errors import InputError, VerdictError
+from pytest_verdict.engine.judge import BoundJudge
+from pytest_verdict.mcp import config
+from pytest_verdict.mcp.refusals import error_data, refusal
+from pytest_verdict.mcp.workspace import Judges, Runtimes
+from pytest_verdict.records import responses
+from pytest_verdict.records.responses import Prepared
 from pytest_verdict.records.store import RecordStore
-from pytest_verdict.suites.judge import BoundJudge
+
+_QUESTION = "submit_confirmation"
+_FORM = {
+    "type": "object",
+    "properties": {"confirm": {"type": "boolean", "title": "Freeze this record"}},
+    "required": ["confirm"],
+}
 
 RECORD_URI = "eval://record/{id}"
 _LISTED_RESOURCES = 100
@@ -45,10 +67,64 @@ _Grader = Annotated[
 ]
 
 
-class Checks(results.ServerChecks):
+async def ask(call: Context, draft: Prepared) -> str | InputRequiredResult:
+    """The hash that was confirmed, or else the question for the client to come back with."""
+    able = call.client_capabilities.elicitation if call.client_capabilities else None
+    if able is None or (able.form is None and able.url is not None):
+        raise InputError(
+            "This submit must be confirmed, and the client cannot ask its user.",
+            remedy="Use a client that supports elicitation. The draft is kept.",
+            reason="submit_declined",
+        )
+    if call.protocol_version in MODERN_PROTOCOL_VERSIONS:
+        form = ElicitRequestFormParams(message=draft.summary, requested_schema=_FORM)
+        return InputRequiredResult(
+            input_requests={_QUESTION: ElicitRequest(params=form)}, request_state=draft.draft_hash
+        )
+    try:
+        with anyio.fail_after(config.CONFIRMATION_SECONDS):
+            _require_yes(await call.session.elicit_form(draft.summary, _FORM, call.request_id))
+    except TimeoutError:
+        raise _declined("The confirmation expired.") from None
+    except (MCPError, ValueError):
+        raise _declined("The client failed to ask its user.") from None
+    return draft.draft_hash
+
+
+def answer(call: Context) -> str | None:
+    """The hash that was confirmed, if this call comes back with an answer."""
+    if call.request_state is not None:
+        _require_yes((call.input_responses or {}).get(_QUESTION))
+    return call.request_state
+
+
+async def explain_void_confirmation(
+    ctx: ServerRequestContext[Any, Any], call_next: CallNext
+) -> HandlerResult:
+    """The SDK rejects a void seal with a protocol error, which a client need not show its agent."""
+    try:
+        return await call_next(ctx)
+    except MCPError as error:
+        if ctx.method != "tools/call" or error.error.data != {"reason": "invalid_request_state"}:
+            raise
+    return refusal(_declined("The confirmation expired, or is another caller's or server's."))
+
+
+def _require_yes(reply: object) -> None:
+    accepted = isinstance(reply, ElicitResult) and reply.action == "accept" and reply.content
+    if not accepted or accepted.get("confirm") is not True:
+        raise _declined("The user did not confirm the submit.")
+
+
+def _declined(problem: str) -> InputError:
+    remedy = "The draft is kept. Submit it again when the user is ready to confirm."
+    return InputError(problem, remedy=remedy, reason="submit_declined")
+
+
+class Checks(responses.ServerChecks):
     """`self_consistency` repeats the rest, where clients of evals-mcp-server look for it."""
 
-    self_consistency: results.ServerChecks
+    self_consistency: responses.ServerChecks
 
     @model_validator(mode="before")
     @classmethod
@@ -56,21 +132,21 @@ class Checks(results.ServerChecks):
         return {"self_consistency": checks, **dict(checks)}
 
 
-class Created(results.Created):
+class Created(responses.Created):
     server_checks: Checks
 
 
-class Revised(results.Revised):
+class Revised(responses.Revised):
     server_checks: Checks
 
 
 @dataclass
 class RecordTools:
     store: RecordStore
-    engine: Engine
+    runtimes: Runtimes
     judges: Judges
 
-    def evals_describe_schema(self, task_type: _TaskType) -> results.Schema:
+    def evals_describe_schema(self, task_type: _TaskType) -> responses.Schema:
         """Say what a draft of this task type needs, with an example. Call it before drafting."""
         return self.store.schema(task_type)
 
@@ -115,7 +191,7 @@ class RecordTools:
         )
         return Created(**dict(created))
 
-    def evals_get_record(self, id: str) -> results.Found:
+    def evals_get_record(self, id: str) -> responses.Found:
         """Read a draft or a submitted record. Its id stays the same when it is submitted."""
         return self.store.get(id)
 
@@ -131,7 +207,7 @@ class RecordTools:
         """Change fields of a draft by dotted path, all or none, and try its grader again."""
         return Revised(**dict(self.store.revise(draft_id, set=set, append=append, unset=unset)))
 
-    def evals_discard_draft(self, draft_id: str) -> results.Discarded:
+    def evals_discard_draft(self, draft_id: str) -> responses.Discarded:
         """Delete a draft. A submitted record cannot be deleted."""
         return self.store.discard(draft_id)
 
@@ -141,7 +217,7 @@ class RecordTools:
         candidates: list[Any],
         gold: _Answer = _NO_ANSWER,
         choices: list[str] | None = None,
-    ) -> results.CheckResults:
+    ) -> responses.CheckResults:
         """Try a grader on some answers, and save nothing. Only exact_match needs `gold`."""
         return self.store.check(grader, candidates, gold=gold, choices=choices)
 
@@ -150,17 +226,17 @@ class RecordTools:
         draft_id: str,
         call: Context,
         confirm: Annotated[bool, Field(description="Ask the user before freezing it")] = False,
-    ) -> results.Submitted | InputRequiredResult:
+    ) -> responses.Submitted | InputRequiredResult:
         """Freeze a draft as a record that `pytest --evals` runs.
 
         The gold and positive cases must pass the grader, a negative case must fail it, and
         evidence from a method other than the one that produced the gold must agree with it.
         """
-        async with self.engine.runtime(self.judges.for_chat, private=False) as runtime:
-            judge, confirmed = BoundJudge(runtime), confirmation.answer(call)
+        async with self.runtimes.open(self.judges.for_chat, private=False) as runtime:
+            judge, confirmed = BoundJudge(runtime), answer(call)
             if confirmed is None and (confirm or self.store.requires_confirmation):
                 prepare = partial(self.store.prepare, draft_id, judge=judge)
-                asked = await confirmation.ask(call, await anyio.to_thread.run_sync(prepare))
+                asked = await ask(call, await anyio.to_thread.run_sync(prepare))
                 if isinstance(asked, InputRequiredResult):
                     return asked
                 confirmed = asked
@@ -174,7 +250,7 @@ class RecordTools:
         task_type: str | None = None,
         tag: str | None = None,
         limit: Annotated[int, Field(ge=1, le=500)] = 50,
-    ) -> results.Listing:
+    ) -> responses.Listing:
         """List records, the newest first."""
         return self.store.list(
             status=status, domain=domain, task_type=task_type, tag=tag, limit=limit
@@ -186,7 +262,7 @@ class RecordTools:
         domain: str | None = None,
         task_type: str | None = None,
         tag: str | None = None,
-    ) -> results.Exported:
+    ) -> responses.Exported:
         """Write the submitted records to the data folder's exports/, for another harness."""
         return self.store.export(format, domain=domain, task_type=task_type, tag=tag)
 

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -24,8 +24,9 @@ from pydantic_core import to_json
 
 from pytest_verdict.core.errors import InputError, VerdictError, suggest
 from pytest_verdict.core.text import one_line, plain
+from pytest_verdict.core.validation import violations
 from pytest_verdict.mcp.config import MAX_REQUEST_BYTES
-from pytest_verdict.mcp.logs import log
+from pytest_verdict.mcp.telemetry import log
 
 _LONGEST_MESSAGE = 2000
 
@@ -35,6 +36,7 @@ class ExplainingServer(MCPServer):
     around_tool: Callable[[], AbstractContextManager[object]] = nullcontext
     # Those that come and go.
     more_resources: Callable[[], list[Resource]] = list
+    _tools: Mapping[str, Tool] = {}
 
     async def list_resources(self) -> list[Resource]:
         return [*await super().list_resources(), *await run_sync(self.more_resources)]
@@ -51,13 +53,15 @@ class ExplainingServer(MCPServer):
     async def call_tool(
         self, name: str, arguments: dict[str, Any], context: Context | None = None
     ) -> CallToolResult | InputRequiredResult:
-        started, outcome, known = time.monotonic(), "cancelled", self._tool_manager.get_tool(name)
+        if not self._tools:
+            self._tools = {tool.name: tool for tool in await self.list_tools()}
+        started, outcome, known = time.monotonic(), "cancelled", self._tools.get(name)
         try:
             if known is None:
-                names = (tool.name for tool in self._tool_manager.list_tools())
                 problem = f"There is no tool {one_line(name)!r}."
-                raise InputError(problem, remedy=suggest(name[:100], names), reason="unknown_tool")
-            _check_arguments(arguments, list(known.parameters["properties"]))
+                remedy = suggest(name[:100], self._tools)
+                raise InputError(problem, remedy=remedy, reason="unknown_tool")
+            _check_arguments(arguments, list(known.input_schema["properties"]))
             with self.around_tool():
                 result = await super().call_tool(name, arguments, context)
             outcome = "asked" if isinstance(result, InputRequiredResult) else "ok"
@@ -116,7 +120,7 @@ def _explained(failure: Exception) -> VerdictError:
     if isinstance(cause, VerdictError):
         return cause
     if type(failure) is ToolError and isinstance(cause, ValidationError):
-        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in cause.errors()[:3])
+        faults = (f"{wrong.dotted()}: {wrong.message}" for wrong in violations(cause)[:3])
         return InputError(
             f"{'; '.join(faults)}.",
             remedy="Give the arguments as the tool's input schema describes them.",

@@ -5,13 +5,13 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel
 
-from pytest_verdict.core.results import CaseResult, Outcome
-from pytest_verdict.core.run import Run, SuiteResult, Verdict
+from pytest_verdict.analysis.explain import faulty_claims
+from pytest_verdict.analysis.saved_runs import worst_first
+from pytest_verdict.core.run import CaseResult, Outcome, Run, SuiteResult, Verdict
 from pytest_verdict.core.score import Claim, Score, Status
 from pytest_verdict.core.text import one_line
 from pytest_verdict.core.usage import Usage
 from pytest_verdict.reports.wording import metric_verdict
-from pytest_verdict.suites.ranking import worst_first
 
 _MOST_FAULTS = 3
 _WORST: dict[Verdict, Outcome] = {"failed": "failed", "incomplete": "error"}
@@ -47,7 +47,7 @@ class ScoreView(BaseModel):
             threshold=score.threshold,
             reason=score.reason,
             error=score.error,
-            faults=[Fault.of(claim) for claim in score.claims if claim.faulty][:most_faults],
+            faults=[Fault.of(claim) for claim in faulty_claims(score)[:most_faults]],
         )
 
 

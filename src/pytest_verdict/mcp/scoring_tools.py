@@ -1,26 +1,42 @@
-"""The tools that score cases."""
+"""The tools that score cases: from a client's metrics and cases to a `Run`."""
 
+import asyncio
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
 
+import anyio.to_thread
 from anyio.to_thread import run_sync
 from mcp.server.mcpserver import Context
 from pydantic import Field, PlainValidator, TypeAdapter, ValidationError, WithJsonSchema
 
 from pytest_verdict.core.case import Case, Origin
-from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.run import Run
+from pytest_verdict.core.errors import FatalError, InputError
+from pytest_verdict.core.run import CaseResult, Run
 from pytest_verdict.core.score import Fraction
+from pytest_verdict.core.text import count, one_line, some
 from pytest_verdict.datasets import load_cases
+from pytest_verdict.datasets.fields import fields_from
+from pytest_verdict.datasets.web_pages import UnreadablePage, page_case
+from pytest_verdict.engine.runtime import Runtime
+from pytest_verdict.engine.source import SuiteSource
+from pytest_verdict.engine.targets import TargetOutput
+from pytest_verdict.engine.tasks import LoadedSuite, run_suite
+from pytest_verdict.judges.registry import judge_kind
+from pytest_verdict.mcp.confinement import check_cases, check_metrics
+from pytest_verdict.mcp.golden_sets import FOLDER, GoldenSet
 from pytest_verdict.mcp.replies import Aggregate, CasePage, CaseReply, RunReply
-from pytest_verdict.mcp.scoring import INLINE, metric_entries, score, suite_source, with_outputs
 from pytest_verdict.mcp.workspace import Workspace
 from pytest_verdict.reports.markdown import render_markdown
-from pytest_verdict.reports.reasons import reasons
-from pytest_verdict.suites.golden_sets import GoldenSet
-from pytest_verdict.suites.grounding import page_case
+from pytest_verdict.reports.wording import reasons
+from pytest_verdict.suites.discovery import load_suite
+from pytest_verdict.suites.keys import Overrides, SuiteSpec
+from pytest_verdict.suites.load import NothingToScore
+
+INLINE = "inline"
+_PROGRESS_SECONDS = 0.25
 
 JudgeName = Annotated[
     str | None, Field(description="One of the judges in list_metrics; by default, the server's")
@@ -48,6 +64,100 @@ _SUITE_UNCHANGED = (
     "pytest still runs the suite file's metrics and answers. To save these, set save_suite."
 )
 _TEXTS: TypeAdapter[list[str] | None] = TypeAdapter(list[str] | None)
+
+
+def suite_source(workspace: Workspace, name: str, data: dict[str, Any]) -> SuiteSource:
+    return SuiteSource(name, workspace.settings.root / name, data, points_at_lines=False)
+
+
+def metric_entries(
+    workspace: Workspace, metrics: object, threshold: float | None
+) -> dict[str, Any]:
+    """`metrics` in full, as a suite file has them. `threshold` is for those with none."""
+    source = suite_source(workspace, INLINE, {"cases": [], "metrics": metrics})
+    try:
+        spec = source.parse(SuiteSpec, source.data)
+    except InputError as error:
+        error.remedy += ' Write metrics as ["bias"], {"bias": 0.8} or {"bias": {"mean": 0.8}}.'
+        raise
+    check_metrics(spec, workspace.settings, workspace.settings.root / FOLDER)
+    usual = {} if threshold is None else {"threshold": threshold}
+    return {
+        name: usual | entry.model_dump(exclude_defaults=True)
+        for name, entry in spec.metrics.items()
+    }
+
+
+def with_outputs(cases: Sequence[Case], outputs: Sequence[Any] | Mapping[str, Any]) -> list[Case]:
+    """Each case needs one, or its old answer would be judged in place of the new."""
+    ids = [case.id or "" for case in cases]
+    remedy = "Give one answer for each case: a list in the set's order, or a mapping by id."
+    if not isinstance(outputs, Mapping):
+        if len(outputs) != len(cases):
+            problem = f"There are {count(len(outputs), 'output')} for {count(len(ids), 'case')}."
+            raise InputError(problem, remedy=remedy)
+        outputs = dict(zip(ids, outputs, strict=True))
+    if unknown := sorted(outputs.keys() - set(ids)):
+        raise InputError(f"The set has no case {some(unknown)}.", remedy=remedy)
+    if missing := [id for id in ids if id not in outputs]:
+        raise InputError(f"There is no output for {some(missing)}.", remedy=remedy)
+    return [_answered(case, outputs[id]) for id, case in zip(ids, cases, strict=True)]
+
+
+def _answered(case: Case, output: object) -> Case:
+    fields = fields_from(output) if isinstance(output, Mapping) else {"actual_output": output}
+    if fields.get("actual_output") is None:
+        raise InputError(
+            f"The output for {one_line(case.id or '')!r} holds no answer.",
+            remedy='Give text, or {"answer": ..., "contexts": [...]}.',
+        )
+    # The recorded latency was the old answer's.
+    return TargetOutput({"latency": None, **fields}, latency=0).applied_to(case)
+
+
+async def score(
+    workspace: Workspace,
+    call: Context,
+    source: SuiteSource,
+    *,
+    judge: str | None,
+    private: bool,
+    label: str | None = None,
+) -> Run:
+    """Run the suite, and tell the client how far it is. Cancelling the call cancels the run."""
+    spec = workspace.judges.choose(judge)
+    async with workspace.runtimes.open(spec, private=private, label=label) as runtime:
+        suite = await anyio.to_thread.run_sync(_load, workspace, source, runtime)
+        done: list[CaseResult] = []
+        work = partial(run_suite, suite, runtime, done.append)
+        running, reported = asyncio.wrap_future(runtime.submit(work)), -1
+        try:
+            while reported < 0 or not running.done() or reported < len(done):
+                if reported < len(done):
+                    reported, total = len(done), len(suite.tasks)
+                    message = f"{reported:,} of {count(total, 'case')} scored"
+                    await call.report_progress(reported, total, message)
+                await asyncio.wait([running], timeout=_PROGRESS_SECONDS)
+        finally:
+            running.cancel()
+        run = running.result()
+    if run.interruptions and not done:
+        raise FatalError(run.interruptions[0], remedy="Only the server's operator can mend this.")
+    return run
+
+
+def _load(workspace: Workspace, source: SuiteSource, runtime: Runtime) -> LoadedSuite:
+    check_cases(source.data["cases"], workspace.settings, source.folder)
+    try:
+        return load_suite(source, runtime, Overrides())
+    except InputError as error:
+        if error.reason == "judge_unable":
+            error.remedy = f"It needs a chat judge. {workspace.judges.choices}"
+        elif error.reason == "missing_field":
+            error.remedy = "Add it to the cases. Answers can also be given as `outputs`."
+        elif isinstance(error, NothingToScore):
+            error.remedy = "Give `metrics` one or more of the names in list_metrics."
+        raise
 
 
 def _passages(given: object) -> list[str] | None:
@@ -181,9 +291,8 @@ class ScoringTools:
         self.workspace.judges.choose(judge)  # A refusal need not wait for the page.
         try:
             case = await run_sync(page_case, url, output, question, abandon_on_cancel=True)
-        except InputError as error:
-            instead = "evaluate_case as retrieval_context"
-            error.remedy = error.remedy.replace("`verdict check --context-file`", instead)
+        except UnreadablePage as error:
+            error.remedy = "Save its text, and give that to evaluate_case as retrieval_context."
             raise
         entries = metric_entries(self.workspace, "faithfulness", threshold)
         return await self._score_one(call, case, entries, judge)
@@ -201,7 +310,7 @@ class ScoringTools:
         if run.suites[0].plan.judge is None:
             return {}
         keys = {"judge": self.workspace.judges.choose(judge)}
-        if keys["judge"].lower().startswith("jev") and self.workspace.settings.decomposer:
+        if judge_kind(keys["judge"]).takes_decomposer and self.workspace.settings.decomposer:
             keys["decomposer"] = self.workspace.settings.decomposer
         return keys
 

@@ -16,10 +16,9 @@ from mcp.types import ToolAnnotations
 
 from pytest_verdict.datasets.addresses import public_only
 from pytest_verdict.mcp import config
-from pytest_verdict.mcp.confirmation import explain_void_confirmation
 from pytest_verdict.mcp.history_tools import HistoryTools
 from pytest_verdict.mcp.metric_tools import MetricTools
-from pytest_verdict.mcp.record_tools import RECORD_URI, RecordTools
+from pytest_verdict.mcp.record_tools import RECORD_URI, RecordTools, explain_void_confirmation
 from pytest_verdict.mcp.refusals import ExplainingServer
 from pytest_verdict.mcp.scoring_tools import ScoringTools
 from pytest_verdict.mcp.set_tools import SetTools
@@ -45,7 +44,7 @@ _FETCHES_OVER = ToolAnnotations(destructive_hint=True, open_world_hint=True)
 
 
 def build_server(workspace: Workspace) -> MCPServer:
-    records = RecordTools(RecordStore(), workspace.engine, workspace.judges)
+    records = RecordTools(RecordStore(), workspace.runtimes, workspace.judges)
     sets, scoring = SetTools(workspace), ScoringTools(workspace)
     metrics, history = MetricTools(workspace), HistoryTools(workspace)
 

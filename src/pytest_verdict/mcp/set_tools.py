@@ -11,9 +11,10 @@ from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.datasets import load_cases
 from pytest_verdict.datasets.fields import ALIASES
+from pytest_verdict.datasets.loading import FormatUnknown
 from pytest_verdict.mcp.confinement import check_cases, confined_source
+from pytest_verdict.mcp.golden_sets import FOLDER, GoldenSet, golden_set_names
 from pytest_verdict.mcp.workspace import Workspace
-from pytest_verdict.suites.golden_sets import FOLDER, GoldenSet, golden_set_names
 
 _FIRST_IDS = 5
 
@@ -66,8 +67,8 @@ class SetTools:
                 format=fmt or _json_format(source),
                 base=settings.root,
             )
-        except InputError as error:
-            error.remedy = error.remedy.replace("`format`", "`fmt`")
+        except FormatUnknown as error:
+            error.remedy = "Set `fmt` to csv, tsv, json, jsonl or yaml; or to xlsx, for a file."
             raise
         check_cases(cases, settings, stored.path.parent, stored.answers_path.parent)
         stored.write(cases)

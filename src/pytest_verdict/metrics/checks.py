@@ -13,7 +13,7 @@ from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.hooks import hookimpl
 from pytest_verdict.core.score import Claim, Score
 from pytest_verdict.core.text import count, one_line
-from pytest_verdict.datasets.values import typed
+from pytest_verdict.datasets.scalars import typed
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.metric import Metric, Options, plain_name
 

@@ -11,7 +11,7 @@ from pytest_verdict.core.case import Case
 from pytest_verdict.core.score import Claim, Fraction, Score
 from pytest_verdict.datasets.fields import field_named
 from pytest_verdict.judges.backend import Backend, Question
-from pytest_verdict.judges.schemas import TEXT, for_each, in_order, one_of, record
+from pytest_verdict.judges.prompting import TEXT, for_each, in_order, one_of, record
 from pytest_verdict.metrics.metric import Metric, Options
 from pytest_verdict.metrics.verdicts import or_in_dry_run
 

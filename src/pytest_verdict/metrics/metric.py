@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from pytest_verdict.core.case import Case, missing_field
-from pytest_verdict.core.errors import FatalError, VerdictError
+from pytest_verdict.core.errors import FatalError, InputError, VerdictError
 from pytest_verdict.core.score import DEFAULT_THRESHOLD, Score
 from pytest_verdict.judges.backend import Ability, Backend
 
@@ -49,6 +49,14 @@ class Metric:
     options: Mapping[str, Any] = field(default_factory=dict)
     # A user's function as it was written; see `declaration`.
     is_raw: bool = False
+    # With one, the metric is left out for the cases that do not call for it.
+    condition: Callable[[Case], bool] | None = None
+
+    def concerns(self, case: Case) -> bool:
+        try:
+            return self.condition is None or self.condition(case)
+        except InputError:
+            return True  # Scoring it reports the fault.
 
     def has_fields(self, case: Case, *, but: str = "") -> bool:
         return all(self._has(case, need) for need in self.needs if need != but)

@@ -6,11 +6,8 @@ from pytest_verdict.core.hooks import contributions
 from pytest_verdict.metrics.metric import Metric, declaration
 
 # The common and cheap ones first.
-_FAMILIES = ("claims", "checks", "relevancy", "passages", "ranking", "safety", "summary", "tools")
-_BUILT_IN = (
-    *(f"pytest_verdict.metrics.{family}" for family in _FAMILIES),
-    "pytest_verdict.graders.metrics",
-)
+_FAMILIES = ("claims", "checks", "retrieval", "summarization", "tools", "graded")
+_BUILT_IN = tuple(f"pytest_verdict.metrics.{family}" for family in _FAMILIES)
 
 
 def registered_metrics() -> dict[str, Metric]:

@@ -9,7 +9,7 @@ from pytest_verdict.core.score import Claim, Score
 from pytest_verdict.core.sentences import split_sentences
 from pytest_verdict.core.text import count, one_line
 from pytest_verdict.judges.backend import Backend, Question
-from pytest_verdict.judges.schemas import (
+from pytest_verdict.judges.prompting import (
     TEXT,
     for_each,
     in_batches,

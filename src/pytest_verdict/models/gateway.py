@@ -2,27 +2,26 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Generic, NoReturn, TypeVar
+from functools import cached_property, partial
+from typing import Any, Generic, NoReturn, TypeVar, cast
 
-from pytest_verdict.core.account import Cap, current_account
 from pytest_verdict.core.errors import BudgetExceeded, FatalError, JudgeError, VerdictError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import plain
-from pytest_verdict.core.usage import Usage
-from pytest_verdict.models.exchange import Exchange
-from pytest_verdict.models.line import ATTEMPTS, Line, usage_of
-from pytest_verdict.models.model import EMBEDDED, MOST_OUTPUT_TOKENS, Model
+from pytest_verdict.core.usage import Cap, Usage, current_account
+from pytest_verdict.models.coordinator import Coordinator
+from pytest_verdict.models.parsing import from_entry, parse_json, to_entry, without_thinking
 from pytest_verdict.models.provider import Reply, Request, Tokens
-from pytest_verdict.models.replies import from_entry, parse_json, to_entry, without_thinking
+from pytest_verdict.models.resolve import MOST_OUTPUT_TOKENS, Model
+from pytest_verdict.models.sender import ATTEMPTS, GatewayState, ModelSender, around_call, usage_of
 from pytest_verdict.models.spec import ModelSpec
-from pytest_verdict.models.treasury import Bursar
 from pytest_verdict.storage.cache import Cache, cache_key
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 _ANSWER_TOKENS = 2048
 _INVALID_FOR_A_REQUEST, _INVALID_FOR_A_RUN = 6, 20
@@ -46,7 +45,7 @@ class Generated:
 class _Job(Generic[T]):
     """`read` makes the result, or raises `ValueError` for a reply that cannot be used."""
 
-    line: Line
+    sender: ModelSender
     request: Request
     read: Callable[[Reply], T]
     answer_tokens: int
@@ -55,7 +54,7 @@ class _Job(Generic[T]):
 
     @cached_property
     def cache_key(self) -> str:
-        return cache_key(self.key, self.line.model.url)
+        return cache_key(self.key, self.sender.model.url)
 
     @property
     def is_answer(self) -> bool:
@@ -64,12 +63,14 @@ class _Job(Generic[T]):
     @property
     def role(self) -> str:
         """That a model answers well as a target says nothing of it as a judge."""
-        return f"{self.line.model.name} as {'a target' if self.is_answer else 'a judge'}"
+        return f"{self.sender.model.name} as {'a target' if self.is_answer else 'a judge'}"
 
 
 @dataclass
 class _Flight:
-    task: asyncio.Task[tuple[Reply, Any]]
+    """A request that is under way, and how many callers wait for it."""
+
+    task: asyncio.Task[tuple[Any, Any]]
     caps: tuple[Cap, ...]
     waiters: int = 0
 
@@ -77,33 +78,31 @@ class _Flight:
 class Gateway:
     """Calls are charged to the current account. Use it on one event loop.
 
-    `owner` names this process to the treasury.
+    `owner` names this process to the coordinator.
     """
 
     def __init__(
         self,
         settings: Settings,
         cache: Cache,
-        treasury: Bursar,
+        coordinator: Coordinator,
         *,
         concurrency: int,
         owner: str = "main",
     ) -> None:
-        self._settings, self._cache, self._bursar = settings, cache, treasury
-        self._exchange = Exchange(settings, treasury, owner, concurrency)
-        self._lines: dict[str, Line] = {}
+        self._settings, self._cache, self._coordinator = settings, cache, coordinator
+        self._state = GatewayState(settings, coordinator, owner, concurrency)
+        self._senders: dict[str, ModelSender] = {}
         self._flights: dict[str, _Flight] = {}
         self._estimated: set[str] = set()
-        self._proven: set[str] = set()
+        self._validated: set[str] = set()
 
     def check(self, spec: ModelSpec, *, capped: bool) -> str:
         """The model's full name. Raises `InputError` for what is wrong before any call is made."""
-        if spec.provider == EMBEDDED:
-            return spec.model
-        line = self._line(spec)
+        sender = self._sender(spec)
         if capped and not self._settings.offline:
-            line.price.require()
-        return line.model.name
+            sender.price.require()
+        return sender.model.name
 
     async def generate(
         self,
@@ -116,14 +115,14 @@ class Gateway:
         if max_output_tokens is not None:
             params = {**spec.params, "max_tokens": max_output_tokens}
             spec = spec.model_copy(update={"params": params})
-        line = self._line(spec)
+        sender = self._sender(spec)
 
         def read(reply: Reply) -> Generated:
             usage = usage_of(reply)
             cut_off = reply.ending == "cut_off"
             return Generated(reply.text, reply.thinking, reply.latency, usage, cut_off)
 
-        return await self._obtain(line, Request(plain(messages), _ANSWER_TOKENS), read)
+        return await self._request(sender, Request(plain(messages), _ANSWER_TOKENS), read)
 
     async def ask(self, spec: ModelSpec, request: Request, read: Callable[[Any], T]) -> T:
         """Have a model answer in JSON. When `read` raises `ValueError`, it is asked again.
@@ -136,49 +135,82 @@ class Gateway:
         def read_json(reply: Reply) -> T:
             return read(parse_json(reply.text, request.schema, amid_prose=amid_prose))
 
-        return await self._obtain(self._line(spec), request, read_json)
+        return await self._request(self._sender(spec), request, read_json)
+
+    async def compute(self, model: str, key: str, work: Callable[[], Awaitable[T]]) -> T:
+        """JSON data that `work` gets from a model in this process, which is free and never offline.
+
+        It is cached, shared and counted as a reply is. `key` is a hash of all that shapes it.
+        """
+
+        async def fetch() -> tuple[T, T]:
+            usage = current_account().usage
+            if (data := self._cache.get(key)) is not None:
+                usage.cached += 1
+            elif self._settings.dry_run:
+                self._estimate(model, key, Usage(calls=1))
+            else:
+                data = await around_call.get()("judge", model.partition(":")[0], model, work())
+                self._cache.put(key, model, data)
+                usage.calls += 1
+            return data, data
+
+        if self._settings.dry_run:
+            return (await fetch())[0]
+        return await self._share(key, fetch, lambda data: data)
 
     async def aclose(self) -> None:
+        self._state.stop(FatalError("The run is over."))
         for flight in self._flights.values():
             flight.task.cancel()
-        await self._exchange.finish()
-        for line in self._lines.values():
-            await line.aclose()
+        await self._state.finish()
+        for sender in self._senders.values():
+            await sender.aclose()
 
-    def _line(self, spec: ModelSpec) -> Line:
-        if (name := repr(spec)) not in self._lines:
-            model = Model.resolve(spec, self._exchange.environment)
-            self._lines[name] = Line(model, self._exchange)
-        return self._lines[name]
+    def _sender(self, spec: ModelSpec) -> ModelSender:
+        if (name := repr(spec)) not in self._senders:
+            model = Model.resolve(spec, self._state.environment)
+            self._senders[name] = ModelSender(model, self._state)
+        return self._senders[name]
 
-    async def _obtain(self, line: Line, request: Request, read: Callable[[Reply], T]) -> T:
-        self._exchange.check_running()
-        model, answer_tokens = line.model, request.output_limit
+    async def _request(
+        self, sender: ModelSender, request: Request, read: Callable[[Reply], T]
+    ) -> T:
+        self._state.check_running()
+        model, answer_tokens = sender.model, request.output_limit
         asked = (request.messages, request.schema, request.questions, current_account().repeat)
         key = cache_key(model.name, model.spec.endpoint, model.params, model.output_limit, *asked)
         request = replace(request, output_limit=model.limit_for(answer_tokens))
-        job = _Job(line, request, read, answer_tokens, key)
+        job = _Job(sender, request, read, answer_tokens, key)
         try:
             if self._settings.offline or self._settings.dry_run:
                 return (await self._recall(job) or self._miss(job))[1]
-            return await self._share(job)
+            return await self._share(job.cache_key, partial(self._fetch, job), read)
         except FatalError as error:
-            raise self._exchange.stop(error) from None
+            raise self._state.stop(error) from None
 
-    async def _share(self, job: _Job[T]) -> T:
-        """Join the same request if it is in flight. It goes on while anyone waits for it."""
-        account, key = current_account(), job.cache_key
+    async def _share(
+        self,
+        key: str,
+        fetch: Callable[[], Coroutine[Any, Any, tuple[R, T]]],
+        read: Callable[[R], T],
+    ) -> T:
+        """Join the same request if it is in flight. It goes on while anyone waits for it.
+
+        `fetch` gives a reply and this caller's reading of it. Those who join `read` for themselves.
+        """
+        account = current_account()
         joined = self._flights.get(key)
         if joined is None or joined.task.done() or joined.task.cancelling():
             joined = None
-            self._flights[key] = _Flight(self._exchange.start(self._fetch(job)), account.caps)
+            self._flights[key] = _Flight(self._state.start(fetch(), stops=False), account.caps)
         flight = self._flights[key]
         flight.waiters += 1
         try:
             reply, result = await asyncio.shield(flight.task)
             if joined:
                 account.usage.cached += 1
-            return job.read(reply) if joined else result
+            return read(reply) if joined else cast(T, result)
         except (BudgetExceeded, ValueError) as error:
             if not joined or (isinstance(error, BudgetExceeded) and flight.caps == account.caps):
                 raise
@@ -189,35 +221,37 @@ class Gateway:
                 if self._flights.get(key) is flight:
                     del self._flights[key]
         # The other caller's cap or reading is not this one's.
-        return await self._share(job)
+        return await self._share(key, fetch, read)
 
     async def _fetch(self, job: _Job[T]) -> tuple[Reply, T]:
         if found := await self._recall(job):
             return found
-        reply, result = await self._insist(job)
-        self._cache.put(job.cache_key, job.line.model.name, to_entry(reply))
+        reply, result = await self._retry_until_valid(job)
+        self._cache.put(job.cache_key, job.sender.model.name, to_entry(reply))
         await self._record(job, reply)
-        await self._prove(job.role)
+        await self._note_valid(job.role)
         return reply, result
 
     async def _recall(self, job: _Job[T]) -> tuple[Reply, T] | None:
         """A usable reply from the cassette, or else from the cache."""
         settings, found = self._settings, None
         if settings.cassette and (settings.offline or settings.cache != "refresh"):
-            found = _reread(job, await self._bursar.replay(job.key))
+            found = _reread(job, await self._coordinator.replay(job.key))
         if not found and (found := _reread(job, self._cache.get(job.cache_key))):
             await self._record(job, found[0])
         if found:
             current_account().usage.cached += 1
-            await self._prove(job.role)
+            await self._note_valid(job.role)
         return found
 
     async def _record(self, job: _Job[Any], reply: Reply) -> None:
         if self._settings.cassette and not self._settings.dry_run:
-            await self._bursar.record(job.key, {"model": job.line.model.name, **to_entry(reply)})
+            await self._coordinator.record(
+                job.key, {"model": job.sender.model.name, **to_entry(reply)}
+            )
 
     def _miss(self, job: _Job[Any]) -> NoReturn:
-        account, name, cassette = current_account(), job.line.model.name, self._settings.cassette
+        account, name, cassette = current_account(), job.sender.model.name, self._settings.cassette
         if not self._settings.dry_run:
             raise JudgeError(
                 f"No reply from {name} for {account.purpose or 'this request'} is in"
@@ -225,30 +259,32 @@ class Gateway:
                 remedy="Run once without --evals-offline to record it.",
                 reason="offline_miss",
             )
-        if job.cache_key in self._estimated:
-            account.usage.cached += 1
-        else:
-            self._estimated.add(job.cache_key)
-            # A limit is set at about twice what an answer usually takes.
-            output = min(job.answer_tokens // 2, job.request.output_limit)
-            tokens = Tokens(job.request.size // 4, output)
-            account.usage.add(usage_of(Reply("", tokens, cost_usd=job.line.price.of(tokens))))
-        raise VerdictError(f"A dry run does not call {name}.", reason="dry_run")
+        # A limit is set at about twice what an answer usually takes.
+        output = min(job.answer_tokens // 2, job.request.output_limit)
+        tokens = Tokens(job.request.size // 4, output)
+        usage = usage_of(Reply("", tokens, cost_usd=job.sender.price.of(tokens)))
+        self._estimate(name, job.cache_key, usage)
 
-    async def _insist(self, job: _Job[T]) -> tuple[Reply, T]:
+    def _estimate(self, model: str, key: str, usage: Usage) -> NoReturn:
+        """Count a call that a dry run does not make. A real run would make it only once."""
+        current_account().usage.add(Usage(cached=1) if key in self._estimated else usage)
+        self._estimated.add(key)
+        raise VerdictError(f"A dry run does not call {model}.", reason="dry_run")
+
+    async def _retry_until_valid(self, job: _Job[T]) -> tuple[Reply, T]:
         """Ask until a reply can be used, saying each time what was wrong with the last."""
-        line, request, attempts = job.line, job.request, Counter[str]()
-        name, fixed_limit, is_answer = line.model.name, line.model.output_limit, job.is_answer
+        sender, request, attempts = job.sender, job.request, Counter[str]()
+        name, fixed_limit, is_answer = sender.model.name, sender.model.output_limit, job.is_answer
         while True:
             try:
-                reply = without_thinking(await line.deliver(request, attempts))
+                reply = without_thinking(await sender.deliver(request, attempts))
             except JudgeError as error:
                 if error.reason == "rejected":
-                    await self._doubt(job.role, error.problem)
+                    await self._note_invalid(job.role, error.problem)
                 raise
             limit = request.output_limit
             if reply.ending == "refused" and not (is_answer and reply.detail == reply.text):
-                detail = line.quote(reply.detail)
+                detail = sender.quote(reply.detail)
                 raise JudgeError(f"{name} refused to answer ({detail}).", reason="refused")
             if reply.ending == "cut_off" and not (is_answer and fixed_limit and reply.text):
                 flaw = f"it was cut off at {limit:,} tokens"
@@ -257,38 +293,41 @@ class Gateway:
                     attempts["invalid"] = _INVALID_FOR_A_REQUEST
                 limit = more
             elif reply.ending == "invalid":
-                flaw = line.quote(reply.detail)
+                flaw = sender.quote(reply.detail)
             else:
                 try:
                     return reply, job.read(reply)
                 except ValueError as error:
-                    flaw = line.quote(str(error))
+                    flaw = sender.quote(str(error))
             if request.schema is not None:
                 # Without this, a model at temperature 0 would only repeat itself.
                 note = f"Your last reply could not be used: {flaw}. Reply briefly, in JSON alone."
                 request = job.request.with_note(note)
             request = replace(request, output_limit=limit)
             attempts["invalid"] += 1
-            problem = f"{name} gave no usable reply: {flaw}. It said: {line.quote(reply.text)!r}."
-            await self._doubt(job.role, problem)
+            problem = f"{name} gave no usable reply: {flaw}. It said: {sender.quote(reply.text)!r}."
+            await self._note_invalid(job.role, problem)
             if attempts["invalid"] >= _INVALID_FOR_A_REQUEST or attempts.total() >= ATTEMPTS:
                 remedy = "Raise max_tokens in its `params`." if reply.ending == "cut_off" else ""
                 raise JudgeError(problem, remedy=remedy, reason="invalid_reply")
-            line.note_retry(f"unusable reply: {flaw}")
+            sender.note_retry(f"unusable reply: {flaw}")
 
-    async def _prove(self, role: str) -> None:
-        if role not in self._proven:
-            self._proven.add(role)
-            await self._bursar.tally(role, True)
+    async def _note_valid(self, role: str) -> None:
+        if role not in self._validated:
+            self._validated.add(role)
+            await self._coordinator.tally(role, True)
 
-    async def _doubt(self, role: str, problem: str) -> None:
+    async def _note_invalid(self, role: str, problem: str) -> None:
         """Stop paying a model that has never yet given a reply that could be used."""
-        if role not in self._proven and await self._bursar.tally(role, False) >= _INVALID_FOR_A_RUN:
+        if (
+            role not in self._validated
+            and await self._coordinator.tally(role, False) >= _INVALID_FOR_A_RUN
+        ):
             error = FatalError(
                 f"Stopped after {_INVALID_FOR_A_RUN} invalid replies and no valid one. {problem}",
                 remedy="Check the endpoint, or choose a model that can follow a JSON Schema.",
             )
-            raise self._exchange.stop(error)
+            raise self._state.stop(error)
 
 
 def _reread(job: _Job[T], entry: object) -> tuple[Reply, T] | None:

@@ -1,7 +1,8 @@
-"""Posting JSON to a model's server."""
+"""What the providers share: posting JSON to a server, and reading chat turns."""
 
 import ssl
 from abc import abstractmethod
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,10 @@ from pytest_verdict.models.provider import Access, Connection, Reply, Request
 if TYPE_CHECKING:
     import httpx
 
+
 CONNECT_SECONDS = 5.0
+
+SYSTEM_ROLES = ("system", "developer")
 
 
 class JsonConnection(Connection):
@@ -83,3 +87,13 @@ class JsonConnection(Connection):
     async def aclose(self) -> None:
         while self._idle:
             await self._idle.pop().aclose()
+
+
+def text_of(turn: Mapping[str, Any]) -> str:
+    """The content of a turn, whether it is text or a list of text parts."""
+    content = turn.get("content") or ""
+    if not isinstance(content, list):
+        return str(content)
+    if not all(isinstance(part, dict) and "text" in part for part in content):
+        raise Fault("rejected", "only text can be sent to this provider")
+    return "\n".join(part["text"] for part in content)

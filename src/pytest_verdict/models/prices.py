@@ -5,8 +5,8 @@ from functools import cache
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.models.model import Model
 from pytest_verdict.models.provider import Reply, Request, Tokens
+from pytest_verdict.models.resolve import Model
 
 # What a provider adds around the messages: the chat template and its words about the schema.
 _FRAMING_TOKENS = 400

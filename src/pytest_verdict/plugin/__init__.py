@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from pytest_verdict.suites.judge import Judge
-    from pytest_verdict.suites.scope import Budget
+    from pytest_verdict.engine.judge import Judge
+    from pytest_verdict.engine.runtime import Budget
 
 _NEEDS_FLAG = "an eval: run it with --evals"
 _INI_TYPES: dict[bool, Any] = {True: "args", False: "string"}

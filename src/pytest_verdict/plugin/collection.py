@@ -1,4 +1,4 @@
-"""Finding suites, and telling the gatherer what to expect of them."""
+"""Finding suites, and announcing what results to expect of them."""
 
 import os
 from collections.abc import Callable, Generator, Iterator
@@ -11,8 +11,10 @@ import pytest
 
 from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.core.text import printable
+from pytest_verdict.engine.runtime import Runtime
+from pytest_verdict.engine.source import SuiteSource
+from pytest_verdict.engine.tasks import LoadedSuite
 from pytest_verdict.plugin import internals
-from pytest_verdict.plugin.gate_arguments import GateArguments
 from pytest_verdict.plugin.nodes import (
     CaseItem,
     Nodes,
@@ -21,26 +23,26 @@ from pytest_verdict.plugin.nodes import (
     make_items,
     suite_file,
 )
-from pytest_verdict.plugin.record_folders import RecordArguments
-from pytest_verdict.plugin.selection import keep_shard, settle_selection
-from pytest_verdict.plugin.uplink import Collected, Uplink
-from pytest_verdict.records.layout import holds_records, is_record_folder
+from pytest_verdict.plugin.results import Collected, ResultSink
+from pytest_verdict.plugin.selection import (
+    GateArguments,
+    RecordArguments,
+    keep_shard,
+    settle_selection,
+)
+from pytest_verdict.records.detect import holds_records, is_record_folder
 from pytest_verdict.suites.discovery import files_used_by, is_eval_file, load_suite, read_source
-from pytest_verdict.suites.overrides import Overrides
-from pytest_verdict.suites.runtime import Runtime
-from pytest_verdict.suites.source import SuiteSource
-from pytest_verdict.suites.suite import Suite
-from pytest_verdict.suites.tasks import LoadedSuite
+from pytest_verdict.suites.keys import Overrides, Suite
 
 
 class Collection:
     def __init__(
-        self, config: pytest.Config, runtime: Runtime, overrides: Overrides, uplink: Uplink
+        self, config: pytest.Config, runtime: Runtime, overrides: Overrides, sink: ResultSink
     ) -> None:
         self._config = config
         self._runtime = runtime
         self._overrides = overrides
-        self._uplink = uplink
+        self._sink = sink
         self._suites: dict[str, LoadedSuite] = {}
         self._objects: dict[str, Suite] = {}
         self._gates = GateArguments(config)
@@ -109,7 +111,7 @@ class Collection:
         plans = [suite.plan for suite in self._suites.values()]
         plain = (item for item in session.items if not isinstance(item, CaseItem))
         deselected = [p.name for p in plans if p.selection == "partial" and not p.selected_items]
-        self._uplink.announce(
+        self._sink.announce(
             Collected(
                 plans=[plan for plan in plans if plan.name not in deselected],
                 deselected=deselected,

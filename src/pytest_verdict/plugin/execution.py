@@ -1,26 +1,91 @@
-"""Running a case's item: wait for its result, then pass, fail or xfail."""
+"""Running a case's item: start those that come next, wait for this one, and report it."""
 
-from collections.abc import Generator
-from functools import cached_property
-from typing import Any
+from collections.abc import Generator, Iterable, Mapping
+from concurrent.futures import Future
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import pytest
 
+from pytest_verdict.analysis.explain import explain, first_fault, headline
+from pytest_verdict.analysis.outcomes import why_tolerated
 from pytest_verdict.core.errors import FatalError
-from pytest_verdict.core.results import CaseResult
+from pytest_verdict.core.run import CaseResult
+from pytest_verdict.core.score import Score
 from pytest_verdict.core.text import printable
+from pytest_verdict.core.usage import Usage
+from pytest_verdict.engine.runtime import Runtime
+from pytest_verdict.engine.threads import Jobs, host
 from pytest_verdict.plugin import internals
 from pytest_verdict.plugin.nodes import RUN_CASE, CaseFailed, CaseItem, relative
 from pytest_verdict.plugin.progress import Progress
-from pytest_verdict.plugin.properties import add_properties
-from pytest_verdict.plugin.uplink import Parcel, Uplink
-from pytest_verdict.plugin.window import Window
-from pytest_verdict.suites.explanation import explain, first_fault, headline
-from pytest_verdict.suites.outcomes import why_tolerated
-from pytest_verdict.suites.runtime import Runtime
-from pytest_verdict.suites.threads import Jobs
+from pytest_verdict.plugin.results import ItemResult, ResultSink
 
 STOPPED = "evals stopped: no further case could be judged"
+
+
+def window_size(concurrency: int) -> int:
+    """Wider than the limit on calls, so that one slow case does not leave the others idle."""
+    return max(32, 6 * concurrency)
+
+
+class Started(NamedTuple):
+    future: Future[CaseResult]
+    usage: Usage
+
+
+class Window:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._started: dict[pytest.Item, Started] = {}
+        self._skipped: set[pytest.Item] = set()
+        self.size = window_size(runtime.concurrency)
+
+    @property
+    def is_low(self) -> bool:
+        # Topped up in batches, which wakes the loop's thread less often.
+        return len(self._started) < self.size * 3 // 4
+
+    def take(self, item: CaseItem, jobs: Jobs | None = None) -> Started:
+        """This item's work, started now if need be. A rerun of the item starts it afresh."""
+        return self._started.pop(item, None) or self._start([item], jobs)[item]
+
+    def fill(self, current: CaseItem, upcoming: Iterable[pytest.Item], *, live: bool) -> None:
+        """Start what is safe to start. `live` allows that for the current suite's own code."""
+        ready = []
+        for item in upcoming:
+            # Once another test comes between, this suite's fixtures may be torn down.
+            live = live and isinstance(item, CaseItem) and item.suite is current.suite
+            if not isinstance(item, CaseItem) or item in self._started or item in self._skipped:
+                continue
+            if item.suite.live and not live:
+                continue
+            if internals.will_be_skipped(item):
+                self._skipped.add(item)
+            else:
+                ready.append(item)
+        if ready:
+            self._started.update(self._start(ready, None).items())
+
+    def drop(self, items: Iterable[pytest.Item] | None = None) -> Usage:
+        """Cancel work that nobody will collect, and return what it had cost."""
+        spent = Usage()
+        for item in list(self._started) if items is None else items:
+            if started := self._started.pop(item, None):
+                started.future.cancel()
+                spent.add(started.usage)
+        return spent
+
+    def _start(self, items: list[CaseItem], jobs: Jobs | None) -> dict[CaseItem, Started]:
+        async def run(item: CaseItem) -> CaseResult:
+            host.set(jobs)
+            return await item.suite.run(item.task, usages[item])
+
+        usages = {item: Usage() for item in items}
+        futures = self._runtime.submit_all([partial(run, item) for item in items])
+        return {
+            item: Started(future, usages[item]) for item, future in zip(items, futures, strict=True)
+        }
 
 
 class Execution:
@@ -28,19 +93,19 @@ class Execution:
         self,
         config: pytest.Config,
         runtime: Runtime,
-        uplink: Uplink,
+        sink: ResultSink,
         progress: Progress,
         *,
         may_read_queue: bool,
     ) -> None:
         self._config = config
         self._runtime = runtime
-        self._uplink = uplink
+        self._sink = sink
         self._progress = progress
         self._may_read_queue = may_read_queue
         self._window = Window(runtime)
         self._next_item: pytest.Item | None = None
-        self._parcel: Parcel | None = None
+        self._item_result: ItemResult | None = None
         self._xfail: str | None = None
         self._runs_inline: dict[str, bool] = {}
         config.stash[RUN_CASE] = self._run
@@ -57,20 +122,20 @@ class Execution:
         # Started here, in the call phase, so that a fixture which starts a server has run.
         if self._window.is_low:
             # A crash in code that runs ahead is blamed on another item, and so happens again.
-            live = not (inline or self._uplink.after_crash)
+            live = not (inline or self._sink.after_crash)
             self._window.fill(item, self._upcoming(item), live=live)
-        self._parcel = parcel = Parcel(suite=item.suite.plan.name, usage=usage)
+        self._item_result = item_result = ItemResult(suite=item.suite.plan.name, usage=usage)
         try:
             with self._progress.waiting_for(item.nodeid):
                 result = self._runtime.wait(future, jobs)
         except FatalError as error:
-            parcel.fatal = printable(str(error))
+            item_result.fatal = printable(str(error))
             item.session.shouldfail = STOPPED
-            raise CaseFailed(parcel.fatal) from None
+            raise CaseFailed(item_result.fatal) from None
         if self._runtime.settings.dry_run:
             pytest.skip("dry run")
         result.origin = relative(result.origin, self._config.rootpath)
-        parcel.results = [result]
+        item_result.results = [result]
         add_properties(item, result.scores)
         raised, self._runtime.user_code.last_raised = self._runtime.user_code.last_raised, None
         if raised and result.outcome == "error" and self._config.getoption("usepdb", False):
@@ -86,12 +151,12 @@ class Execution:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if call.when == "setup" and not report.passed:
-            self._uplink.add_usage(self._window.drop([item]))
-        elif parcel := self._parcel:
-            parcel.attach(report, item.config)
+            self._sink.add_usage(self._window.drop([item]))
+        elif item_result := self._item_result:
+            item_result.attach(report, item.config)
             if self._xfail and report.passed:
                 mark_xfail(report, self._xfail)
-            self._parcel = self._xfail = None
+            self._item_result = self._xfail = None
         return report
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -99,9 +164,9 @@ class Execution:
         try:
             return (yield)
         finally:
-            self._uplink.add_usage(self._window.drop())
-            if self._parcel:
-                self._uplink.add_usage(self._parcel.usage)
+            self._sink.add_usage(self._window.drop())
+            if self._item_result:
+                self._sink.add_usage(self._item_result.usage)
 
     def _is_inline(self, item: CaseItem) -> bool:
         """Whether the user's code has to run inside its own item, on pytest's thread."""
@@ -113,7 +178,7 @@ class Execution:
             elif item.suite.runs_python and (found := internals.own_function_fixture(item)):
                 cause = f"the function-scoped fixture {found}"
             if cause:
-                self._uplink.say(f"Your functions run one case at a time, because of {cause}.")
+                self._sink.say(f"Your functions run one case at a time, because of {cause}.")
             self._runs_inline[name] = cause is not None
         return self._runs_inline[name]
 
@@ -152,3 +217,11 @@ def _excuse(result: CaseResult, item: CaseItem) -> str:
     failed = next(name for name, score in result.scores.items() if score.status == "failed")
     why = why_tolerated(failed, result, item.suite.plan)
     return f"tolerated, {why}: {headline(result)}; {first_fault(result)}".removesuffix("; ")
+
+
+def add_properties(item: pytest.Item, scores: Mapping[str, Score]) -> None:
+    """Each metric's value, or its status when it has none. A rerun replaces them."""
+    item.user_properties[:] = [pair for pair in item.user_properties if pair[0] not in scores]
+    for name, score in scores.items():
+        value = score.status if score.value is None else round(score.value, 6)
+        item.user_properties.append((name, value))

@@ -10,8 +10,8 @@ from typing import Any
 import pytest
 
 from pytest_verdict.core.case import Origin
+from pytest_verdict.engine.tasks import LoadedSuite, Task
 from pytest_verdict.plugin import internals
-from pytest_verdict.suites.tasks import LoadedSuite, Task
 
 Nodes = Iterable[pytest.Item | pytest.Collector]
 

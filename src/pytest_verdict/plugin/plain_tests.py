@@ -5,20 +5,18 @@ from typing import Any
 
 import pytest
 
-from pytest_verdict.core.account import Cap
+from pytest_verdict.analysis.explain import explain, explain_claims, faulty_claims, quoted_claim
 from pytest_verdict.core.case import Origin
 from pytest_verdict.core.errors import FatalError, VerdictError, suggest
-from pytest_verdict.core.results import CaseResult, Outcome
+from pytest_verdict.core.run import CaseResult, Outcome
 from pytest_verdict.core.score import Score
 from pytest_verdict.core.text import one_line, printable
-from pytest_verdict.plugin.execution import STOPPED, mark_xfail
+from pytest_verdict.core.usage import Cap
+from pytest_verdict.engine.judge import Judge
+from pytest_verdict.engine.runtime import Budget, Runtime, Scorecard, scope
+from pytest_verdict.plugin.execution import STOPPED, add_properties, mark_xfail
 from pytest_verdict.plugin.nodes import CaseItem, relative
-from pytest_verdict.plugin.properties import add_properties
-from pytest_verdict.plugin.uplink import Parcel
-from pytest_verdict.suites.explanation import explain, explain_claims
-from pytest_verdict.suites.judge import Judge
-from pytest_verdict.suites.runtime import Runtime
-from pytest_verdict.suites.scope import Budget, Scorecard, scope
+from pytest_verdict.plugin.results import ItemResult
 
 _MARK_KEYS = ("judge", "budget")
 
@@ -71,7 +69,7 @@ class PlainTests:
         if scope.test:
             scope.test.explained = True
         # The sentences come first, since pytest cuts an explanation short after eight lines.
-        faulty = [f'{c.verdict}: "{one_line(c.text, 200)}"' for c in score.claims if c.faulty]
+        faulty = [quoted_claim(claim, 200) for claim in faulty_claims(score)]
         detail = list(explain_claims(score)) if len(faulty) == 1 else faulty
         return [f"{left!r} {op} {right!r}: {one_line(score.reason, 200)}", *detail]
 
@@ -84,9 +82,9 @@ class PlainTests:
         if card is None or (call.when == "setup" and report.passed):
             return report
         error = call.excinfo.value if call.excinfo else None
-        parcel = Parcel(suite=item.nodeid.partition("::")[0], metrics=card.metrics)
+        item_result = ItemResult(suite=item.nodeid.partition("::")[0], metrics=card.metrics)
         if isinstance(error, FatalError):
-            parcel.fatal = printable(str(error))
+            item_result.fatal = printable(str(error))
             item.session.shouldfail = STOPPED
         elif isinstance(error, VerdictError) and error.reason == "dry_run":
             report.outcome = "skipped"
@@ -96,14 +94,14 @@ class PlainTests:
             report.outcome, report.longrepr, card.explained = "failed", explain(unscored), True
         elif report.passed and card.not_applicable and call.when == "call":
             mark_xfail(report, card.not_applicable)
-        parcel.results = self._results(item, card, report) if call.when != "teardown" else []
-        parcel.usage, parcel.notes = card.usage, list(card.notes)
-        for result in parcel.results:
+        item_result.results = self._results(item, card, report) if call.when != "teardown" else []
+        item_result.usage, item_result.notes = card.usage, list(card.notes)
+        for result in item_result.results:
             add_properties(item, result.scores)
             if report.failed and not card.explained and result.margin < 0:
                 report.sections.append(("eval scores", explain(result)))
-        if parcel.results or parcel.fatal or card.usage.calls or card.usage.cached:
-            parcel.attach(report, item.config)
+        if item_result.results or item_result.fatal or card.usage.calls or card.usage.cached:
+            item_result.attach(report, item.config)
         # Whatever fixtures spend in teardown goes on a card of its own.
         scope.test = None if call.when == "teardown" else Scorecard(card.path, card.caps)
         return report

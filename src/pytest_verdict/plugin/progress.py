@@ -9,7 +9,7 @@ from contextlib import contextmanager, nullcontext
 import pytest
 
 from pytest_verdict.core.text import printable
-from pytest_verdict.plugin.uplink import Uplink
+from pytest_verdict.plugin.results import ResultSink
 
 _PATIENCE_SECONDS = 10
 
@@ -17,9 +17,9 @@ _PATIENCE_SECONDS = 10
 class Progress(logging.Handler):
     """Takes our log lines from any thread, and shows them when pytest's own thread is waiting."""
 
-    def __init__(self, uplink: Uplink) -> None:
+    def __init__(self, sink: ResultSink) -> None:
         super().__init__()
-        self._uplink = uplink
+        self._sink = sink
         self._lines: deque[str] = deque()
         self._waiting: tuple[str, float] | None = None
         self._last_shown = 0.0
@@ -49,7 +49,7 @@ class Progress(logging.Handler):
                 self._lines.append(f"Still working on {what} ({now - since:.0f} s)")
         while self._lines:
             self._last_shown = now
-            self._uplink.say(self._lines.popleft())
+            self._sink.say(self._lines.popleft())
 
     def pytest_runtest_logfinish(self) -> None:
         if self._lines:

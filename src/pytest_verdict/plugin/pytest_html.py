@@ -9,22 +9,22 @@ import html
 import pytest
 from pytest_html import extras
 
-from pytest_verdict.plugin.publishing import Publishing
-from pytest_verdict.plugin.uplink import Parcel
-from pytest_verdict.reports.html.embedded import case_detail, gate_cells, score_cells, summary
+from pytest_verdict.plugin.reporting import Reporter
+from pytest_verdict.plugin.results import ItemResult
+from pytest_verdict.reports.html.pages import case_detail, gate_cells, score_cells, summary
 
 # After the result and the test's name.
 _COLUMNS = slice(2, 2)
 
 
 class PytestHtml:
-    def __init__(self, publishing: Publishing) -> None:
-        self._publishing = publishing
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if parcel := Parcel.on(report):
-            details = [extras.html(case_detail(result)) for result in parcel.results]
+        if item_result := ItemResult.on(report):
+            details = [extras.html(case_detail(result)) for result in item_result.results]
             report.extras = [*getattr(report, "extras", []), *details]  # type: ignore[attr-defined]
 
     @pytest.hookimpl(optionalhook=True)
@@ -37,15 +37,15 @@ class PytestHtml:
         # Another plugin empties the cells to drop the row.
         if not cells:
             return
-        parcel = Parcel.on(report)
-        if parcel or "evals" in report.keywords:
+        item_result = ItemResult.on(report)
+        if item_result or "evals" in report.keywords:
             # A parametrized test's id is often a question or an answer.
             cells[:] = [cell.replace(report.nodeid, html.escape(report.nodeid)) for cell in cells]
         gate = dict(getattr(report, "user_properties", ())).get("gate")
         if gate and "::gate[" in report.nodeid:
             cells[_COLUMNS] = gate_cells(str(gate))
         else:
-            cells[_COLUMNS] = score_cells(parcel.results if parcel else [])
+            cells[_COLUMNS] = score_cells(item_result.results if item_result else [])
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_html_results_table_html(self, report: pytest.TestReport, data: list[str]) -> None:
@@ -55,5 +55,5 @@ class PytestHtml:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_html_results_summary(self, prefix: list[str]) -> None:
-        if self._publishing.run:
-            prefix.append(summary(self._publishing.run))
+        if self._reporter.run:
+            prefix.append(summary(self._reporter.run))

@@ -1,15 +1,25 @@
-"""How much of each suite this run will judge."""
+"""What the command line selects: cases, shards, gates and folders of records."""
 
 import hashlib
+import os
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import pytest
 
+from pytest_verdict.analysis.baseline import baseline_rules
+from pytest_verdict.core.errors import suggest
+from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.core.settings import Settings
+from pytest_verdict.engine.tasks import LoadedSuite
 from pytest_verdict.plugin import internals
 from pytest_verdict.plugin.nodes import CaseItem
-from pytest_verdict.suites.tasks import LoadedSuite
+from pytest_verdict.records.detect import SHELVES, is_record_folder
+from pytest_verdict.suites.keys import Overrides
+
+_GATE_ID = re.compile(r"(.*)::gate\[(.*)\]")
 
 
 def settle_selection(
@@ -63,3 +73,76 @@ def _by_suite(items: list[pytest.Item]) -> dict[str, list[CaseItem]]:
         if isinstance(item, CaseItem):
             groups[item.suite.plan.name].append(item)
     return groups
+
+
+class GateArguments:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._named: list[str] = []
+
+    def rewrite(self, argument: str) -> str:
+        """A gate needs all of its cases, so its node id selects its suite."""
+        if not (found := _GATE_ID.fullmatch(argument)):
+            return argument
+        self._named.append(found[2])
+        return found[1]
+
+    def check(self, plans: Sequence[SuitePlan], overrides: Overrides, *, baseline: bool) -> None:
+        known = {"max_not_applicable", "complete"}
+        for plan in plans:
+            rules = plan.rules + baseline_rules(plan) if baseline else plan.rules
+            known.update(rule.id for rule in rules)
+        for name in sorted(set(self._named) - known):
+            raise pytest.UsageError(f"There is no gate[{name}]. {suggest(name, known)}")
+        unused = [rule.id for rule in overrides.gates if rule not in overrides.applied]
+        # `--lf` does not even collect the suites that had no failure.
+        if unused and not self._config.getoption("lf", False):
+            raise pytest.UsageError(
+                f"--evals-gate: no suite has what {unused[0]} needs."
+                " Check the metric's name and the tag, or add the metric with --evals-metric."
+            )
+
+
+class RecordArguments:
+    """What the command line says about folders of records.
+
+    pytest refuses `folder::id`, so that becomes `folder`, and the choice of records is kept here.
+    So it is with the path of a record's file, or of `drafts/` or `submitted/`.
+    """
+
+    def __init__(self, start: Path) -> None:
+        self._start = start
+        self._chosen: dict[Path, set[str]] = defaultdict(set)
+        self._others: set[Path] = set()
+
+    def rewrite(self, argument: str) -> str:
+        given, _, name = argument.partition("::")
+        path = Path(os.path.normpath(self._start / given))
+        folder, names = path, [name]
+        if not name and path.name in SHELVES.values():
+            folder, names = path.parent, [file.stem for file in path.glob("*.json")]
+        elif path.suffix == ".json" and path.parent.name in SHELVES.values() and path.is_file():
+            folder, names = path.parent.parent, [path.stem]
+        if any(names) and is_record_folder(folder):
+            self._chosen[folder].update(names)
+            return str(folder)
+        self._others.add(path)
+        return argument
+
+    def names(self, folder: Path) -> bool:
+        return folder in self._chosen or folder in self._others
+
+    def wants_only_records_of(self, folder: Path) -> bool:
+        inside = any(other.is_relative_to(folder) for other in self._others)
+        return self._is_narrowed(folder) and not inside
+
+    def chosen(self, folder: Path, items: list[CaseItem]) -> Iterable[CaseItem]:
+        if not self._is_narrowed(folder):
+            return items
+        chosen = [item for item in items if item.task.case.id in self._chosen[folder]]
+        for name in sorted(self._chosen[folder] - {item.task.case.id for item in chosen}):
+            raise pytest.Collector.CollectError(f"There is no record {name!r} in {folder.name}.")
+        return chosen
+
+    def _is_narrowed(self, folder: Path) -> bool:
+        return folder in self._chosen and not any(map(folder.is_relative_to, self._others))

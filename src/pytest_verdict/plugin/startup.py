@@ -3,6 +3,8 @@
 A process without xdist plays both roles. Otherwise workers evaluate and the controller gathers.
 """
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Mapping
@@ -12,17 +14,38 @@ import pytest
 
 from pytest_verdict.core.errors import VerdictError
 from pytest_verdict.core.settings import Settings
+from pytest_verdict.engine.runtime import Runtime, scope
 from pytest_verdict.plugin.collection import Collection
 from pytest_verdict.plugin.execution import Execution
-from pytest_verdict.plugin.garbage import Garbage
-from pytest_verdict.plugin.gathering import Gathering
 from pytest_verdict.plugin.plain_tests import PlainTests
 from pytest_verdict.plugin.progress import Progress, terminal_printer
-from pytest_verdict.plugin.publishing import Publishing
-from pytest_verdict.plugin.uplink import Uplink
-from pytest_verdict.suites.overrides import Overrides
-from pytest_verdict.suites.runtime import Runtime
-from pytest_verdict.suites.scope import scope
+from pytest_verdict.plugin.reporting import Reporter
+from pytest_verdict.plugin.results import ResultCollector, ResultSink
+from pytest_verdict.suites.keys import Overrides
+
+_ALLOCATIONS_BETWEEN_PASSES = 50_000
+
+
+class Garbage:
+    """What is imported or collected lives to the end, so there is no use in looking at it again."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        # Undone for a caller that goes on after pytest, and done again when the process ends.
+        config.add_cleanup(gc.unfreeze)
+        atexit.unregister(gc.freeze)
+        atexit.register(gc.freeze)
+        thresholds = gc.get_threshold()
+        config.add_cleanup(lambda: gc.set_threshold(*thresholds))
+        # 0 means that the user has turned collection off.
+        gc.set_threshold(thresholds[0] and max(thresholds[0], _ALLOCATIONS_BETWEEN_PASSES))
+
+    def pytest_collection_finish(self) -> None:
+        gc.freeze()
+
+    def pytest_unconfigure(self) -> None:
+        # One pass finds what tests left unclosed. pytest's own five then have nothing to look at.
+        gc.collect()
+        gc.freeze()
 
 
 def start(config: pytest.Config) -> None:
@@ -41,29 +64,29 @@ def _start_controller(config: pytest.Config) -> None:
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")
     runtime = Runtime(_settings(config, os.environ))
-    gathering = Gathering(runtime.settings, terminal_printer(config))
-    publishing = Publishing(config, runtime, gathering)
-    _register(config, gathering, publishing)
+    collector = ResultCollector(runtime.settings, terminal_printer(config))
+    reporter = Reporter(config, runtime, collector)
+    _register(config, collector, reporter)
     if config.getoption("htmlpath", None):
         from pytest_verdict.plugin.pytest_html import PytestHtml
 
-        _register(config, PytestHtml(publishing))
-    _evaluate_here(config, runtime, gathering)
+        _register(config, PytestHtml(reporter))
+    _evaluate_here(config, runtime, collector)
     if config.pluginmanager.hasplugin("xdist") and config.getoption("tx", None):
-        from pytest_verdict.plugin.controller import Controller
+        from pytest_verdict.plugin.distributed import Controller
 
-        _register(config, Controller(config, runtime, gathering))
+        _register(config, Controller(config, runtime, collector))
 
 
 def _start_worker(config: pytest.Config, given: Mapping[str, Any]) -> None:
-    from pytest_verdict.plugin.worker import WorkerLink
+    from pytest_verdict.plugin.distributed import WorkerLink
 
     link = WorkerLink(given["channel"], after_crash=given["after_crash"])
     runtime = Runtime(
         _settings(config, given["environment"]),
         concurrency=given["concurrency"],
         workers=given["workers"],
-        bursar=link.bursar,
+        coordinator=link.coordinator,
         owner=given["owner"],
     )
     if given["takes_turns"]:
@@ -73,16 +96,16 @@ def _start_worker(config: pytest.Config, given: Mapping[str, Any]) -> None:
 
 
 def _evaluate_here(
-    config: pytest.Config, runtime: Runtime, uplink: Uplink, *, may_read_queue: bool = True
+    config: pytest.Config, runtime: Runtime, sink: ResultSink, *, may_read_queue: bool = True
 ) -> None:
     overrides = Overrides.parse(config.option.evals_metric, config.option.evals_gate)
-    progress = Progress(uplink)
+    progress = Progress(sink)
     runtime.heartbeat = progress.flush
     _register(
         config,
         progress,
-        Collection(config, runtime, overrides, uplink),
-        Execution(config, runtime, uplink, progress, may_read_queue=may_read_queue),
+        Collection(config, runtime, overrides, sink),
+        Execution(config, runtime, sink, progress, may_read_queue=may_read_queue),
         PlainTests(runtime),
         Garbage(config),
     )

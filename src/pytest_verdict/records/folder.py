@@ -1,25 +1,135 @@
 """A folder of records: `drafts/`, `submitted/` and `exports/`.
 
-There is no index, because git and other tools add files too, and an index would go stale.
+There is no index, because git and other tools add files too. Records are read one by one, so a
+damaged one costs only itself. A listing checks no hashes, which keeps it quick among 10,000.
 """
 
+import json
 import os
 import re
 import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.case import Origin
+from pytest_verdict.core.errors import InputError, suggest
+from pytest_verdict.core.files import write_whole, writing_to
 from pytest_verdict.core.text import one_line
-from pytest_verdict.records.documents import check_size, encoded, read_file, write_whole, writing_to
-from pytest_verdict.records.entries import Entry, read_entry, read_export
-from pytest_verdict.records.layout import SHELVES, Status
-from pytest_verdict.records.shape import Record
+from pytest_verdict.records.detect import SHELVES, Status
+from pytest_verdict.records.encoding import (
+    check_size,
+    checksum,
+    content_hash,
+    encoded,
+    parse,
+    read_file,
+)
+from pytest_verdict.records.responses import LeftOut, Listing, Row
+from pytest_verdict.records.schema import Record, check_shape
+
+_RESTORE = "Restore it from version control. To change a submitted record, author a new one."
 
 _ID = re.compile(r"ev_[A-Za-z0-9_-]{10}")
 _HASH = re.compile(rb'"content_hash"\s*:\s*"(sha256:[0-9a-f]{64})"')
 _LOCK_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A stored record. With a `fault` it is not to be trusted, and `record` may be empty."""
+
+    id: str
+    status: Status
+    origin: Origin
+    record: Record = field(default_factory=dict)
+    fault: InputError | None = None
+
+    def intact(self) -> Record:
+        if self.fault:
+            raise self.fault
+        return self.record
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which records to take. Letter case does not count."""
+
+    domain: str | None = None
+    task_type: str | None = None
+    tag: str | None = None
+
+    def takes(self, record: Record) -> bool:
+        metadata = record["metadata"]
+        return (
+            _among(self.domain, [metadata["domain"]])
+            and _among(self.task_type, [record["task_type"]])
+            and _among(self.tag, metadata["tags"])
+        )
+
+
+def _among(wanted: str | None, values: list[str]) -> bool:
+    return not wanted or wanted.casefold() in map(str.casefold, values)
+
+
+def read_entry(path: Path, status: Status) -> Entry:
+    origin, record = Origin(str(path)), {}
+    try:
+        check_shape(data := parse(read_file(path)))
+        record = data
+        if record["id"] != path.stem:
+            raise InputError(
+                f"The file holds the record {record['id']!r}.",
+                remedy="Name it after its id, or remove it if it is a copy.",
+            )
+        _check_seal(record, status)
+    except InputError as fault:
+        return Entry(path.stem, status, origin, record, _placed(fault, origin))
+    return Entry(path.stem, status, origin, record)
+
+
+def read_export(path: Path) -> Iterator[Entry]:
+    seen: dict[str, int] = {}
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if not line.strip():
+                continue
+            name, origin, record, fault = f"line-{number}", Origin(str(path), number), {}, None
+            try:
+                check_size(len(line))
+                check_shape(data := parse(line))
+                if (first := seen.setdefault(data["id"], number)) != number:
+                    raise InputError(f"Line {first} has this id too.", remedy="Remove one.")
+                name, record = data["id"], data
+                _check_seal(record, "submitted")
+            except InputError as error:
+                fault = _placed(error, origin)
+            yield Entry(name, "submitted", origin, record, fault)
+
+
+def _check_seal(record: Record, status: Status) -> None:
+    if record["status"] != status:
+        raise InputError(
+            f"Its status is {record['status']}, but it is among the {status} records.",
+            remedy="Move it back. Only `verdict record submit` makes a draft a submitted record.",
+        )
+    if status == "draft":
+        return
+    if record["content_hash"] != content_hash(record):
+        edited = "Its task was edited after it was submitted: content_hash does not match."
+    elif record.get("checksum") != checksum(record):
+        edited = "It was edited after it was submitted: checksum does not match."
+    else:
+        return
+    raise InputError(edited, remedy=_RESTORE)
+
+
+def _placed(fault: InputError, origin: Origin) -> InputError:
+    reason = "record_damaged" if fault.reason == InputError.reason else fault.reason
+    remedy = fault.remedy or "Mend the file, or restore it from version control."
+    return InputError(fault.problem, remedy=remedy, where=origin, reason=reason)
 
 
 def new_id() -> str:
@@ -130,3 +240,52 @@ class RecordFolder:
 
 def _is_gone(entry: Entry) -> bool:
     return entry.fault is not None and entry.fault.reason == "not_found"
+
+
+def list_records(
+    folder: RecordFolder, selection: Selection, status: str | None, limit: int
+) -> Listing:
+    if status and status not in SHELVES:
+        raise InputError(f"Unknown status {status!r}.", remedy=suggest(status, SHELVES))
+    if limit < 1:
+        raise InputError(f"The limit is {limit}.", remedy="Give a whole number, 1 or more.")
+    rows, unreadable = [], []
+    for shelf, file in folder.files():
+        if status and shelf != status:
+            continue
+        id = file.name.removesuffix(".json")
+        try:
+            record = json.loads(read_file(file.path))
+            row = _row(record, id)
+            if selection.takes(record):
+                rows.append(row | {"id": id, "status": shelf})
+        except (InputError, ValueError, LookupError, TypeError, RecursionError):
+            fault = read_entry(folder.path / SHELVES[shelf] / file.name, shelf).fault
+            if fault and fault.reason != "not_found":
+                unreadable.append(LeftOut(id=id, why=str(fault)))
+    rows.sort(key=lambda row: row["created_at"], reverse=True)
+    return Listing(
+        records=[Row.model_validate(row) for row in rows[:limit]],
+        totalCount=len(rows),
+        truncated=len(rows) > limit,
+        shown=min(len(rows), limit),
+        cap=limit,
+        unreadable=unreadable,
+    )
+
+
+def _row(record: Record, id: str) -> dict[str, Any]:
+    if record["id"] != id:
+        raise ValueError
+    metadata = record["metadata"]
+    texts = {
+        "task_type": record["task_type"],
+        "domain": metadata["domain"],
+        "created_at": record["provenance"]["created_at"],
+    }
+    if record.get("submitted_at") is not None:
+        texts["submitted_at"] = record["submitted_at"]
+    tags = metadata["tags"]
+    if type(tags) is not list or {*map(type, texts.values()), *map(type, tags)} != {str}:
+        raise TypeError
+    return texts | {"tags": tags}

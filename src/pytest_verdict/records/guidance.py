@@ -5,11 +5,9 @@ from collections.abc import Sequence
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.text import one_line
-from pytest_verdict.records.cases import full_prompt
-from pytest_verdict.records.proof import Trial, needs_judge, shown
-from pytest_verdict.records.results import Feedback, Schema, ServerChecks
-from pytest_verdict.records.shape import Record
-from pytest_verdict.records.task_types import task_type_named
+from pytest_verdict.records.responses import Feedback, Schema, ServerChecks
+from pytest_verdict.records.schema import Record, task_type_named
+from pytest_verdict.records.verify import Trial, full_prompt, needs_judge, shown
 
 _PROTOCOL = """\
 1. Read the prompt as a stranger would. It must have one right answer, and say in what form.

@@ -7,23 +7,32 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.graders import grade, needs_chat_judge, parse_grader
-from pytest_verdict.records import gate, guidance, results
-from pytest_verdict.records.captures import with_captures
-from pytest_verdict.records.documents import as_data
-from pytest_verdict.records.drafting import new_draft, now
-from pytest_verdict.records.entries import Selection
-from pytest_verdict.records.folder import RecordFolder
-from pytest_verdict.records.hashing import checksum, content_hash, digest
-from pytest_verdict.records.listing import list_records
-from pytest_verdict.records.patches import patched
-from pytest_verdict.records.proof import Trial, check_task, needs_judge, run_trials
-from pytest_verdict.records.shape import Record
-from pytest_verdict.records.task_types import task_type_named
+from pytest_verdict.records import guidance, responses, verify
+from pytest_verdict.records.drafts import new_draft, now, patched, with_captures
+from pytest_verdict.records.encoding import as_data, checksum, content_hash, digest
+from pytest_verdict.records.folder import RecordFolder, Selection, list_records
+from pytest_verdict.records.schema import Record, task_type_named
+from pytest_verdict.records.verify import Trial, check_task, judge_trials, needs_judge, run_trials
 
 if TYPE_CHECKING:
-    from pytest_verdict.suites.judge import Judge
+    from pytest_verdict.engine.judge import Judge
+    from pytest_verdict.judges.backend import Backend
+
 
 StrPath = str | os.PathLike[str]
+
+
+def _trials_by(judge: "Judge | str", record: Record) -> list[Trial]:
+    """There are none if the judge cannot chat.
+
+    Not through `Judge.score`, which would report each rejected negative case as a failed score.
+    """
+    from pytest_verdict.engine.judge import Judge, with_backend
+
+    async def try_rubric(backend: "Backend") -> list[Trial]:
+        return await judge_trials(record, backend) if "chat" in backend.abilities else []
+
+    return with_backend(Judge(judge) if isinstance(judge, str) else judge, try_rubric)
 
 
 class RecordStore:
@@ -45,7 +54,7 @@ class RecordStore:
     def __repr__(self) -> str:
         return f"RecordStore({str(self.folder)!r})"
 
-    def schema(self, task_type: str) -> results.Schema:
+    def schema(self, task_type: str) -> responses.Schema:
         """What a draft of this type needs, with an example."""
         return guidance.describe(task_type)
 
@@ -56,7 +65,7 @@ class RecordStore:
         *,
         gold: Any = None,
         choices: Sequence[str] | None = None,
-    ) -> results.CheckResults:
+    ) -> responses.CheckResults:
         """Try a grader on answers as they stand. Only exact_match reads `gold`."""
         if needs_chat_judge(grader):
             raise InputError(
@@ -71,20 +80,20 @@ class RecordStore:
         for answer in answers:
             found = grade(parsed, answer, gold=gold, choices=choices, extract=False)
             fields = {"candidate": answer, "detail": str(found), "resolved": found.resolved}
-            checked.append(results.Checked.model_validate(fields | {"pass": found.passed}))
-        return results.CheckResults(results=checked, pass_count=sum(c.passed for c in checked))
+            checked.append(responses.Checked.model_validate(fields | {"pass": found.passed}))
+        return responses.CheckResults(results=checked, pass_count=sum(c.passed for c in checked))
 
-    def create(self, /, **fields: Any) -> results.Created:
+    def create(self, /, **fields: Any) -> responses.Created:
         """Save a draft, even one whose gold fails its grader. `schema` lists the fields."""
         record = new_draft(fields)
         feedback = self._review(record)
         self._files.write(record)
-        return results.Created(**dict(feedback), draft_id=record["id"], normalized_record=record)
+        return responses.Created(**dict(feedback), draft_id=record["id"], normalized_record=record)
 
-    def get(self, id: str) -> results.Found:
+    def get(self, id: str) -> responses.Found:
         entry = self._files.find(id)
         record = entry.record or entry.intact()
-        return results.Found(record=record, problem=str(entry.fault) if entry.fault else None)
+        return responses.Found(record=record, problem=str(entry.fault) if entry.fault else None)
 
     def revise(
         self,
@@ -93,7 +102,7 @@ class RecordStore:
         set: Mapping[str, Any] | None = None,
         append: Mapping[str, Sequence[Any]] | None = None,
         unset: Sequence[str] | None = None,
-    ) -> results.Revised:
+    ) -> responses.Revised:
         """Change fields by dotted path: all of them or, if one is refused, none."""
         while True:
             draft = self._draft(draft_id)
@@ -104,23 +113,23 @@ class RecordStore:
             with self._files.locked():
                 if digest(self._draft(draft_id)) == digest(draft):
                     self._files.write(record)
-                    return results.Revised(**dict(feedback), record=record, changed=changes)
+                    return responses.Revised(**dict(feedback), record=record, changed=changes)
 
-    def discard(self, draft_id: str) -> results.Discarded:
+    def discard(self, draft_id: str) -> responses.Discarded:
         self._files.find(draft_id)  # Taking the lock would create a folder that is not there.
         with self._files.locked():
             if self._files.find(draft_id).status == "submitted":
                 raise _frozen(draft_id)
             self._files.remove_draft(draft_id)
-        return results.Discarded(id=draft_id)
+        return responses.Discarded(id=draft_id)
 
-    def prepare(self, draft_id: str, *, judge: "Judge | str | None" = None) -> results.Prepared:
+    def prepare(self, draft_id: str, *, judge: "Judge | str | None" = None) -> responses.Prepared:
         """Run the submit gate and change nothing, to show someone what would be frozen."""
         return self._pass_gate(self._draft(draft_id), judge)
 
     def submit(
         self, draft_id: str, *, judge: "Judge | str | None" = None, confirmed: str | None = None
-    ) -> results.Submitted:
+    ) -> responses.Submitted:
         """Freeze a draft that passes the gate. A rubric is run if `judge` can chat.
 
         `confirmed` is the `draft_hash` from `prepare`, once someone has agreed to it.
@@ -139,7 +148,7 @@ class RecordStore:
                 # In this order, a crash leaves both files, and the submitted one counts.
                 path = self._files.write(record)
                 self._files.remove_draft(draft_id)
-            return results.Submitted(
+            return responses.Submitted(
                 id=draft_id,
                 path=str(path),
                 checksum=record["checksum"],
@@ -155,22 +164,27 @@ class RecordStore:
         task_type: str | None = None,
         tag: str | None = None,
         path: StrPath | None = None,
-    ) -> results.Exported:
+    ) -> responses.Exported:
         """Write the submitted records as jsonl, csv, inspect or lm-eval, by default to exports/."""
-        from pytest_verdict.records import exporting
+        from pytest_verdict.records.export import (
+            export,
+            exporter_named,
+            fresh_path,
+            require_something,
+        )
 
-        exporter, selection = exporting.exporter_named(format), _selection(domain, task_type, tag)
+        exporter, selection = exporter_named(format), _selection(domain, task_type, tag)
         entries = [
             entry
             for entry in self._files.entries()
             if entry.status == "submitted" and (entry.fault or selection.takes(entry.record))
         ]
-        target = _path(path) if path else exporting.fresh_path(self.folder / "exports", exporter)
+        target = _path(path) if path else fresh_path(self.folder / "exports", exporter)
         if self._files.is_shelved(target):
             problem = "An export cannot go among the records."
             raise InputError(problem, remedy="Choose another path.", where=target)
-        exporting.require_something(entries, exporter)
-        return exporting.export(entries, exporter, target)
+        require_something(entries, exporter)
+        return export(entries, exporter, target)
 
     def _draft(self, id: str) -> Record:
         entry = self._files.find(id)
@@ -178,43 +192,41 @@ class RecordStore:
             raise _frozen(id)
         return entry.intact()
 
-    def _review(self, draft: Record) -> results.Feedback:
+    def _review(self, draft: Record) -> responses.Feedback:
         check_task(draft)
         trials = run_trials(draft)
         return guidance.feedback(draft, trials, self._refusals(draft, trials)[1])
 
-    def _pass_gate(self, draft: Record, judge: "Judge | str | None") -> results.Prepared:
+    def _pass_gate(self, draft: Record, judge: "Judge | str | None") -> responses.Prepared:
         check_task(draft)
         if judge is not None and needs_judge(draft):
-            from pytest_verdict.records.judging import trials_by
-
-            trials = trials_by(judge, draft)
+            trials = _trials_by(judge, draft)
         else:
             trials = run_trials(draft)
         # A draft may be edited by hand.
         record, refusals = self._refusals(draft | {"content_hash": content_hash(draft)}, trials)
         if refusals:
             raise refusals[0]
-        return results.Prepared(
+        return responses.Prepared(
             id=record["id"],
             draft_hash=digest(record),
             summary=guidance.question_to_confirm(record),
             record=record,
-            grader_run=gate.grader_run(trials),
-            verification=gate.verified(record),
+            grader_run=verify.grader_run(trials),
+            verification=verify.verified(record),
         )
 
     def _refusals(self, draft: Record, trials: list[Trial]) -> tuple[Record, list[InputError]]:
         record, unresolved = with_captures(draft, self._captures)
-        return record, [*gate.objections(record, trials), *unresolved, *self._duplicates(record)]
+        return record, [*verify.objections(record, trials), *unresolved, *self._duplicates(record)]
 
     def _duplicates(self, record: Record) -> list[InputError]:
         other = self._files.submitted_with(record["content_hash"])
         if other == record["id"]:
             raise _frozen(record["id"])
-        return [gate.duplicate_of(other)] if other else []
+        return [verify.duplicate_of(other)] if other else []
 
-    def _check_confirmation(self, prepared: results.Prepared, confirmed: str | None) -> None:
+    def _check_confirmation(self, prepared: responses.Prepared, confirmed: str | None) -> None:
         if confirmed is None and self.requires_confirmation:
             problem = "EVALS_REQUIRE_CONFIRMATION is set, and nobody has confirmed this draft."
         elif confirmed not in (None, prepared.draft_hash):
@@ -233,7 +245,7 @@ class RecordStore:
         task_type: str | None = None,
         tag: str | None = None,
         limit: int = 50,
-    ) -> results.Listing:
+    ) -> responses.Listing:
         """The newest records first. Files that cannot be read are named in `unreadable`."""
         return list_records(self._files, _selection(domain, task_type, tag), status, limit)
 

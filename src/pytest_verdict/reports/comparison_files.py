@@ -8,11 +8,11 @@ from statistics import fmean
 from typing import Any
 
 from pytest_verdict.core.comparison import CONSISTENCY, OVERALL, PREFERENCE, RUBRIC, Standing
+from pytest_verdict.core.files import shown_path
 from pytest_verdict.core.run import Run, SuiteResult
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.reports import gfm
-from pytest_verdict.reports.comparison import as_shown, comparison_line, comparison_tables
-from pytest_verdict.reports.files import shown_path
+from pytest_verdict.reports import markdown
+from pytest_verdict.reports.comparison_tables import as_shown, comparison_line, comparison_tables
 
 _FORMAT = 1
 
@@ -39,12 +39,12 @@ def write_comparison_reports(run: Run, settings: Settings) -> Iterator[str]:
 def _page(suite: SuiteResult, run_id: str) -> Iterator[str]:
     plan = suite.plan
     assert plan.comparison is not None
-    yield from (f"# Comparison {gfm.escape(run_id)}", "")
+    yield from (f"# Comparison {markdown.escape(run_id)}", "")
     facts = [f"Verdict: {suite.verdict}", f"Judge: {plan.judge}", comparison_line(plan.comparison)]
     facts += [f"gate[{gate.id}] {gate.status}: {gate.headline}" for gate in suite.gates]
-    yield from (f"- {gfm.escape(fact)}" for fact in [*facts, *plan.notes])
+    yield from (f"- {markdown.escape(fact)}" for fact in [*facts, *plan.notes])
     for title, rows in comparison_tables(suite):
-        yield from ("", f"## {gfm.escape(title)}", "", *gfm.table(rows))
+        yield from ("", f"## {markdown.escape(title)}", "", *markdown.table(rows))
 
 
 def _report(suite: SuiteResult, config: Mapping[str, Any]) -> dict[str, Any]:

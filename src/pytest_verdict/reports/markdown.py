@@ -1,21 +1,25 @@
-"""A run as a pull request comment or a job summary."""
+"""A run as a pull request comment or a job summary, in Markdown that keeps text as text."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from pytest_verdict.core.results import CaseResult
-from pytest_verdict.core.run import Run, SuiteResult
+from pytest_verdict.analysis.baseline import difference
+from pytest_verdict.analysis.explain import faulty_claims, headline, shown_question
+from pytest_verdict.analysis.outcomes import EXPLANATIONS
+from pytest_verdict.analysis.saved_runs import worst_first
+from pytest_verdict.core.run import CaseResult, Run, SuiteResult
 from pytest_verdict.core.summary import BaselineChange, Tally
-from pytest_verdict.core.text import count
+from pytest_verdict.core.text import count, one_line, some
 from pytest_verdict.reports import wording
-from pytest_verdict.reports.comparison import comparison_line, comparison_tables
-from pytest_verdict.reports.gfm import escape, table
-from pytest_verdict.reports.reasons import judged, left_out, notes, reasons
-from pytest_verdict.suites.baseline import difference
-from pytest_verdict.suites.blame import EXPLANATIONS
-from pytest_verdict.suites.explanation import headline
-from pytest_verdict.suites.gates import some
-from pytest_verdict.suites.ranking import worst_first
+from pytest_verdict.reports.comparison_tables import comparison_line, comparison_tables
+from pytest_verdict.reports.wording import judged, left_out, notes, reasons
+
+# An underscore inside a word means nothing, and metrics' names are full of them.
+_MARKUP = re.compile(r"[\\`*\[\]<>&|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?= |$)")
+# GitHub finds mentions, issues, emoji and addresses after it has undone escapes. Only a
+# character in their midst stops it, so they get a space of no width.
+_LINKED = re.compile(r"(?<=@)|(?<=#)(?=\d)|(?<=:)(?=\S)|(?<=www)(?=\.)|(?<=gh-)(?=\d)", re.I)
 
 # GitHub takes 65,536 characters in a comment. Bytes are the safe count, and some room is left
 # for what a workflow adds.
@@ -28,6 +32,17 @@ _MOST_WHEN_PASSED = 3
 _MOST_ERRORS = 3
 _MOST_CLAIMS = 3
 _SIGNS = {"passed": "✅", "failed": "❌", "incomplete": "❗", "partial": "⚠️", "skipped": "➖"}
+
+
+def escape(text: str, limit: int = 300) -> str:
+    """One line of at most `limit` characters, with no markup, link, image or mention."""
+    return _LINKED.sub("&#8203;", _MARKUP.sub(r"\\\g<0>", one_line(text, limit)))
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The lines of a table of plain text, whose first row is the header."""
+    header, *body = (f"| {' | '.join(map(escape, row))} |" for row in rows)
+    return [header, "|" + " --- |" * len(rows[0]), *body]
 
 
 def render_markdown(run: Run, *, cases: bool = True) -> str:
@@ -72,9 +87,7 @@ def _suite(suite: SuiteResult) -> Iterator[str]:
     facts += [comparison_line(plan.comparison)] if plan.comparison else []
     yield escape(", ".join(facts), 600) + "\n"
     if suite.gates:
-        rows = [
-            [g.id, _signed(g.status), g.headline.removeprefix("incomplete: ")] for g in suite.gates
-        ]
+        rows = [[g.id, _signed(g.status), g.finding] for g in suite.gates]
         yield from _table([["gate", "status", "finding"], *rows])
     for title, rows in comparison_tables(suite, most_failures=5):
         yield f"#### {escape(title)}\n"
@@ -157,13 +170,13 @@ def _cases(run: Run) -> Iterator[str]:
 def _case(case: CaseResult) -> Iterator[str]:
     yield f"- {escape(headline(case))}"
     if case.input is not None:
-        yield f"- Question: {escape(case.question[-300:] if case.messages else case.question)}"
+        yield f"- Question: {escape(shown_question(case))}"
     if case.actual_output is not None:
         yield f"- Answer: {escape(case.actual_output, 450) or '(empty)'}"
     for name, score in case.scores.items():
         if score.status != "failed":
             continue
-        faulty = [claim for claim in score.claims if claim.faulty]
+        faulty = faulty_claims(score)
         if score.reason:
             yield f"- {escape(name)}: {escape(score.reason)}"
         for claim in faulty[:_MOST_CLAIMS]:

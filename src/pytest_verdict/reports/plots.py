@@ -19,8 +19,7 @@ from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.run import Run, SuiteResult
 from pytest_verdict.core.summary import Tally
 from pytest_verdict.core.text import count, one_line
-from pytest_verdict.reports.distribution import STEPS, distribution
-from pytest_verdict.reports.trends import Trend, find_trends
+from pytest_verdict.reports.charts import STEPS, Trend, distribution, find_trends
 from pytest_verdict.reports.wording import with_interval
 
 _MOST_METRICS = 16

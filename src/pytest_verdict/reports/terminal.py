@@ -1,13 +1,20 @@
-"""The summary at the end of a run, as lines of plain text."""
+"""Runs as lines of plain text: the summary at the end of one, and listings of saved ones."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from pytest_verdict.analysis.baseline import difference
+from pytest_verdict.analysis.explain import explain, first_fault, headline
+from pytest_verdict.analysis.gates import placed_ids
+from pytest_verdict.analysis.outcomes import EXPLANATIONS
+from pytest_verdict.analysis.saved_runs import compare_runs, worst_first
+from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.run import Run, SuiteResult
 from pytest_verdict.core.summary import Agreement, BaselineChange, MetricSummary, Tally
-from pytest_verdict.core.text import count, one_line, printable
-from pytest_verdict.reports.comparison import comparison_line, comparison_tables
+from pytest_verdict.core.text import count, one_line, printable, some
+from pytest_verdict.reports.comparison_tables import comparison_line, comparison_tables
 from pytest_verdict.reports.wording import (
+    dollars,
     estimate,
     metric_verdict,
     suite_size,
@@ -15,10 +22,6 @@ from pytest_verdict.reports.wording import (
     usage_line,
     with_interval,
 )
-from pytest_verdict.suites.baseline import difference
-from pytest_verdict.suites.blame import EXPLANATIONS
-from pytest_verdict.suites.explanation import first_fault, headline
-from pytest_verdict.suites.gates import placed_ids, some
 
 _LOWEST = 3
 _MOST_TAGS = 6
@@ -72,7 +75,7 @@ def _suite(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
     yield from (_comparison if plan.comparison else _metrics)(suite, verbose)
     for gate in suite.gates:
         if gate.status != "skipped":
-            text = gate.headline.removeprefix("incomplete: ")
+            text = gate.finding
             yield Line(f"  gate[{gate.id}] {gate.status}: {text}", gate.status)
     if not plan.comparison:
         yield from _repeats_and_labels(suite)
@@ -175,3 +178,49 @@ def _lowest(suite: SuiteResult) -> Iterator[Line]:
         yield Line(f"    {case.name} ({case.outcome}): {one_line(headline(case), 120)}")
         if fault := first_fault(case):
             yield Line(f"      {fault}")
+
+
+def run_table(runs: Sequence[Run]) -> list[str]:
+    rows = [["run", "label", "verdict", "commit", "cases", "cost", "generator", "judge"]]
+    for run in runs:
+        plans = [suite.plan for suite in run.suites if suite.plan.selection != "skipped"]
+        generators = dict.fromkeys(plan.generator for plan in plans if plan.generator)
+        judges = dict.fromkeys(plan.judge for plan in plans if plan.judge)
+        cases = sum(suite.size for suite in run.suites if suite.plan.selection != "skipped")
+        cells = [run.run_id, run.label, run.verdict, (run.commit or "")[:8], f"{cases:,}"]
+        cells += [dollars(run.usage.cost_usd), ", ".join(generators), ", ".join(judges)]
+        rows.append([one_line(cell or "-", 40) for cell in cells])
+    return table(rows, "")
+
+
+def case_page(run: Run, metric: str | None, *, page: int, size: int) -> Iterator[str]:
+    rows = worst_first(run, metric)
+    pages = max(1, -(-len(rows) // size))
+    if page > pages:
+        raise InputError(f"There is no page {page}.", remedy=f"The last is page {pages}.")
+    if page == 1:
+        yield f"Run {_title(run)}, {run.started_at:%Y-%m-%d %H:%M} UTC\n"
+        yield from (line.text for line in summary_lines(run))
+    for suite, case in rows[(page - 1) * size : page * size]:
+        yield f"\n{suite.name}::{case.name} ({case.outcome.replace('_', ' ')})"
+        if all(score.status == "passed" for score in case.scores.values()):
+            yield ", ".join(f"{name} {float(score):.2f}" for name, score in case.scores.items())
+        else:
+            yield explain(case)
+    onward = f" For more, add --page {page + 1}." if page < pages else ""
+    yield f"\nPage {page} of {pages}; {count(len(rows), 'case')} in all.{onward}"
+
+
+def change_lines(before: Run, after: Run) -> Iterator[str]:
+    yield f"From {_title(before)} to {_title(after)}"
+    changes = compare_runs(before, after)
+    for name, change in changes.items():
+        yield f"\n{name}"
+        yield from baseline_lines(change)
+    for suite in before.suites:
+        if suite.cases and suite.name not in changes:
+            yield f"\n{suite.name} is only in the earlier run."
+
+
+def _title(run: Run) -> str:
+    return run.run_id + (f" ({one_line(run.label, 40)})" if run.label else "")

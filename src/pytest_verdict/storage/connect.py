@@ -1,11 +1,12 @@
-"""Choosing the database that the settings ask for."""
+"""Opening the database that the settings ask for, with its tables up to date."""
 
+from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Literal
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.storage.database import Database, SQLite
+from pytest_verdict.storage.database import Database, SQLite, StorageError
 
 
 def shared_store(settings: Settings) -> str | None:
@@ -29,3 +30,16 @@ def connect(settings: Settings, part: Literal["cache", "ledger", "history"]) -> 
         return Postgres(url, part)
     # A file for each part, so that CI can save or drop the cache apart from the rest.
     return SQLite(settings.home / f"{part}.db")
+
+
+def open_part(
+    settings: Settings, part: Literal["cache", "ledger", "history"], schema: Sequence[str]
+) -> Database:
+    """Raises `StorageError`, and then leaves nothing open."""
+    database = connect(settings, part)
+    try:
+        database.migrate(part, schema)
+    except StorageError:
+        database.close()
+        raise
+    return database

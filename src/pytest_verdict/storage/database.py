@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock
 
 from pytest_verdict.core.errors import VerdictError
+from pytest_verdict.core.files import make_home
 
 _BUSY_SECONDS = 30
 
@@ -60,14 +61,6 @@ class Database(ABC):
                     " ON CONFLICT (part) DO UPDATE SET version = excluded.version",
                     [part, len(steps)],
                 )
-
-
-def make_home(home: Path) -> Path:
-    """Create the state folder, which keeps itself out of git."""
-    home.mkdir(parents=True, exist_ok=True)
-    if not (ignore := home / ".gitignore").exists():
-        ignore.write_text("*\n", encoding="utf-8")
-    return home
 
 
 class SQLite(Database):

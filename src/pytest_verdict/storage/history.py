@@ -7,9 +7,8 @@ from typing import Any, Self
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.run import Run
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.storage.connect import shared_store
+from pytest_verdict.storage.connect import open_part, shared_store
 from pytest_verdict.storage.database import Database
-from pytest_verdict.storage.opening import open_part
 
 _SCHEMA = [
     "CREATE TABLE runs (id TEXT PRIMARY KEY, started_at DOUBLE PRECISION NOT NULL, label TEXT,"
@@ -143,7 +142,7 @@ class History:
 
 def _unknown(reference: str) -> InputError:
     return InputError(
-        f"There is no run, label or result file {reference!r}.",
-        remedy="`verdict runs` lists the saved runs, and --evals-label names one.",
+        f"There is no run or label {reference!r}.",
+        remedy="`verdict runs` lists the saved runs. A result file's name ends in .json.",
         reason="not_found",
     )

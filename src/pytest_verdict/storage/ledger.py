@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from pytest_verdict.core.settings import Settings
+from pytest_verdict.storage.connect import open_part
 from pytest_verdict.storage.database import Database, StorageError
-from pytest_verdict.storage.opening import open_part
 
 _SCHEMA = [
     "CREATE TABLE spending (model TEXT PRIMARY KEY, calls BIGINT NOT NULL,"

@@ -1,1 +1,1 @@
-"""The engine: load a suite, run its cases, summarise and gate them."""
+"""Turning suite files and `Suite` objects into tasks. Nothing here scores a case."""

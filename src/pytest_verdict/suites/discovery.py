@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pytest_verdict.datasets import source_files
-from pytest_verdict.suites.loading import SuiteLoader
-from pytest_verdict.suites.overrides import Overrides
-from pytest_verdict.suites.runtime import Runtime
-from pytest_verdict.suites.source import SuiteSource
-from pytest_verdict.suites.spec import ComparisonKeys
-from pytest_verdict.suites.tasks import LoadedSuite
+from pytest_verdict.engine.runtime import Runtime
+from pytest_verdict.engine.source import SuiteSource
+from pytest_verdict.engine.tasks import LoadedSuite
+from pytest_verdict.suites.keys import ComparisonKeys, Overrides
+from pytest_verdict.suites.load import SuiteLoader
 
 _YAML = (".yaml", ".yml")
 _GOLDEN_SETS = (".jsonl", ".json", ".csv", ".tsv", ".xlsx")
@@ -43,7 +42,7 @@ def load_suite(
     source: SuiteSource, runtime: Runtime, overrides: Overrides, *, debugging: bool = False
 ) -> LoadedSuite:
     if source.data.keys() & {*ComparisonKeys.model_fields, "protocol"}:
-        from pytest_verdict.suites.comparison.loading import ComparisonLoader
+        from pytest_verdict.suites.comparison.load_candidates import ComparisonLoader
 
         return ComparisonLoader(source, runtime, overrides, debugging).load()
     return SuiteLoader(source, runtime, overrides, debugging).load()

@@ -7,27 +7,28 @@ from pathlib import Path
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import FatalError, VerdictError
 from pytest_verdict.core.plan import MetricPlan, SuitePlan
-from pytest_verdict.core.results import CaseResult
+from pytest_verdict.core.run import CaseResult
 from pytest_verdict.core.score import Claim, Score
 from pytest_verdict.core.text import count
+from pytest_verdict.engine.runtime import Runtime
+from pytest_verdict.engine.source import SuiteSource
+from pytest_verdict.engine.tasks import LoadedSuite, Task
 from pytest_verdict.judges.backend import Backend
-from pytest_verdict.records.cases import as_case
-from pytest_verdict.records.entries import Entry
-from pytest_verdict.records.folder import entries_at
-from pytest_verdict.records.gate import duplicate_of, grader_objections, objections
-from pytest_verdict.records.hashing import content_hash, digest
-from pytest_verdict.records.proof import (
+from pytest_verdict.records.encoding import content_hash, digest
+from pytest_verdict.records.folder import Entry, entries_at
+from pytest_verdict.records.verify import (
     Trial,
+    as_case,
     check_task,
+    duplicate_of,
+    grader_objections,
     judge_trials,
     needs_judge,
+    objections,
     run_trials,
     shown,
 )
-from pytest_verdict.suites.loading import SuiteLoader
-from pytest_verdict.suites.runtime import Runtime
-from pytest_verdict.suites.source import SuiteSource
-from pytest_verdict.suites.tasks import LoadedSuite, Task
+from pytest_verdict.suites.load import SuiteLoader
 
 _METRIC = "self_check"
 _REMEDY = "Choose a chat judge with --evals-judge PROVIDER:MODEL."

@@ -3,23 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from pytest_verdict.analysis.outcomes import label_of, misspelt_labels, with_label_for
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.plan import GateRule
+from pytest_verdict.engine.find_metric import MetricFinder, MetricSpec
+from pytest_verdict.engine.source import SuiteSource
 from pytest_verdict.metrics.metric import Metric
-from pytest_verdict.suites.labels import label_of, misspelt_labels, with_label_for
-from pytest_verdict.suites.metric_lookup import resolve_metric
-from pytest_verdict.suites.overrides import Overrides
-from pytest_verdict.suites.runtime import Runtime
-from pytest_verdict.suites.source import SuiteSource
-from pytest_verdict.suites.spec import MetricSpec, SuiteSpec
+from pytest_verdict.suites.keys import Overrides, SuiteSpec
 
 
 @dataclass
 class ScoringPlan:
     source: SuiteSource
-    runtime: Runtime
-    timeout: float | None
+    finder: MetricFinder
     metrics: dict[str, Metric] = field(default_factory=dict)
     rules: dict[str, GateRule] = field(default_factory=dict)
     # For each metric, its key under `metrics:`, to point errors at.
@@ -28,7 +25,7 @@ class ScoringPlan:
 
     def add_declared(self, spec: SuiteSpec) -> None:
         for key, entry in spec.metrics.items():
-            metric = resolve_metric(key, entry, self.source, self.runtime, self.timeout)
+            metric = self.finder.resolve(key, entry)
             if metric.name in self.metrics:
                 raise InputError(
                     f"Two metrics are called {metric.name}.",
@@ -119,7 +116,7 @@ class ScoringPlan:
         if name in self.metrics:
             return self.metrics[name]
         try:
-            metric = resolve_metric(name, MetricSpec(), self.source, self.runtime, self.timeout)
+            metric = self.finder.resolve(name, MetricSpec())
         except InputError as error:
             error.where = flag
             raise

@@ -10,32 +10,31 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
 from huggingface_hub import constants
 from safetensors.numpy import save_file
+from support.judging import embedded_judge
 
-from pytest_verdict.core.account import charging
 from pytest_verdict.core.errors import FatalError, VerdictError
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.core.usage import Usage
-from pytest_verdict.judges.local import LocalJudge
+from pytest_verdict.core.usage import Usage, charging
+from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.judges.local.download import LoggedProgress
-from pytest_verdict.judges.local.model import REPLIES
-from pytest_verdict.storage.cache import Cache
+from pytest_verdict.judges.local.t5 import REPLIES
+from pytest_verdict.models.spec import ModelSpec
 
 SCRIPT = """
 import asyncio, sys
 from pytest_verdict.core.errors import FatalError
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.judges.local import LocalJudge
-from pytest_verdict.storage.cache import Cache
+from pytest_verdict.engine.runtime import Runtime
+from pytest_verdict.models.spec import ModelSpec
 
-settings = Settings(cache=sys.argv[1])
-judge = LocalJudge("acme/tiny", settings, Cache(settings), workers=int(sys.argv[2]))
+runtime = Runtime(Settings(cache=sys.argv[1]), workers=int(sys.argv[2]))
+judge = runtime.backend(ModelSpec(model="local:acme/tiny"))
 try:
     print(asyncio.run(judge.check_claims("It is.", ["It is."], question="", contradictions=False)))
 except FatalError as error:
@@ -92,8 +91,7 @@ def ask(tmp_path, folder):
     def ask(model="tiny", usage=None, **options):
         settings = Settings(root=tmp_path, **options)
         with (
-            closing(Cache(settings)) as cache,
-            closing(LocalJudge(model, settings, cache)) as judge,
+            embedded_judge(settings, model) as judge,
             charging(usage=usage or Usage()) as account,
         ):
             return asyncio.run(both(judge))[0], (account.usage.calls, account.usage.cached)
@@ -195,8 +193,8 @@ def test_a_damaged_or_missing_file_is_explained(ask, folder, name):
 
 
 def test_closing_drops_queued_work(tmp_path, folder):
-    settings = Settings(root=tmp_path, cache="off")
-    judge = LocalJudge("tiny", settings, Cache(settings))
+    runtime = Runtime(Settings(root=tmp_path, cache="off"))
+    judge = runtime.backend(ModelSpec(model="local:tiny"))
 
     async def interrupted():
         tasks = [
@@ -204,7 +202,7 @@ def test_closing_drops_queued_work(tmp_path, folder):
             for n in range(200)
         ]
         await tasks[0]
-        judge.close()
+        runtime.close()
         return await asyncio.gather(*tasks, return_exceptions=True)
 
     assert isinstance(asyncio.run(interrupted())[-1], asyncio.CancelledError)

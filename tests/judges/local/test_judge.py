@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pytest
 import yaml
+from support.judging import embedded_judge
 
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.judges.local import LocalJudge
-from pytest_verdict.storage.cache import Cache
 
 SHOPS = yaml.safe_load(Path(__file__).with_name("support_answers.yaml").read_bytes())
 POLICY = [
@@ -19,10 +18,8 @@ POLICY = [
 
 @pytest.fixture(scope="module")
 def judge():
-    settings = Settings(cache="off")
-    judge = LocalJudge("", settings, Cache(settings))
-    yield judge
-    judge.close()
+    with embedded_judge(Settings(cache="off")) as judge:
+        yield judge
 
 
 def claims(judge, text, passages=POLICY, question=""):

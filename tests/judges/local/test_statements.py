@@ -1,7 +1,7 @@
 import pytest
 
 from pytest_verdict.core.errors import JudgeError
-from pytest_verdict.judges.local.statements import LONGEST_PART, find_statements
+from pytest_verdict.judges.local.assertions import LONGEST_PART, find_statements
 
 
 def asserted(text, question=""):

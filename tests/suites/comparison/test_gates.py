@@ -4,8 +4,8 @@ import pytest
 from support.projects import gates
 from support.rubric_judge import comparison, conclusions, items, recorded
 
+from pytest_verdict.analysis.shards import merge_runs
 from pytest_verdict.core.run import Run
-from pytest_verdict.suites.merging import merge_runs
 
 SCORING = """
 from pytest_verdict import Score

@@ -8,9 +8,9 @@ from support.rubric_judge import always_first, by_level, comparison, conclusions
 from support.wire import material, serve
 from support.wire_apis import Respond
 
+from pytest_verdict.analysis.summaries import summarise_suite
 from pytest_verdict.core.run import Run
-from pytest_verdict.reports.comparison import comparison_tables
-from pytest_verdict.suites.summarising import summarise_suite
+from pytest_verdict.reports.comparison_tables import comparison_tables
 
 BOTS = """
 import os, pathlib, uuid

@@ -8,8 +8,7 @@ from pytest_verdict.graders.extraction.markup import BOLD, unbold, unwrap
 from pytest_verdict.graders.extraction.reply import DOUBT
 from pytest_verdict.graders.grader import NoAnswer
 from pytest_verdict.graders.maths.equivalence import equivalent
-from pytest_verdict.graders.maths.parser import MAX_LENGTH, parse_tokens
-from pytest_verdict.graders.maths.spans import runs, split
+from pytest_verdict.graders.maths.parser import MAX_LENGTH, parse_tokens, runs, split
 from pytest_verdict.graders.maths.tokens import Token, respell, tokenize
 from pytest_verdict.graders.maths.tree import MathsError, Node, TooLarge, apply
 from pytest_verdict.graders.maths.values import Evaluator

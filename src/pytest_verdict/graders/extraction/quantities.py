@@ -1,32 +1,51 @@
 """The numbers that a sentence mentions, with money, percentages, scales, units and number words."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
+from pytest_verdict.core.words import NUMBER_WORDS
 from pytest_verdict.graders.extraction.markup import unbold
-from pytest_verdict.graders.extraction.spoken import in_symbols
-from pytest_verdict.graders.maths.parser import MAX_LENGTH, RELATIONS, parse_tokens
-from pytest_verdict.graders.maths.spans import runs, split
+from pytest_verdict.graders.maths.parser import MAX_LENGTH, RELATIONS, parse_tokens, runs, split
 from pytest_verdict.graders.maths.tokens import Token, respell, tokenize
 from pytest_verdict.graders.maths.tree import MathsError
 from pytest_verdict.graders.maths.values import Evaluator, real_value
 
+_NUMBER = r"(?<![\d.,])(\d{1,9}(?:\.\d{1,9})?)(?![.,]?\d)"
+# Nothing is counted after it, as it is in "48 squared units" or "$30 over 8 weeks".
+_ALONE = r"(?! (?!(?:is|equals|or|which)\b)[a-z])"
+_CHANCE = r"(\b(?:probability|chance|fraction)\b.{0,80}\bis \d{1,9})"
+_PLACES = {"ten": 10, "hundred": 100, "thousand": 1000}
+_SAYINGS: dict[str, str | Callable[[re.Match[str]], str]] = {
+    r"\bplus or minus (?=\d)": "±",
+    r"\b(?:negative|minus) (?=\$?\d)": "-",
+    rf"{_NUMBER}(?: degrees?(?: \w{{1,10}})?| ?°[CF]?)? below 0\b": r"-\1 degrees",
+    rf"(?<=\d) squared\b{_ALONE}": "^2",
+    rf"(?<=\d) cubed\b{_ALONE}": "^3",
+    r"(?<=\d) factorial\b": "!",
+    r"(?<=\d) (?:raised )?to the power(?: of)? (?=-?\d)": "^",
+    rf"(?:\b(?:the )?square root of|(?<=\d) root) {_NUMBER}": r" sqrt(\1)",
+    rf"\bhalf of {_NUMBER}": r"(\1/2)",
+    rf"\btwice {_NUMBER}{_ALONE}": r"(2*\1)",
+    r"(?<=\d) point (\d{1,9})\b": r".\1",
+    rf"(?<=\d) over {_NUMBER}{_ALONE}": r"/\1",
+    rf"\A{_NUMBER} in (\d{{1,3}})(?=\.?\Z)": r"\1/\2",
+    rf"{_CHANCE} (?:out of|in) {_NUMBER}{_ALONE}": r"\1/\2",
+    rf"{_NUMBER} (ten|hundred|thousand)ths?\b{_ALONE}": (
+        lambda said: f"{said[1]}/{_PLACES[said[2].lower()]}"
+    ),
+    r"(?<=\d) dollars?,? (?:and )?(\d\d?) cents?\b": lambda said: f".{said[1]:0>2} dollars",
+}
+_PATTERNS = {re.compile(words, re.IGNORECASE): symbols for words, symbols in _SAYINGS.items()}
+
 SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "lakh": 10**5, "million": 10**6}
 SCALES |= {"crore": 10**7, "billion": 10**9, "trillion": 10**12}
 _MONEY_SCALES = {"k": 10**3, "K": 10**3, "M": 10**6, "m": 10**6, "B": 10**9, "bn": 10**9}
-_UNITS = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
-    "sixteen seventeen eighteen nineteen"
-)
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_WORDS = {word: value for value, word in enumerate(_UNITS.split())}
-_WORDS |= {word: 20 + 10 * step for step, word in enumerate(_TENS.split())}
 _PARTS = {"half": 2, "halve": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth": 6}
 _PARTS |= {"seventh": 7, "eighth": 8, "ninth": 9, "tenth": 10}
 
-_WORD, _SCALE = "|".join(sorted(_WORDS, key=len, reverse=True)), "|".join(SCALES)
+_WORD, _SCALE = "|".join(sorted(NUMBER_WORDS, key=len, reverse=True)), "|".join(SCALES)
 _SPELT = re.compile(
     rf"\b(?P<whole>(?:{_WORD}|an?(?= (?:{_SCALE}|half\b)))"
     rf"(?:[ -](?:{_WORD}|{_SCALE})\b|(?<=hundred) and (?:{_WORD})\b"
@@ -56,6 +75,13 @@ _BEFORE_VARIABLE = re.compile(
     r"|/(?=[abcnxyz]))[a-zA-Z](?![a-zA-Z])"
 )
 _NOT_UNITS = frozenset({"or", "and", "to", "maybe", "possibly", "perhaps", "but", "if"})
+
+
+def in_symbols(text: str) -> str:
+    """`text`, whose numbers are in digits already, with its operations in symbols too."""
+    for words, symbols in _PATTERNS.items():
+        text = words.sub(symbols, text)
+    return text
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,10 +137,10 @@ def _in_digits(spelt: re.Match[str]) -> str:
     words = re.findall(r"[a-z]+", spelt["whole"].lower())
     total, group = 0, 0
     for word in words:
-        if word in _WORDS:
+        if word in NUMBER_WORDS:
             if group % 10 or 0 < group % 100 < 20:
                 return spelt[0]  # "one two" is not a number.
-            group += _WORDS[word]
+            group += NUMBER_WORDS[word]
         elif SCALES.get(word, 0) > 100:
             total, group = total + max(group, 1) * SCALES[word], 0
         elif word in SCALES:
@@ -128,7 +154,9 @@ def _in_digits(spelt: re.Match[str]) -> str:
     )
     if spelt[0].lower() == "one" and (is_pronoun or spelt.string.startswith(" of", spelt.end())):
         return spelt[0]
-    decimals = "".join(str(_WORDS[word]) for word in (spelt["decimals"] or "").lower().split())
+    decimals = "".join(
+        str(NUMBER_WORDS[word]) for word in (spelt["decimals"] or "").lower().split()
+    )
     return f"{whole}.{decimals or 5}" if decimals or spelt["half"] else str(whole)
 
 

@@ -2,16 +2,10 @@
 
 import re
 
+from pytest_verdict.core.words import THINKING_TAG
 from pytest_verdict.graders.extraction.markup import DISPLAY
 from pytest_verdict.graders.grader import NoAnswer
 
-_THOUGHT = r"(?:(?:seed:)?think|thinking|thought|reasoning|scratchpad|reflection|analysis)"
-_THINKING = re.compile(
-    rf"(?P<open><{_THOUGHT}>|\[think\]|◁think▷|<\|begin_of_thought\|>|<\|channel\|>analysis)"
-    rf"|</{_THOUGHT}>|\[/think\]|◁/think▷|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>"
-    r"|assistantfinal|\.\.\.done thinking\.",
-    re.IGNORECASE,
-)
 # The end of a box stays, because it marks the answer.
 _END_TOKEN = re.compile(
     r"<\|(?!end_of_box)(?:\w{0,12}end\w{0,12}|eot_id|return)\|>|<end_of_turn>|</s>\s{0,4}\Z"
@@ -111,7 +105,7 @@ def visible(reply: str) -> str:
     """The reply without its thinking. Raises `NoAnswer` when nothing else is there."""
     kept: list[str] = []
     position, depth = 0, 0
-    for tag in _THINKING.finditer(reply):
+    for tag in THINKING_TAG.finditer(reply):
         if tag["open"]:
             if not depth:
                 kept.append(reply[position : tag.start()])

@@ -1,16 +1,17 @@
 """The value of a tree, in bounded time.
 
-Rational arithmetic is exact, and any other step goes to SymPy on its own. Nothing is ever expanded
-or simplified, so the work is bounded by the size of the tree.
+Rational steps are exact, and each is refused before it could grow too large. Any other goes to
+SymPy on its own. Nothing is expanded or simplified, so the size of the tree bounds the work.
 """
 
 import math
+import threading
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 from functools import reduce
+from typing import Any
 
-from pytest_verdict.graders.maths.exact import EXACT, EXACT_ONLY, MAX_BITS, bits_of
-from pytest_verdict.graders.maths.inexact import NOISE, Value, by_sympy, is_real, parts_of
+from pytest_verdict.graders.maths.tokens import TRIGONOMETRY
 from pytest_verdict.graders.maths.tree import (
     STRUCTURES,
     MathsError,
@@ -24,6 +25,18 @@ from pytest_verdict.graders.maths.tree import (
     quotient,
     unmarked,
 )
+
+MAX_BITS = 14_000
+LARGEST_FACTORIAL = 1000
+
+# A `Fraction`, or a SymPy number, which may be complex.
+Value = Any
+
+DIGITS = 50
+NOISE = Fraction(1, 10 ** (DIGITS - 8))
+_GROWING = {"exp", "sinh", "cosh", "tanh", "coth", "gamma", "factorial", "factorial2", "erf"}
+# SymPy sets mpmath's precision, which is global, around each evaluation.
+_SYMPY_LOCK = threading.RLock()
 
 MAX_STEPS = 60_000
 _SYMPY_STEP = 40
@@ -48,6 +61,164 @@ _SHORTHAND: dict[tuple[str, int], Callable[..., Node]] = {
     ("expm1", 1): lambda x: apply("Add", apply("exp", x), negative(number(1))),
     ("permutations", 1): lambda n: apply("factorial", n),
 }
+
+
+def bits_of(value: Fraction) -> int:
+    return max(value.numerator.bit_length(), value.denominator.bit_length())
+
+
+def are_whole(*values: Fraction) -> bool:
+    return all(value.denominator == 1 for value in values)
+
+
+def _power(base: Fraction, exponent: Fraction) -> Fraction | None:
+    if are_whole(exponent) and (bits_of(base) - 1) * abs(exponent) <= MAX_BITS:
+        # With a base of 0, 1 or -1, only the sign and parity of a huge exponent matter.
+        reduced = exponent % 2 + (2 if exponent > 0 else -2)
+        return base ** int(reduced if bits_of(base) == 1 and exponent else exponent)
+    if are_whole(base, exponent):
+        raise out_of_bounds()
+    if exponent == Fraction(1, 2) and base >= 0:
+        root = Fraction(math.isqrt(base.numerator), math.isqrt(base.denominator))
+        return root if root * root == base else None
+    return None
+
+
+def _factorial(n: Fraction, stride: int = 1) -> int | None:
+    if not are_whole(n):
+        return None
+    if n < 0:
+        raise Undefined("it takes the factorial of a negative number")
+    if n > LARGEST_FACTORIAL:
+        raise out_of_bounds()
+    return math.prod(range(int(n), 0, -stride))
+
+
+def _binomial(n: Fraction, k: Fraction) -> Fraction | int | None:
+    if are_whole(n, k) and n >= 0:
+        if min(k, n - k) * bits_of(n) > 4 * MAX_BITS:
+            raise out_of_bounds()
+        return math.comb(int(n), int(k)) if k >= 0 else 0
+    if are_whole(k) and 0 <= k * bits_of(n) <= 2000:
+        return math.prod((n - step) / (step + 1) for step in range(int(k)))
+    return None
+
+
+def _on_integers(function: Callable[..., int]) -> Callable[..., int]:
+    def checked(*values: Fraction) -> int:
+        if not are_whole(*values):
+            raise Undefined(f"{function.__name__} needs whole numbers")
+        if sum(map(bits_of, values)) > MAX_BITS:
+            raise out_of_bounds()
+        return function(*map(int, values))
+
+    return checked
+
+
+EXACT_ONLY: dict[str, Callable[..., Any]] = {
+    "floor": math.floor,
+    "ceiling": math.ceil,
+    "fix": math.trunc,
+    "sign": lambda x: (x > 0) - (x < 0),
+    "Mod": lambda x, y: x % y,
+    "Min": lambda *values: min(values),
+    "Max": lambda *values: max(values),
+    "gcd": _on_integers(math.gcd),
+    "lcm": _on_integers(math.lcm),
+}
+# Each returns None where the result is not rational.
+EXACT: dict[str, Callable[..., Any]] = {
+    **EXACT_ONLY,
+    "Add": lambda *values: sum(values),
+    "Mul": lambda *values: math.prod(values),
+    "Pow": _power,
+    "Abs": abs,
+    "factorial": _factorial,
+    "factorial2": lambda n: _factorial(n, 2),
+    "binomial": _binomial,
+}
+
+
+def is_real(value: Value) -> bool:
+    return isinstance(value, Fraction) or bool(value.is_Float)
+
+
+def parts_of(value: Value) -> tuple[Fraction, Fraction]:
+    """The real and imaginary parts, as fractions."""
+    if isinstance(value, Fraction):
+        return value, Fraction(0)
+    if value.is_Number:
+        return _exactly(value), Fraction(0)
+    real, imaginary = value.as_real_imag()
+    return _exactly(real), _exactly(imaginary)
+
+
+def _exactly(part: Any) -> Fraction:
+    if part.is_Rational:
+        return Fraction(part.p, part.q)
+    if not part.is_Float:
+        raise Undefined("it has no finite value")
+    is_negative, mantissa, exponent, _ = part._mpf_
+    if abs(exponent) > MAX_BITS:
+        raise out_of_bounds()
+    return int(-mantissa if is_negative else mantissa) * Fraction(2) ** int(exponent)
+
+
+def _size(value: Value) -> Fraction:
+    return sum(map(abs, parts_of(value)), Fraction(0))
+
+
+def by_sympy(op: str, args: list[Value]) -> Value:
+    sizes = [_size(arg) for arg in args]
+    _refuse_growth(op, args, sizes)
+    if op == "Pow" and all(isinstance(arg, Fraction) for arg in args):
+        base, exponent = args
+        if base < 0 and exponent.denominator % 2 and exponent.denominator < 100:
+            # The cube root of -8 is -2, not the principal complex one.
+            return (-1) ** (exponent.numerator % 2) * by_sympy(op, [-base, exponent])
+
+    import sympy
+
+    def inexact(value: Fraction) -> Any:
+        return sympy.Rational(value.numerator, value.denominator).evalf(DIGITS)
+
+    with _SYMPY_LOCK:
+        operation = getattr(sympy, op)  # `op` is from the tables of tokens.py, never from the text.
+        numbers = [inexact(arg) if isinstance(arg, Fraction) else arg for arg in args]
+        try:
+            result = operation(*numbers, evaluate=False) if args else operation
+            real, imaginary = parts_of(result.evalf(DIGITS))
+        except (ArithmeticError, TypeError, ValueError):
+            raise Undefined("it has no finite value") from None
+
+        # Rounding leaves crumbs where terms cancel, as in sin(pi), and those must be zero.
+        scale = abs(real) + abs(imaginary)
+        if op in ("Add", "sin", "cos", "tan", "cot"):
+            scale = max(sizes) if op == "Add" else min(sizes[0], Fraction(10**6))
+        if op in TRIGONOMETRY and abs(real) * NOISE > 1 and sizes[0] > NOISE:
+            raise Undefined("it has no finite value")
+        real, imaginary = (_tidy(part, scale) for part in (real, imaginary))
+        if imaginary:
+            return inexact(real) + inexact(imaginary) * sympy.I
+        return real if are_whole(real) and abs(real) < 10**20 else inexact(real)
+
+
+def _tidy(part: Fraction, scale: Fraction) -> Fraction:
+    nearest = Fraction(round(part))
+    return nearest if abs(part - nearest) <= NOISE * scale else part
+
+
+def _refuse_growth(op: str, args: list[Value], sizes: list[Fraction]) -> None:
+    if op == "Pow":
+        too_large = sizes[1] > 10**12
+    elif op in TRIGONOMETRY:
+        too_large = sizes[0] > (10**20 if is_real(args[0]) else 1000)
+    elif op in _GROWING or op == "binomial":
+        too_large = max(sizes) > (9000 if op == "exp" else LARGEST_FACTORIAL)
+    else:
+        too_large = False
+    if too_large:
+        raise out_of_bounds()
 
 
 class Evaluator:

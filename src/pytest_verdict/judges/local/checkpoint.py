@@ -12,6 +12,8 @@ from pytest_verdict.core.text import one_line
 from pytest_verdict.storage.cache import cache_key
 
 DEFAULT_MODEL = "google/flan-t5-base"
+# All that the converted model can say. The last begins "it is not possible to tell".
+REPLIES = ("▁yes", "▁no", "▁it")
 _FILES = ("config.json", "tokenizer.json", "model.safetensors")
 # Raise this whenever `convert` writes something else.
 _FORMAT = "v1"
@@ -93,7 +95,7 @@ class Checkpoint:
         partial = ready.with_suffix(".partial")
         partial.mkdir(exist_ok=True)
         try:
-            convert(source, partial)
+            convert(source, partial, REPLIES)
             partial.rename(ready)
         except OSError:
             raise

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,11 @@ from ctranslate2 import specs
 from safetensors import safe_open
 from tokenizers import Tokenizer
 
-from pytest_verdict.judges.local.model import REPLIES
-
 _Read = Callable[[str], Any]
 
 
-def convert(source: Path, target: Path) -> None:
-    """Write the model in `source` to `target` in 8 bits, able to say nothing but `REPLIES`."""
+def convert(source: Path, target: Path, replies: Sequence[str]) -> None:
+    """Write the model in `source` to `target` in 8 bits, able to say nothing but `replies`."""
     config = json.loads((source / "config.json").read_text(encoding="utf-8"))
     if (config["model_type"], config["feed_forward_proj"]) != ("t5", "gated-gelu"):
         raise ValueError("it is not a Flan-T5 model")
@@ -47,7 +45,7 @@ def convert(source: Path, target: Path) -> None:
             )
 
     ids = Tokenizer.from_file(source / "tokenizer.json").compile().get_vocab()
-    outputs = ["<pad>", "</s>", "<unk>", *REPLIES]
+    outputs = ["<pad>", "</s>", "<unk>", *replies]
     output_ids = [ids[token] for token in outputs]
     embeddings = read("shared")
     _set_weight(spec.encoder.embeddings[0], embeddings[: len(ids)])

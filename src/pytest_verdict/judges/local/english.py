@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from pytest_verdict.core.errors import JudgeError
 from pytest_verdict.core.text import one_line
+from pytest_verdict.core.words import NUMBER_WORDS
 
 AUXILIARY = "(?:is|are|was|were|do|does|did|has|have|can|could|will|would|should|may|must)"
 
@@ -30,13 +31,9 @@ _ARROW = re.compile(r"[-=]>")
 _FOREIGN_LETTERS = 10
 
 _WORD = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?|[^\W\d_]+(?:'[a-z]+)?")
-_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
-    fifteen sixteen seventeen eighteen nineteen"""
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_NUMBERS = {word: n for n, word in enumerate(_SMALL.split())} | {
-    word: 10 * n for n, word in enumerate(_TENS.split(), start=2)
-}
-_COMPOUND = re.compile(rf"\b({'|'.join(_TENS.split())})[- ]({'|'.join(_SMALL.split()[1:10])})\b")
+_TENS = "|".join(word for word, value in NUMBER_WORDS.items() if value >= 20)
+_DIGITS = "|".join(word for word, value in NUMBER_WORDS.items() if 1 <= value <= 9)
+_COMPOUND = re.compile(rf"\b({_TENS})[- ]({_DIGITS})\b")
 _FUNCTION_WORDS = """a about above after again all also although am among an and another any are
     around as at be because been before being between both but by can cannot could despite did do
     does doing down due during each either even for from further had has have having he her here
@@ -93,7 +90,9 @@ def require_english(text: str, what: str, *, may_be_a_name: bool = False) -> Non
 
 def terms(text: str) -> list[str]:
     """The stems of the words that carry meaning, and the numbers, however they were written."""
-    text = _COMPOUND.sub(lambda found: str(_NUMBERS[found[1]] + _NUMBERS[found[2]]), text.lower())
+    text = _COMPOUND.sub(
+        lambda found: str(NUMBER_WORDS[found[1]] + NUMBER_WORDS[found[2]]), text.lower()
+    )
     return [term for word in _WORD.findall(text) if (term := _term(word))]
 
 
@@ -104,7 +103,7 @@ def _term(word: str) -> str:
         return f"{whole.lstrip('0') or 0}.{decimals.rstrip('0')}".rstrip(".")
     if word.endswith("n't") or (word := word.partition("'")[0]) in _STOP_WORDS:
         return ""
-    return str(_NUMBERS[word]) if word in _NUMBERS else _stem(word)
+    return str(NUMBER_WORDS[word]) if word in NUMBER_WORDS else _stem(word)
 
 
 def _stem(word: str) -> str:

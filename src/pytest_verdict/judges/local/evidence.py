@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pytest_verdict.judges.local.assertions import pieces, read_lines
 from pytest_verdict.judges.local.english import readable, require_english, terms
-from pytest_verdict.judges.local.layout import pieces, read_lines
 
 _LONGEST_EXCERPT = 400
 _CANDIDATES = 40

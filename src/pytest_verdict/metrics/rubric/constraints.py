@@ -11,7 +11,8 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_v
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError, VerdictError, suggest
-from pytest_verdict.datasets.files import decode, read_bytes
+from pytest_verdict.core.validation import violations
+from pytest_verdict.datasets.text_files import decode, read_bytes
 
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*)\n\s*```", re.DOTALL | re.IGNORECASE)
 _MARKDOWN = re.compile(
@@ -99,10 +100,10 @@ def stated_constraints(case: Case) -> Constraints:
     try:
         return Constraints.model_validate(case.constraints or {})
     except ValidationError as invalid:
-        error = invalid.errors()[0]
+        wrong = violations(invalid)[0]
         raise InputError(
-            f"{'.'.join(map(str, ['constraints', *error['loc']]))} of case {case.id} is not valid.",
-            remedy=error["msg"].removeprefix("Value error, "),
+            f"{wrong.dotted('constraints')} of case {case.id} is not valid.",
+            remedy=f"{wrong.message}.",
             where=case.origin,
         ) from None
 
@@ -169,7 +170,7 @@ async def check_format(output: str, form: OutputFormat) -> FormatFault | None:
     if form.kind != "json":
         return None
     from pytest_verdict.graders import grade, parse_grader
-    from pytest_verdict.graders.extraction.data import read_json
+    from pytest_verdict.graders.extraction.plain import read_json
 
     text = fenced[1] if (fenced := _FENCED.fullmatch(output.strip())) else output
     try:

@@ -5,17 +5,17 @@ from functools import partial
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.comparison import CONSISTENCY, OVERALL, RUBRIC
+from pytest_verdict.core.concurrency import ask_each
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.score import Score
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.metric import Metric
-from pytest_verdict.metrics.rubric.conditional import ConditionalMetric
 from pytest_verdict.metrics.rubric.constraints import (
     ConstraintReader,
     check_format,
     stated_constraints,
 )
-from pytest_verdict.metrics.rubric.rating import Rater, Rating, ask_each, is_called_for
+from pytest_verdict.metrics.rubric.rating import Rater, Rating, is_called_for
 from pytest_verdict.metrics.rubric.reading import Criterion, Layer
 
 OUTPUT_FORMAT = "output_format"
@@ -31,7 +31,7 @@ def format_metric(constraints: ConstraintReader) -> Metric:
         fault = await check_format(case.actual_output or "", constraints.read(case).output_format)
         return Score(0.0, fault.reason) if fault else Score(1.0, "The format is as asked.")
 
-    return ConditionalMetric(
+    return Metric(
         OUTPUT_FORMAT,
         output_format,
         "The output has the format, and fits the JSON Schema, that its case's constraints name.",
@@ -44,7 +44,7 @@ def format_metric(constraints: ConstraintReader) -> Metric:
 def rubric_metrics(rater: Rater, consistency: Criterion) -> dict[str, Metric]:
     rubric = rater.rubric
     needs = ("input", "actual_output")
-    judged = partial(ConditionalMetric, needs=needs, asks="chat", version=rubric.hash)
+    judged = partial(Metric, needs=needs, asks="chat", version=rubric.hash)
     metrics = [
         judged(
             RUBRIC + criterion.name,

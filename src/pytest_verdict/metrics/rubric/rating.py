@@ -1,18 +1,18 @@
 """Putting one layer of a rubric to a judge, and the arithmetic on what it says."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from pytest_verdict.core.account import current_account
-from pytest_verdict.core.case import Case
+from pytest_verdict.core.case import Case, passages_seen
 from pytest_verdict.core.comparison import CRITICAL_ISSUE
-from pytest_verdict.core.once import Once
+from pytest_verdict.core.concurrency import Once
 from pytest_verdict.core.score import Claim, Score
+from pytest_verdict.core.usage import current_account
 from pytest_verdict.judges.backend import Backend, Question
-from pytest_verdict.judges.schemas import TEXT, in_batches, one_of, record
+from pytest_verdict.judges.prompting import TEXT, one_of, record
 from pytest_verdict.metrics.rubric.constraints import (
     ConstraintReader,
     check_format,
@@ -20,18 +20,12 @@ from pytest_verdict.metrics.rubric.constraints import (
 )
 from pytest_verdict.metrics.rubric.reading import Criterion, Layer, Rubric
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 _LEVEL = {"type": "integer", "enum": [1, 2, 3, 4, 5]}
 _MARK = record(why=TEXT, score=_LEVEL)
 _MARKS = record(why=TEXT, score_a=_LEVEL, score_b=_LEVEL)
 _ISSUE = record(why=TEXT, found=one_of("no", "yes"))
 _BETTER = record(why=TEXT, answer=one_of("A", "B", "tie"))
 _TOKENS_FOR_A_REASON = 140
-
-# A layer's metrics are scored side by side. An entry lasts for as long as one of them waits for it.
-_under_way: "WeakValueDictionary[object, Once[Rating]]" = WeakValueDictionary()
 
 
 class Mark(NamedTuple):
@@ -92,15 +86,6 @@ class PairRating(NamedTuple):
     why: str
 
 
-async def ask_each(items: Sequence[Item], ask: Callable[[Item], Awaitable[Result]]) -> list[Result]:
-    """All at once. One that fails does not cancel the others, whose replies are paid for."""
-
-    async def ask_one(batch: Sequence[Item]) -> list[Result]:
-        return [await ask(batch[0])]
-
-    return await in_batches(items, ask_one, size=1)
-
-
 def is_called_for(criterion: Criterion, case: Case) -> bool:
     if criterion.applies == "with citations":
         policy = stated_constraints(case).citation_policy
@@ -116,6 +101,10 @@ class Rater:
 
     rubric: Rubric
     constraints: ConstraintReader
+    # A layer's metrics are scored side by side. An entry lasts while one of them waits for it.
+    _under_way: "WeakValueDictionary[object, Once[Rating]]" = field(
+        default_factory=WeakValueDictionary, compare=False
+    )
 
     def layers_for(self, names: Mapping[str, object], case: Case) -> list[Layer]:
         return [
@@ -133,8 +122,8 @@ class Rater:
             question = self._question("rubric", layer, criteria, material, schema)
             return await judge.ask(question, lambda reply: _rating(reply, "", criteria, fixed))
 
-        key = (id(case), id(judge), layer, self.rubric.hash, current_account().repeat)
-        return await _under_way.setdefault(key, Once()).get(ask)
+        key = (id(case), id(judge), layer, current_account().repeat)
+        return await self._under_way.setdefault(key, Once()).get(ask)
 
     async def rate_pair(
         self, first: Case, second: Case, judge: Backend, layer: Layer
@@ -222,7 +211,7 @@ def _for_each(criteria: Sequence[Criterion], schema: Mapping[str, Any]) -> Mappi
 
 
 def _sources(case: Case, whose: str = "") -> dict[str, str]:
-    passages = case.context if case.retrieval_context is None else case.retrieval_context
+    passages = passages_seen(case)
     return {f"context{whose}": "\n\n".join(passages)} if passages else {}
 
 

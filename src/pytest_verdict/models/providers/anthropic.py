@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pytest_verdict.models.faults import Fault, http_fault
-from pytest_verdict.models.http import CONNECT_SECONDS
+from pytest_verdict.models.http import CONNECT_SECONDS, SYSTEM_ROLES, text_of
 from pytest_verdict.models.provider import (
     Access,
     Connection,
@@ -16,7 +16,6 @@ from pytest_verdict.models.provider import (
     Request,
     Tokens,
 )
-from pytest_verdict.models.providers.turns import SYSTEM_ROLES, text_of
 
 # The API answers 400 to each of these.
 _REMOVED = ("temperature", "top_p", "top_k", "seed")

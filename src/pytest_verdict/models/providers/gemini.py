@@ -6,9 +6,8 @@ from urllib.parse import quote
 
 from pydantic.alias_generators import to_camel
 
-from pytest_verdict.models.http import JsonConnection
+from pytest_verdict.models.http import SYSTEM_ROLES, JsonConnection, text_of
 from pytest_verdict.models.provider import Ending, Provider, Reply, Request, Tokens
-from pytest_verdict.models.providers.turns import SYSTEM_ROLES, text_of
 
 _BESIDE_CONFIG = ("safetySettings", "tools", "toolConfig", "cachedContent")
 _REFUSALS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "LANGUAGE")

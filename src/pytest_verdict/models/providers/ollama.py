@@ -5,9 +5,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from pytest_verdict.models.faults import Fault
-from pytest_verdict.models.http import JsonConnection
+from pytest_verdict.models.http import JsonConnection, text_of
 from pytest_verdict.models.provider import Provider, Reply, Request, Tokens
-from pytest_verdict.models.providers.turns import text_of
 
 _BESIDE_OPTIONS = ("think", "keep_alive", "format", "tools")
 _SMALLEST_CONTEXT = 2000

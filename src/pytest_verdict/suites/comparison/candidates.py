@@ -1,22 +1,25 @@
-"""The things that are compared, and getting an answer from each."""
+"""The candidates of a comparison, and what the rows say of them: columns, labels and metadata."""
 
 import json
-from collections.abc import Mapping
-from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass, field
-from statistics import fmean
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from typing import Any, Literal, NamedTuple, get_args
 
-from pytest_verdict.core.account import charging
 from pytest_verdict.core.case import Case
-from pytest_verdict.core.comparison import VERSUS, Inference
+from pytest_verdict.core.comparison import VERSUS
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.usage import Usage
+from pytest_verdict.core.usage import current_account
+from pytest_verdict.core.validation import Section
+from pytest_verdict.datasets.fields import fold_name
+from pytest_verdict.engine.source import SuiteSource
+from pytest_verdict.engine.targets import (
+    ModelTarget,
+    Target,
+    TargetError,
+    TargetOutput,
+    generation_params,
+)
 from pytest_verdict.metrics.rubric.constraints import ConstraintReader, Constraints
-from pytest_verdict.metrics.rubric.rating import ask_each
-from pytest_verdict.suites.source import SuiteSource
-from pytest_verdict.suites.spec import Section
-from pytest_verdict.suites.targets import ModelTarget, Reply, Target, TargetError
 
 # A pair's item is named after both, and a name that is cut short must still show that it is a pair.
 _LONGEST_NAME = 90
@@ -24,6 +27,12 @@ _OWN_KEYS = {"name", "model", "column", "url"}
 _Recorded = Literal[
     "actual_output", "context", "retrieval_context", "retrieved_ids", "tools_called", "latency"
 ]
+
+_TIES = ("tie", "draw", "equal", "same", "both", "neither")
+
+_KEYS = {
+    key.replace("_", ""): key for key in ("task_type", "input_length_bucket", "generation_params")
+}
 
 
 class Entry(NamedTuple):
@@ -36,14 +45,6 @@ class Entry(NamedTuple):
 class ColumnSpec(Section):
     column: str
     columns: dict[_Recorded, str | None] | None = None
-
-
-class Answer(NamedTuple):
-    """For each repeat, the case with the candidate's output, and the thinking behind it."""
-
-    cases: list[Case]
-    thinking: list[str | None]
-    inference: Inference
 
 
 def named_entries(source: SuiteSource, key: str) -> dict[str, Entry]:
@@ -96,47 +97,45 @@ class ColumnTarget(Target):
                     remedy=f"Add `columns: {{{name}: null}}`, or name the column that holds it.",
                 )
 
-    async def reply(self, case: Case) -> Reply:
+    async def reply(self, case: Case) -> TargetOutput:
         recorded = self._cases[case.id]
         if recorded.actual_output is None:
             raise TargetError(f"The {self.name} is empty in this row.", remedy="Fill it in.")
-        return Reply({name: getattr(recorded, name) for name in get_args(_Recorded)}, 0.0)
+        return TargetOutput({name: getattr(recorded, name) for name in get_args(_Recorded)}, 0.0)
 
 
-@dataclass(frozen=True)
-class Candidate:
-    name: str
-    target: Target
-    constraints: ConstraintReader
-    # A retriever's passages can be scored with no answer, but not be judged in a pair.
-    needs_text: bool
-    repeats: int = 1
-    dry_run: bool = False
-    slots: AbstractAsyncContextManager[object] = field(default_factory=nullcontext)
+class Candidate(Target):
+    """A target as a comparison asks it.
 
-    async def answer(self, case: Case) -> Answer:
-        """Raises `VerdictError` if any repeat gives none."""
-        asked = case
+    A retriever's passages can be scored with no answer, but a pair of them `needs_text`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        target: Target,
+        *,
+        constraints: ConstraintReader,
+        needs_text: bool,
+        dry_run: bool,
+        slots: AbstractAsyncContextManager[object],
+    ) -> None:
+        self.name, self.target = name, target
+        self._constraints, self._needs_text, self._slots = constraints, needs_text, slots
+        self._stands_in = dry_run and not isinstance(target, ColumnTarget)
+
+    async def reply(self, case: Case) -> TargetOutput:
         if isinstance(self.target, ModelTarget):
-            asked = case.replace(input=_instructed(case, self.constraints.read(case)))
-
-        async def reply(index: int) -> Reply:
+            case = case.replace(input=_instructed(case, self._constraints.read(case)))
+        if self._stands_in:
             # A dry run's stand-ins quote the id. Equal ones would be priced as a single answer.
-            own = asked.replace(id=f"{case.id} {self.name} {index}") if stands_in else asked
-            async with self.slots:
-                with charging(repeat=index):
-                    return await self.target.reply(own)
-
-        stands_in = self.dry_run and not isinstance(self.target, ColumnTarget)
-        replies = await ask_each(range(self.repeats), reply)
-        cases = [each.applied_to(case).replace(label=None, metric_labels={}) for each in replies]
-        if self.needs_text and any(each.actual_output is None for each in cases):
+            case = case.replace(id=f"{case.id} {self.name} {current_account().repeat}")
+        async with self._slots:
+            output = await self.target.reply(case)
+        if self._needs_text and output.fields.get("actual_output") is None:
             problem = f"The target {self.target.name} returned no answer."
             raise TargetError(problem, remedy="Put the text under 'answer'.")
-        latencies = [each.latency for each in cases if each.latency is not None]
-        inference = Inference(latency=fmean(latencies) if latencies else None, usage=_mean(replies))
-        inference.cut_off = any(each.cut_off for each in replies)
-        return Answer(cases, [each.thinking for each in replies], inference)
+        return output
 
 
 def _instructed(case: Case, constraints: Constraints) -> object:
@@ -158,15 +157,45 @@ def _instructed(case: Case, constraints: Constraints) -> object:
     return "\n\n".join([*task, *fields, *demands])
 
 
-def _mean(replies: list[Reply]) -> Usage | None:
-    total, size = Usage(), len(replies)
-    for reply in replies:
-        if reply.usage is None:
-            return None
-        total.add(reply.usage)
-    return Usage(
-        calls=1,
-        input_tokens=round(total.input_tokens / size),
-        output_tokens=round(total.output_tokens / size),
-        cost_usd=None if total.cost_usd is None else total.cost_usd / size,
-    )
+def read_preferences(
+    cases: Sequence[Case], candidates: Mapping[str, Candidate]
+) -> dict[str | None, str]:
+    """By case, the candidate that its `label` prefers, or `tie`.
+
+    There are none unless every candidate is a column, as people did not see a fresh answer.
+    """
+    columns = {
+        n: c.target.column for n, c in candidates.items() if isinstance(c.target, ColumnTarget)
+    }
+    if len(columns) < len(candidates):
+        return {}
+    # Later spellings are the more explicit, and replace the earlier.
+    meanings = dict(zip("abcdefgh", columns, strict=False)) | dict.fromkeys(_TIES, "tie")
+    meanings |= {column.casefold()[-1]: n for n, column in columns.items() if _is_lettered(column)}
+    meanings |= {column.casefold(): name for name, column in columns.items()}
+    meanings |= {name.casefold(): name for name in columns}
+    labels = {}
+    for case in cases:
+        if not (written := (case.label or "").strip().casefold()):
+            continue
+        if written not in meanings:
+            raise InputError(
+                f"The label {case.label!r:.60} of case {case.id} names no candidate.",
+                remedy=f"Write {', '.join(columns)} or tie; or leave it empty.",
+                where=case.origin,
+            )
+        labels[case.id] = meanings[written]
+    return labels
+
+
+def _is_lettered(column: str) -> bool:
+    """As `output_a` and `Response 2` are."""
+    return len(column) > 2 and not column[-2].isalnum()
+
+
+def with_known_metadata(case: Case) -> Case:
+    """With the metadata that a comparison reads in one spelling, whatever a table's was."""
+    metadata = {_KEYS.get(fold_name(key), key): value for key, value in case.metadata.items()}
+    if metadata.get("generation_params"):
+        metadata["generation_params"] = generation_params(case)
+    return case.model_copy(update={"metadata": metadata})

@@ -7,14 +7,14 @@ from pytest_verdict.core.case import Case
 from pytest_verdict.core.comparison import CONSISTENCY, OVERALL, PREFERENCE, RUBRIC
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.plan import GateRule
+from pytest_verdict.engine.find_metric import MetricSpec
+from pytest_verdict.engine.source import SuiteSource
 from pytest_verdict.metrics.metric import Metric, plain_name
-from pytest_verdict.metrics.rubric.conditional import ConditionalMetric
 from pytest_verdict.metrics.rubric.constraints import stated_constraints
 from pytest_verdict.metrics.rubric.definitions import OUTPUT_FORMAT
 from pytest_verdict.metrics.rubric.rating import is_called_for
 from pytest_verdict.metrics.rubric.reading import Rubric
-from pytest_verdict.suites.source import SuiteSource
-from pytest_verdict.suites.spec import ComparisonGate, MetricSpec, SuiteSpec
+from pytest_verdict.suites.keys import ComparisonGate, SuiteSpec
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Measures:
         cases = [case.model_copy(update={"context": ["Any."]}) for case in self.cases]
         for key, entry in self.spec.metrics.items():
             metric = metrics.get(plain_name(str(key)))
-            if not (entry.model_fields_set and isinstance(metric, ConditionalMetric)):
+            if not (entry.model_fields_set and metric and metric.condition):
                 continue
             if not any(map(metric.concerns, cases)):
                 raise InputError(

@@ -11,13 +11,12 @@ from pydantic import BeforeValidator, Field, PositiveInt
 
 from pytest_verdict.core.comparison import RUBRIC, Mode
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.hooks import registered
-from pytest_verdict.datasets.values import Lined, typed
-from pytest_verdict.models.environment import Environment
-from pytest_verdict.suites.comparison.pacing import Limits, Slots
-from pytest_verdict.suites.runtime import Runtime
-from pytest_verdict.suites.source import SuiteSource
-from pytest_verdict.suites.spec import Section
+from pytest_verdict.core.validation import Section
+from pytest_verdict.datasets.scalars import Lined, typed
+from pytest_verdict.engine.runtime import Runtime
+from pytest_verdict.engine.source import SuiteSource
+from pytest_verdict.judges.panel import Limits, Slots
+from pytest_verdict.models.resolve import Environment, provider_names
 
 _PROVIDERS = {
     "azureopenai": "azure",
@@ -161,10 +160,6 @@ class RunConfig(Section):
         folders = (Path.cwd(), root, source.folder, source.folder.parent)
         paths = [folder / self.dataset.testcases_path for folder in folders]
         return next(filter(Path.exists, paths), paths[0])
-
-
-def provider_names() -> set[str]:
-    return set(registered("verdict_providers", "pytest_verdict.models.providers"))
 
 
 def _qualified(metric: str) -> str:

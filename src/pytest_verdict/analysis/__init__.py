@@ -1,0 +1,1 @@
+"""Conclusions drawn from results: outcomes, figures, gates and comparisons."""

@@ -1,0 +1,128 @@
+"""Saying why a case failed, in no more than a screen."""
+
+import textwrap
+from collections.abc import Iterator
+
+from pytest_verdict.analysis.outcomes import EXPLANATIONS
+from pytest_verdict.core.case import Case
+from pytest_verdict.core.run import CaseResult
+from pytest_verdict.core.score import Claim, Score
+from pytest_verdict.core.text import one_line, printable
+
+_WIDTH = 100
+_LABEL_WIDTH = 14
+_MOST_CLAIMS = 3
+_MOST_ERROR_LINES = 24
+
+
+def headline(result: CaseResult) -> str:
+    """What is wrong, on one line."""
+    for status in ("error", "failed", "not_applicable"):
+        found = {name: score for name, score in result.scores.items() if score.status == status}
+        if found and status == "failed":
+            return "; ".join(_shortfall(name, score) for name, score in found.items())
+        for name, score in found.items():
+            reason = one_line(score.reason.partition("\n")[0], 200)
+            if status == "error":
+                return f"{name} could not be scored ({score.error}): {reason}"
+            return f"{'critical, but ' if result.critical else ''}not applicable: {reason}"
+    if any(map(result.share_not_applicable, result.scores)):
+        return "some repeats had nothing to judge"
+    return "passed" if result.scores else "nothing was scored"
+
+
+def faulty_claims(score: Score) -> list[Claim]:
+    return [claim for claim in score.claims if claim.faulty]
+
+
+def quoted_claim(claim: Claim, limit: int = 160) -> str:
+    return f'{claim.verdict}: "{one_line(claim.text, limit)}"'
+
+
+def grounds(claim: Claim) -> list[tuple[str, str]]:
+    """The judge's reason for a verdict and its evidence, each with its label."""
+    given = (("because", claim.justification), ("evidence", claim.evidence))
+    return [(label, text) for label, text in given if text]
+
+
+def why_low(score: Score) -> str:
+    """The first offending sentence, or else the score's reason."""
+    return next((f'"{claim.text}"' for claim in faulty_claims(score)), score.reason)
+
+
+def first_fault(result: CaseResult) -> str:
+    """The first offending sentence, or else a reason that the headline does not give."""
+    failed = [score for score in result.scores.values() if score.status == "failed"]
+    for claim in (claim for score in failed for claim in faulty_claims(score)):
+        return quoted_claim(claim)
+    unscored = any(score.error for score in result.scores.values())
+    if not failed or (_is_pass_or_fail(failed[0]) and not unscored):
+        return ""
+    return one_line(failed[0].reason, 160)
+
+
+def shown_question(case: Case) -> str:
+    """Of a chat, the end, which is what was answered."""
+    return case.question[-300:] if case.messages else case.question
+
+
+def explain(result: CaseResult) -> str:
+    """File and line, question, answer, and for each failed score the sentences and the evidence."""
+    critical = " (a critical case)" if result.critical and result.outcome == "failed" else ""
+    # pytest's short summary shows the start of the first line, so that says what is wrong.
+    lines = [f"{one_line(headline(result), 300)}{critical}", ""]
+    if result.origin:
+        lines.append(f"  {'case':<{_LABEL_WIDTH}}{printable(str(result.origin))}")
+    if result.input is not None:
+        lines += _field("question", shown_question(result))
+    if result.actual_output is not None:
+        lines += _field("answer", result.actual_output or "(empty)", 450)
+    bad = {name: score for name, score in result.scores.items() if score.status != "passed"}
+    if result.expected_output is not None and not any(score.claims for score in bad.values()):
+        lines += _field("expected", result.expected_output)
+    errors_shown = set()
+    for name, score in bad.items():
+        if score.status == "failed":
+            lines += ["", *_field(name, f"{float(score):.2f}: {score.reason}".rstrip(": "))]
+            lines += explain_claims(score)
+        elif score.status == "error" and score.reason not in errors_shown:
+            errors_shown.add(score.reason)
+            if "\n" in score.reason or len(score.reason) > 200 or len(errors_shown) > 1:
+                detail = printable(score.reason).splitlines()[:_MOST_ERROR_LINES]
+                lines += ["", *(f"  {line[:1000]}" for line in detail)]
+    if result.blame:
+        lines += ["", *_field("cause", f"{result.blame}: {EXPLANATIONS[result.blame]}")]
+    return "\n".join(lines).rstrip()
+
+
+def explain_claims(score: Score) -> Iterator[str]:
+    faulty = faulty_claims(score)
+    for claim in faulty[:_MOST_CLAIMS]:
+        chance = "" if claim.probability is None else f" (p = {claim.probability:.2f})"
+        yield from _field(claim.verdict, f'"{one_line(claim.text, 250)}"{chance}')
+        for label, text in grounds(claim):
+            yield from _field(f"  {label}", text, 250 if label == "evidence" else 165)
+    if (more := len(faulty) - _MOST_CLAIMS) > 0:
+        yield f"  and {more} more, which --evals-html and --evals-json show"
+
+
+def _is_pass_or_fail(score: Score) -> bool:
+    """Of such a score, the reason says more than the figure."""
+    return score.value == 0 and score.threshold in (1, 0.01) and not score.claims
+
+
+def _shortfall(name: str, score: Score) -> str:
+    if _is_pass_or_fail(score) and score.reason:
+        return f"{name} failed: {one_line(score.reason, 160)}"
+    digits = 2 if round(float(score), 2) < score.threshold else 4
+    return f"{name} {float(score):.{digits}f} is below {score.threshold:g}"
+
+
+def _field(label: str, text: str, limit: int = 300) -> list[str]:
+    return textwrap.wrap(
+        one_line(text, limit) or " ",
+        _WIDTH,
+        initial_indent=f"  {printable(label):<{_LABEL_WIDTH - 1}} ",
+        subsequent_indent=" " * (_LABEL_WIDTH + 2),
+        break_on_hyphens=False,
+    )

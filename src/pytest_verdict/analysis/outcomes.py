@@ -1,0 +1,162 @@
+"""From a case's scores and labels to the outcome of its test, and to the part at fault."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from typing import Literal
+
+from pytest_verdict.core.case import Case
+from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.plan import GateRule, SuitePlan
+from pytest_verdict.core.run import CaseResult, Outcome
+from pytest_verdict.core.score import Score
+from pytest_verdict.core.statistics import estimate_mean
+from pytest_verdict.core.summary import Tally
+
+_WORDS = {
+    **dict.fromkeys(("true", "yes", "pass", "passed", "1", "1.0", "y", "t"), True),
+    **dict.fromkeys(("false", "no", "fail", "failed", "0", "0.0", "n", "f"), False),
+    **dict.fromkeys(("good", "correct"), True),
+    **dict.fromkeys(("bad", "incorrect", "wrong"), False),
+}
+
+# Whether the evidence arrived, by the most direct witness that a case has. Recall says so itself;
+# the others say only that it was buried, or came with noise.
+_WITNESSES = (
+    ("contextual_recall",),
+    ("recall@",),
+    ("mrr", "ndcg@", "contextual_precision"),
+    ("contextual_relevancy", "precision@"),
+)
+_RETRIEVAL = tuple(kind for kinds in _WITNESSES for kind in kinds)
+_GROUNDING = ("faithfulness", "hallucination")
+# With no evidence, even a perfect generator fails these.
+_ANSWERING = ("answer_relevancy", "contains", "equals", "exact_match", "numeric", "grader")
+
+EXPLANATIONS = {
+    "retriever": "the evidence was missing or buried",
+    "generator": "the evidence was there, and the answer strayed from it",
+    "both": "the evidence was missing, and the answer went beyond what was there",
+}
+
+
+def label_of(case: Case, metric: str) -> bool | None:
+    """Whether people passed this case on `metric`; `None` if they did not say."""
+    written = (case.metric_labels.get(metric.lower()) or "").strip()
+    if not written:
+        return None
+    if written.lower() not in _WORDS:
+        raise InputError(
+            f"The label {written!r:.60} of case {case.id} cannot be read.",
+            remedy="Write true or false, yes or no, pass or fail, or 1 or 0; or leave it empty.",
+            where=case.origin,
+        )
+    return _WORDS[written.lower()]
+
+
+def with_label_for(case: Case, metric: str) -> Case:
+    """`case` with its plain `label` taken to be about `metric`, unless that has its own."""
+    if not case.label:
+        return case
+    labels = {metric.lower(): case.label, **case.metric_labels}
+    return case.model_copy(update={"metric_labels": labels})
+
+
+def misspelt_labels(cases: Iterable[Case], metrics: Iterable[str]) -> Iterator[str]:
+    """A note on each column that nearly names a metric. Others may be for another suite."""
+    known = {name.lower() for name in metrics}
+    columns = {name for case in cases for name in case.metric_labels}
+    for name in sorted(columns - known):
+        for meant in get_close_matches(name, known - columns, 1, cutoff=0.85):
+            yield f"The column label.{name} is unused. Did you mean label.{meant}?"
+
+
+def decide_outcome(result: CaseResult, plan: SuitePlan) -> Outcome:
+    statuses = {name: score.status for name, score in result.scores.items()}
+    if not statuses or "error" in statuses.values():
+        return "error"
+    if _is_critical(result, plan):
+        silent = any(result.share_not_applicable(name) for name in statuses)
+        return "passed" if set(statuses.values()) == {"passed"} and not silent else "failed"
+    if failed := [name for name, status in statuses.items() if status == "failed"]:
+        covered = all(why_tolerated(name, result, plan) for name in failed)
+        return "tolerated" if covered else "failed"
+    return "passed" if "passed" in statuses.values() else "not_applicable"
+
+
+def why_tolerated(metric: str, result: CaseResult, plan: SuitePlan) -> str | None:
+    """Why a failed score on `metric` does not fail this case's test, if it does not."""
+    if _is_control(result, plan):
+        return f"{result.candidate} is a control"
+    answered = (result.actual_output or "").strip()
+    if plan.comparison and metric in plan.comparison.only_measured and answered:
+        return f"the suite sets no bar for {metric}"
+    gate = covering_gate(metric, result, plan)
+    return f"gate[{gate.id}] decides" if gate else None
+
+
+def _is_control(result: CaseResult, plan: SuitePlan) -> bool:
+    return plan.comparison is not None and result.candidate in plan.comparison.controls
+
+
+def _is_critical(result: CaseResult, plan: SuitePlan) -> bool:
+    return result.critical and not _is_control(result, plan)
+
+
+def covering_gate(metric: str, result: CaseResult, plan: SuitePlan) -> GateRule | None:
+    """The gate that decides in place of this case's failed score, if one will be applied."""
+    if plan.selection == "partial":
+        return None
+    rules = (rule for rule in plan.rules if rule.candidate in (None, result.candidate))
+    return next((rule for rule in rules if rule.metric == metric and _covers(rule, result)), None)
+
+
+def _covers(rule: GateRule, case: Case) -> bool:
+    if rule.kind == "agreement":
+        return label_of(case, rule.metric) is not None
+    return rule.kind in ("mean", "pass_rate") and rule.selects(case)
+
+
+def fails_item(metric: str, result: CaseResult, plan: SuitePlan) -> bool:
+    """Whether this metric is a reason why the case's own test failed."""
+    status = result.scores[metric].status
+    if result.outcome not in ("failed", "error") or status in ("passed", "error"):
+        return False
+    if _is_critical(result, plan):
+        return True
+    return status == "failed" and not why_tolerated(metric, result, plan)
+
+
+def assign_blame(scores: Mapping[str, Score]) -> Literal["retriever", "generator", "both"] | None:
+    """Known only for a failed case that has scores of both kinds, and no error among them."""
+
+    def statuses(kinds: tuple[str, ...]) -> set[str]:
+        return {s.status for name, s in scores.items() if "".join(name.partition("@")[:2]) in kinds}
+
+    if len(scores) < 2:
+        return None
+    retrieval, generation = statuses(_RETRIEVAL), statuses(_GROUNDING + _ANSWERING)
+    witnesses = (statuses(kinds) - {"not_applicable"} for kinds in _WITNESSES)
+    witness = next(filter(None, witnesses), None)
+    if not witness or not generation or "error" in retrieval | generation:
+        return None
+    if "failed" not in generation:
+        return "retriever" if "failed" in retrieval else None
+    if "passed" in witness:
+        return "generator"
+    return "both" if "failed" in statuses(_GROUNDING) else "retriever"
+
+
+def tally(metric: str, cases: Iterable[CaseResult]) -> Tally:
+    scores = [case.scores[metric] for case in cases if metric in case.scores]
+    statuses = Counter(score.status for score in scores)
+    values = [score.value for score in scores if score.value is not None]
+    mean = estimate_mean(values) if values else None
+    return Tally(
+        mean=mean.value if mean else None,
+        interval=mean.interval if mean else None,
+        scored=len(values),
+        passed=statuses["passed"],
+        errors=statuses["error"],
+        not_applicable=statuses["not_applicable"],
+    )

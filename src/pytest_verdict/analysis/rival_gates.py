@@ -1,0 +1,95 @@
+"""Holding one candidate against another. Such a gate passes only on what the cases show."""
+
+from statistics import fmean
+
+from pytest_verdict.analysis.scorecards import (
+    Paired,
+    Scorecards,
+    lean_in_one_order,
+    spared_losses,
+    tied_by_order,
+)
+from pytest_verdict.analysis.significance import within_margin
+from pytest_verdict.core.comparison import CONSISTENCY, PREFERENCE, RUBRIC
+from pytest_verdict.core.plan import GateRule
+from pytest_verdict.core.run import Finding, SuiteResult
+from pytest_verdict.core.text import at_most, count, one_line
+
+_AGAINST_ORDER = "Use another judge, or gate on rubric.overall in the absolute or hybrid mode."
+
+
+def against_rival(rule: GateRule, suite: SuiteResult) -> Finding:
+    name, rival, metric = rule.candidate or "", rule.rival or "", rule.metric
+    assert suite.comparison is not None
+    cards = Scorecards(suite.plan, suite.cases)
+    paired = cards.paired(metric, name, rival)
+    values = list(paired.differences.values())
+    if errors := paired.errors:
+        share = f"{len(errors)} of {count(len(errors) + len(values), 'case')}"
+        details = at_most([f"{case}: {one_line(why, 160)}" for case, why in errors.items()])
+        return Finding.incomplete(f"{share} could not be compared", details)
+    if not values:
+        return Finding.incomplete(f"no case has a {metric} score for both")
+    tested = next(
+        found
+        for found in suite.comparison.differences
+        if found.metric == metric and {found.candidate, found.rival} == {name, rival}
+    )
+    mean = fmean(values)
+    scale = " on the scale of 0 to 1," if metric.startswith(RUBRIC) else ""
+    basis = f"{mean:+.2f}{scale} over {count(len(values), 'case')}"
+    if paired.unpaired:
+        basis += f", without {len(paired.unpaired):,} in which only one has a score"
+    assert tested.corrected_p_value is not None
+    holds = None if tested.conclusion == "cannot tell" else mean > 0
+    needed, claim, denial = tested.cases_needed, "is better than", "is worse than"
+    if rule.kind == "no_worse" and not holds:
+        holds, at_worst, needed = within_margin(values, rule.value, tested.corrected_p_value)
+        basis += f", at worst {at_worst:+.3f}"
+        claim, denial = f"is at most {rule.value:g} behind", f"is more than {rule.value:g} behind"
+        in_pairs = holds is not False and _is_judged_in_pairs(metric, suite)
+        if in_pairs and (doubt := _only_looks_level(rule, cards, paired, holds=bool(holds))):
+            headline = f"cannot tell whether {name} {claim} {rival} on {metric}: {doubt[0]}"
+            return Finding("failed", headline, [doubt[1]])
+    else:
+        basis += f", corrected p = {tested.corrected_p_value:.2g}"
+    if holds:
+        return Finding("passed", f"{name} {claim} {rival} on {metric} ({basis})")
+    lost = sorted((gap, case) for case, gap in paired.differences.items() if gap < 0)
+    details = at_most([f"{case}: {name} is {-gap:.2f} behind" for gap, case in lost])
+    if holds is False:
+        return Finding("failed", f"{name} {denial} {rival} on {metric} ({basis})", details)
+    headline = (
+        f"cannot tell whether {name} {claim} {rival} on {metric} ({basis});"
+        f" about {needed:,} cases would settle it"
+    )
+    return Finding("failed", headline, details)
+
+
+def _only_looks_level(
+    rule: GateRule, cards: Scorecards, paired: Paired, *, holds: bool
+) -> tuple[str, str] | None:
+    """Why these pairs would make any two candidates look level, and the remedy."""
+    name, rival, size = rule.candidate or "", rule.rival or "", len(paired.differences)
+    cases = count(size, "case")
+    if (flips := tied_by_order(cards, name, rival)) > size / 2:
+        why = f"the verdict changed with the order of the answers in {flips:,} of {cases}"
+        return why, _AGAINST_ORDER
+    if not holds:
+        return None
+    if (lean := lean_in_one_order(cards, name, rival)) > 1 / 2:
+        return f"the position bias is {lean:.0%}", "Set `both_orders: true`, or use another judge."
+    if rule.metric == PREFERENCE and (spared := spared_losses(cards, name, rival)):
+        values = [-1.0 if case in spared else gap for case, gap in paired.differences.items()]
+        if not within_margin(values, rule.value, corrected_p=1).holds:
+            why = (
+                f"{rival} was preferred in {len(spared):,} of {cases} that are ties, as both"
+                " answers have a critical issue"
+            )
+            return why, "Mend the critical issues, or gate on rubric.overall."
+    return None
+
+
+def _is_judged_in_pairs(metric: str, suite: SuiteResult) -> bool:
+    by_rubric = metric.startswith(RUBRIC) and metric != CONSISTENCY
+    return metric == PREFERENCE or (by_rubric and metric not in suite.plan.metrics)

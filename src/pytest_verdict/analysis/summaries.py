@@ -1,0 +1,102 @@
+"""From the results of cases to a suite's figures, gates and verdict, and so to a run's."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from math import comb
+
+from pytest_verdict.analysis.agreement import measure_agreement
+from pytest_verdict.analysis.baseline import compare_with_baseline
+from pytest_verdict.analysis.gates import apply_gates
+from pytest_verdict.analysis.outcomes import tally
+from pytest_verdict.core.plan import SuitePlan
+from pytest_verdict.core.run import CaseResult, Run, SuiteResult, Verdict
+from pytest_verdict.core.statistics import estimate_mean
+from pytest_verdict.core.summary import MetricSummary
+
+
+def summarise_suite(
+    plan: SuitePlan, results: Iterable[CaseResult], baseline: Run | None = None
+) -> SuiteResult:
+    """The same whatever order the results came in. Of two for one case, the later counts."""
+    by_name = {result.name: result for result in results}
+    missing = [name for name in plan.expected_items if name not in by_name]
+    cases = [by_name[name] for name in plan.all_items if name in by_name]
+    metrics = {
+        name: _summarise_metric(name, metric.threshold, cases)
+        for name, metric in plan.metrics.items()
+    }
+    suite = SuiteResult(name=plan.name, plan=plan, cases=cases, missing=missing, metrics=metrics)
+    suite.size = len(plan.all_items)
+    if baseline is not None and plan.kind not in ("tests", "records"):
+        suite.baseline = compare_with_baseline(suite, baseline)
+    if plan.comparison:
+        from pytest_verdict.analysis.comparing import compare_candidates
+
+        suite.comparison = compare_candidates(plan, cases)
+    suite.gates = apply_gates(suite)
+    suite.verdict = _suite_verdict(suite)
+    return suite
+
+
+def conclude(run: Run, baseline: Run | None = None) -> Run:
+    """Set the run's verdict. A suite that was skipped whole does not count for or against."""
+    if baseline:
+        known = {*run.deselected, *(suite.name for suite in run.suites)}
+        earlier = (suite for suite in baseline.suites if suite.cases and suite.plan.kind != "tests")
+        run.only_in_baseline = [suite.name for suite in earlier if suite.name not in known]
+        if run.suites and run.shard is None and not any(suite.baseline for suite in run.suites):
+            run.interruptions.append("Only suites can be held against a baseline, and none ran.")
+    verdicts = {suite.verdict for suite in run.suites if suite.plan.selection != "skipped"}
+    if run.interruptions or "incomplete" in verdicts:
+        run.verdict = "incomplete"
+    elif run.other_failures or "failed" in verdicts:
+        run.verdict = "failed"
+    else:
+        run.verdict = "passed" if verdicts == {"passed"} and run.shard is None else "partial"
+    return run
+
+
+def _suite_verdict(suite: SuiteResult) -> Verdict:
+    states = {case.outcome for case in suite.cases} | {gate.status for gate in suite.gates}
+    if suite.missing or states & {"error", "incomplete"}:
+        return "incomplete"
+    if "failed" in states:
+        return "failed"
+    return "passed" if suite.plan.selection == "whole" else "partial"
+
+
+def _summarise_metric(name: str, threshold: float, results: Sequence[CaseResult]) -> MetricSummary:
+    cases = [case for case in results if name in case.scores]
+    by_tag: dict[str, list[CaseResult]] = defaultdict(list)
+    by_candidate: dict[str, list[CaseResult]] = defaultdict(list)
+    spellings: dict[str, str] = {}
+    for case in cases:
+        for tag in {spellings.setdefault(tag.casefold(), tag) for tag in case.tags}:
+            by_tag[tag].append(case)
+        if case.candidate is not None:
+            by_candidate[case.candidate].append(case)
+    summary = MetricSummary(
+        **dict(tally(name, cases)),
+        threshold=threshold,
+        by_tag={tag: tally(name, by_tag[tag]) for tag in sorted(by_tag)},
+        by_candidate={candidate: tally(name, part) for candidate, part in by_candidate.items()},
+    )
+    _add_pass_at_k(summary, name, cases)
+    if any(case.metric_labels for case in cases):
+        summary.agreement = measure_agreement(name, cases)
+    return summary
+
+
+def _add_pass_at_k(summary: MetricSummary, name: str, cases: Sequence[CaseResult]) -> None:
+    repeated = [
+        case for case in cases if case.repeats and all(name in a.scores for a in case.repeats)
+    ]
+    repeated = [case for case in repeated if case.scores[name].value is not None]
+    if not repeated:
+        return
+    n = min(len(case.repeats) for case in repeated)
+    passes = [sum(a.scores[name].status == "passed" for a in c.repeats[:n]) for c in repeated]
+    for k in range(1, n + 1):
+        # Over every way to pick k of a case's n repeats, which is unbiased. The case is the unit.
+        summary.pass_at_k[k] = estimate_mean([1 - comb(n - c, k) / comb(n, k) for c in passes])
+        summary.pass_all_k[k] = estimate_mean([comb(c, k) / comb(n, k) for c in passes])

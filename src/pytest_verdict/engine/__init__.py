@@ -1,0 +1,1 @@
+"""The one way to score a case: the runtime, targets, the user's code and the evaluator."""

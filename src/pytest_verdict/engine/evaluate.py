@@ -1,0 +1,136 @@
+"""The one evaluator: a case goes to its target, and what comes back to the metrics."""
+
+import hashlib
+import json
+from collections.abc import Awaitable, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from pytest_verdict.analysis.outcomes import assign_blame
+from pytest_verdict.core.case import Case
+from pytest_verdict.core.comparison import CONSISTENCY
+from pytest_verdict.core.concurrency import together
+from pytest_verdict.core.errors import FatalError, VerdictError
+from pytest_verdict.core.plan import MetricPlan
+from pytest_verdict.core.run import CaseResult, Repeat
+from pytest_verdict.core.score import Score
+from pytest_verdict.core.text import plain
+from pytest_verdict.core.usage import charging
+from pytest_verdict.engine.targets import Target, TargetOutput
+from pytest_verdict.judges.backend import Backend
+from pytest_verdict.judges.panel import Panel, reduce_scores
+from pytest_verdict.metrics.metric import Metric
+
+
+class Answer(NamedTuple):
+    """One repeat: the case with what its target gave, or the error that left it unanswered."""
+
+    case: Case
+    output: TargetOutput | None = None
+    error: VerdictError | None = None
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """Suites, candidates, `Judge`, `verdict check` and MCP all score a case through this.
+
+    Its methods raise only `FatalError`. Whatever else goes wrong is in the scores.
+    """
+
+    metrics: Mapping[str, Metric]
+    panel: Panel
+    target: Target | None = None
+    repeats: int = 1
+    # Metrics that concern only the cases which have the fields that they need.
+    optional: Set[str] = frozenset()
+
+    async def evaluate(self, case: Case) -> CaseResult:
+        return await self.score(await self.answer(case))
+
+    async def answer(self, case: Case) -> list[Answer]:
+        """One for each repeat. With no target, it is the recorded one."""
+        if (target := self.target) is None:
+            return [Answer(case)]
+
+        async def ask(repeat: int) -> Answer:
+            try:
+                with charging(repeat=repeat):
+                    output = await target.reply(case)
+                return Answer(output.applied_to(case), output)
+            except FatalError:
+                raise
+            except VerdictError as error:
+                return Answer(case, error=error)
+
+        return await together([ask(repeat) for repeat in range(self.repeats)])
+
+    async def score(self, answers: Sequence[Answer]) -> CaseResult:
+        """The worst of a case's repeats, with the mean of each score."""
+        consistency = self.metrics.get(CONSISTENCY)
+        if not (consistency and answers[1:]) or any(answer.error for answer in answers):
+            return _joined(await together([self._score_one(answer) for answer in answers]))
+        # It is the one metric that is about all the repeats at once.
+        outputs = [answer.case.actual_output or "" for answer in answers]
+        across = self._ask(replace(consistency, options={"outputs": outputs}), answers[0].case)
+        work: list[Awaitable[Any]] = [self._score_one(each, but=CONSISTENCY) for each in answers]
+        score, *repeats = await together([across, *work])
+        result = _joined(repeats)
+        result.scores[CONSISTENCY] = score
+        return result
+
+    async def _score_one(self, answer: Answer, *, but: str = "") -> CaseResult:
+        case, output, error = answer
+        metrics = [metric for metric in self._metrics_for(case) if metric.name != but]
+        if error:
+            failure = Score.from_error(error)
+            errors = {metric.name: failure.held_to(metric.threshold) for metric in metrics}
+            return CaseResult.of(case, actual_output=None, scores=errors)
+        scores = await together([self._ask(metric, case) for metric in metrics])
+        named = {metric.name: score for metric, score in zip(metrics, scores, strict=True)}
+        return CaseResult.of(case, scores=named, thinking=output.thinking if output else None)
+
+    async def _ask(self, metric: Metric, case: Case) -> Score:
+        panel = self.panel
+        if panel.has_one_seat or not uses_judge(metric):
+            return await metric.score(case, panel.first)
+        return panel.merge(await panel.consult(lambda judge, _: metric.score(case, judge)))
+
+    def _metrics_for(self, case: Case) -> list[Metric]:
+        """Those that concern this case; or all, which then say why none has anything to judge."""
+        return [
+            metric
+            for metric in self.metrics.values()
+            if (metric.name not in self.optional or metric.has_fields(case, but="actual_output"))
+            and metric.concerns(case)
+        ] or list(self.metrics.values())
+
+
+def _joined(repeats: Sequence[CaseResult]) -> CaseResult:
+    result = min(repeats, key=lambda repeat: repeat.margin) if repeats[1:] else repeats[0]
+    if repeats[1:]:
+        result.repeats = [Repeat.model_validate(each, from_attributes=True) for each in repeats]
+        result.scores = {
+            name: reduce_scores(
+                [r.scores[name] for r in repeats if name in r.scores], "mean", shown
+            )
+            for name, shown in result.scores.items()
+        }
+    result.blame = assign_blame(result.scores)
+    return result
+
+
+def uses_judge(metric: Metric) -> bool:
+    return metric.asks is not None or getattr(metric.function, "takes_judge", False)
+
+
+def plan_metric(metric: Metric, judge: Backend) -> MetricPlan:
+    """With a version that changes whenever the metric's options or its judge's prompts do."""
+    version = metric.version
+    if metric.options:
+        options = json.dumps(plain(metric.options), sort_keys=True)
+        version += f"+{hashlib.sha256(options.encode()).hexdigest()[:8]}"
+    if not uses_judge(metric):
+        return MetricPlan(threshold=metric.threshold, version=version)
+    return MetricPlan(
+        threshold=metric.threshold, version=f"{version}/{judge.version}", judge=judge.name
+    )

@@ -1,0 +1,281 @@
+"""From a metric's name and options to a `Metric` that is ready to score."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BeforeValidator, Field, WithJsonSchema
+
+from pytest_verdict.core.comparison import RUBRIC
+from pytest_verdict.core.errors import InputError, suggest
+from pytest_verdict.core.score import Fraction
+from pytest_verdict.core.validation import Section, keys_of
+from pytest_verdict.datasets.yaml import typed
+from pytest_verdict.engine.authored import authored_files, load_authored
+from pytest_verdict.engine.custom import CustomFunction, LendJudge, custom_metric, declared_metrics
+from pytest_verdict.engine.runtime import Runtime
+from pytest_verdict.engine.source import SuiteSource
+from pytest_verdict.engine.user_code import import_function
+from pytest_verdict.judges.backend import Backend
+from pytest_verdict.judges.registry import kinds_able_to
+from pytest_verdict.metrics.checks import spelt_out
+from pytest_verdict.metrics.criteria import Criteria, criteria_metric
+from pytest_verdict.metrics.metric import Metric, Options, plain_name
+from pytest_verdict.metrics.registry import find_metric, registered_metrics
+from pytest_verdict.metrics.rubric.constraints import ConstraintReader
+from pytest_verdict.metrics.rubric.definitions import OUTPUT_FORMAT, format_metric, rubric_metrics
+from pytest_verdict.metrics.rubric.rating import Rater
+from pytest_verdict.metrics.rubric.reading import read_rubric
+
+_DEFINING_KEYS = {"criteria", "steps"}
+
+_USUAL_RUBRIC = "v1"
+_PACKAGE = Path(__file__).parents[1]
+# A wheel has them inside the package, and a checkout at its top level.
+_SHIPPED_RUBRICS = (_PACKAGE / "rubrics", _PACKAGE.parents[1] / "rubrics")
+
+
+class Gates(Section):
+    mean: Fraction | None = None
+    """The suite passes when its mean reaches this. Cases below the threshold are tolerated."""
+    pass_rate: Fraction | None = None
+    """The suite passes when this share of its cases reaches the threshold."""
+
+
+class MetricSpec(Gates, extra="allow"):
+    """Keys other than these are the metric's own options."""
+
+    threshold: Fraction | None = None
+    """The score at which one case passes."""
+    agreement: Fraction | None = None
+    """The balanced accuracy that the judge must reach against the rows' labels."""
+    tags: dict[str, Gates] = Field(default_factory=dict)
+    """Gates on the cases that have a tag."""
+    metric: Annotated[Any, WithJsonSchema({"type": "string"})] = None
+    """The metric to use, when this entry has a name of its own."""
+
+
+def _as_metric(given: object) -> object:
+    if given is None:
+        return {}
+    return given if isinstance(given, dict | MetricSpec) else {"threshold": given}
+
+
+def _as_metrics(given: object) -> object:
+    if isinstance(given, str | dict) or callable(given):
+        given = [given]
+    if not isinstance(given, list | tuple):
+        return given
+    entries: dict[object, object] = {}
+    for entry in given:
+        entries.update(entry if isinstance(entry, dict) else {entry: None})
+    return {key: spelt_out(key, value) for key, value in entries.items()}
+
+
+_MetricEntry = Annotated[
+    MetricSpec,
+    BeforeValidator(_as_metric, json_schema_input_type=float | str | list[str] | MetricSpec | None),
+]
+
+MetricEntries = Annotated[
+    dict[Any, _MetricEntry],
+    BeforeValidator(_as_metrics, json_schema_input_type=dict[str, _MetricEntry] | list[str]),
+]
+_BESIDE = list(MetricSpec.model_fields)
+
+
+class MetricsSection(Section):
+    metrics: MetricEntries
+
+
+@dataclass(frozen=True)
+class MetricFinder:
+    """Finds the metrics that one suite or one call names. `timeout` is for the user's functions."""
+
+    source: SuiteSource
+    runtime: Runtime
+    timeout: float | None
+    lend_judge: LendJudge
+
+    def resolve(self, key: object, spec: MetricSpec) -> Metric:
+        """The metric for the entry `key: spec`, with its options checked and its threshold set."""
+        source, options = self.source, dict(spec.model_extra or {})
+        named = key if spec.metric is None else spec.metric
+        with source.at("metrics", key):
+            if found := self._coded(named):
+                found = _with_options(found, options, source, key)
+            elif options.keys() & _DEFINING_KEYS:
+                criteria = source.parse(Criteria, options, "metrics", key, beside=_BESIDE)
+                found = criteria_metric(str(key), criteria, self.runtime.criteria_steps.steps_for)
+            else:
+                found = _with_options(self._authored(str(named)), options, source, key)
+        if spec.metric is not None:
+            found = replace(found, name=str(key))
+        return found if spec.threshold is None else replace(found, threshold=spec.threshold)
+
+    @cached_property
+    def constraints(self) -> ConstraintReader:
+        return ConstraintReader(self._folders)
+
+    @cached_property
+    def rater(self) -> Rater:
+        name = str(self.source.data.get("rubric") or _USUAL_RUBRIC)
+        with self.source.at("rubric"):
+            return Rater(read_rubric(_find_rubric(name, self._folders), name), self.constraints)
+
+    @property
+    def _folders(self) -> tuple[Path, ...]:
+        return self.source.folder, self.runtime.settings.root, Path.cwd()
+
+    def _coded(self, key: object) -> Metric | None:
+        """The built-in metric or user's function that `key` names, if any."""
+        if callable(key):
+            return self._custom(key)
+        name = str(key).strip()
+        if ":" in name:
+            root = self.runtime.settings.root
+            return self._custom(import_function(name, self.source.folder, root))
+        plain = plain_name(name)
+        if plain == OUTPUT_FORMAT:
+            return format_metric(self.constraints)
+        if plain.startswith(RUBRIC):
+            return self._of_rubric(plain)
+        stem, _, k = plain.partition("@")
+        if k.isdecimal() and (found := find_metric(f"{stem}@k")) and not found.is_raw:
+            return replace(found, name=plain, options={"k": int(k)})
+        if found := find_metric(name, plain):
+            return self._custom(found.function) if found.is_raw else found
+        function = declared_metrics(self.source.path).get(name)
+        return self._custom(function) if function else None
+
+    def _custom(self, function: Callable[..., Any]) -> Metric:
+        return custom_metric(function, self.runtime, self.timeout, self.lend_judge)
+
+    def _of_rubric(self, name: str) -> Metric:
+        rubric = self.rater.rubric
+        usual = partial(read_rubric, _find_rubric(_USUAL_RUBRIC, ()), _USUAL_RUBRIC)
+        consistency = rubric.consistency or usual().consistency
+        assert consistency is not None
+        metrics = rubric_metrics(self.rater, consistency)
+        if name not in metrics:
+            problem = f"The rubric {rubric.name} has no metric {name!r}."
+            raise InputError(problem, remedy=suggest(name, metrics))
+        return metrics[name]
+
+    def _authored(self, name: str) -> Metric:
+        files = authored_files(self.source.folder, self.runtime.settings.root)
+        if path := files.get(plain_name(name)):
+            return load_authored(plain_name(name), path, self.runtime.criteria_steps.steps_for)
+        known = [*registered_metrics(), *declared_metrics(self.source.path), *files]
+        remedy = f"{suggest(name, known)} To define a metric of this name, give it `criteria:`."
+        raise InputError(f"Unknown metric {name!r}.", remedy=remedy)
+
+
+def require_ability(metric: Metric, judge: Backend) -> None:
+    """Refuse a metric that this judge cannot do, before anything is spent."""
+    if metric.asks is not None and metric.asks not in judge.abilities:
+        problem = f"The judge {judge.name} cannot score {metric.name}."
+        raise InputError(problem, remedy=judge.remedy, reason="judge_unable")
+
+
+def _with_options(
+    metric: Metric, given: Mapping[str, Any], source: SuiteSource, key: object
+) -> Metric:
+    accepted = _accepted_options(metric, given)
+    for name in sorted(given.keys() - set(accepted)):
+        remedy = suggest(name, accepted + _BESIDE)
+        if name in _DEFINING_KEYS:
+            remedy = "That name is taken: to define a metric by criteria, give it another."
+        raise InputError(
+            f"Unknown key {name!r} for {metric.name}.",
+            remedy=remedy,
+            where=source.where("metrics", key, name),
+        )
+    if metric.options_model is None:
+        if isinstance(metric.function, CustomFunction):
+            _refuse_missing(
+                metric, [name for name in metric.function.required if name not in given]
+            )
+        return replace(metric, options={name: typed(value) for name, value in given.items()})
+    # Only what the model does not declare as text is typed, so that `text: 007` stays 007.
+    fields = metric.options_model.model_fields
+    options = {
+        name: value if name in fields and "str" in str(fields[name].annotation) else typed(value)
+        for name, value in {**metric.options, **given}.items()
+    }
+    if "k" in metric.options and options["k"] != metric.options["k"]:
+        raise InputError(f"{metric.name} is given another k.", remedy="Give k in the name alone.")
+    if not options:
+        _refuse_missing(metric, [name for name, field in fields.items() if field.is_required()])
+    parsed = source.parse(metric.options_model, options, "metrics", key, beside=_BESIDE)
+    needs = metric.needs + (parsed.needs() if isinstance(parsed, Options) else ())
+    return replace(metric, options=dict(parsed), needs=needs)
+
+
+def _refuse_missing(metric: Metric, missing: list[str]) -> None:
+    if missing:
+        stem, has_k, _ = metric.name.partition("@k")
+        example = f"{stem}@5" if has_k else f"{metric.name}: {{{missing[0]}: ...}}"
+        problem = f"{metric.name} needs the option {missing[0]!r}."
+        raise InputError(problem, remedy=f"Write it as `{example}`.")
+
+
+def _accepted_options(metric: Metric, given: Mapping[str, Any]) -> list[str]:
+    if metric.options_model is not None:
+        # The model knows its own aliases, and refuses the rest.
+        fields = metric.options_model.model_fields
+        return [*fields, *(given.keys() - _DEFINING_KEYS)]
+    if not isinstance(metric.function, CustomFunction):
+        return []
+    return list(given if metric.function.takes_any_option else metric.function.options)
+
+
+def _find_rubric(name: str, folders: tuple[Path, ...]) -> Path:
+    """`name` is a path, or a version: a file in the project's `rubrics`, or else in ours."""
+    places = [*(folder / "rubrics" for folder in folders), *_SHIPPED_RUBRICS]
+    paths = [*(folder / name for folder in folders), *(place / f"{name}.md" for place in places)]
+    if found := next(filter(Path.is_file, paths), None):
+        return found
+    versions = {file.stem for place in places for file in place.glob("*.md")}
+    remedy = f"Give a path from the suite's folder, or a version. {suggest(name, versions)}"
+    raise InputError(f"There is no rubric {name!r}.", remedy=remedy)
+
+
+class MetricInfo(NamedTuple):
+    """`judges` is empty when none is needed. `path` is the file of an authored metric."""
+
+    name: str
+    description: str
+    needs: tuple[str, ...]
+    judges: tuple[str, ...]
+    threshold: float
+    options: tuple[str, ...]
+    version: str
+    path: str | None
+
+
+def list_metrics(root: Path, folder: Path | None = None) -> list[MetricInfo]:
+    """The registered metrics, then those authored for `folder`. Judged ones come first."""
+    built_in = sorted(registered_metrics().values(), key=lambda m: (m.asks is None, m.name))
+    files = sorted(authored_files(folder or root, root).items())
+    return [
+        *map(_describe, built_in),
+        *(_describe(load_authored(name, path), str(path)) for name, path in files),
+    ]
+
+
+def _describe(metric: Metric, path: str | None = None) -> MetricInfo:
+    model = metric.options_model
+    usual_needs = model.model_construct().needs() if model and issubclass(model, Options) else ()
+    return MetricInfo(
+        metric.name,
+        metric.description,
+        metric.needs + usual_needs,
+        kinds_able_to(metric.asks),
+        metric.threshold,
+        tuple(keys_of(model)) if model else (),
+        metric.version,
+        path,
+    )

@@ -1,0 +1,208 @@
+"""The threads that work runs on while pytest goes through its items one by one."""
+
+import asyncio
+import contextvars
+import inspect
+import threading
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from concurrent.futures import Future, InvalidStateError, wait
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Jobs = SimpleQueue[Callable[[], None] | None]
+
+# When set, the user's functions go to whoever serves this queue rather than to a spare thread.
+host: contextvars.ContextVar[Jobs | None] = contextvars.ContextVar("verdict_host", default=None)
+
+_GRACE_SECONDS = 2
+
+
+class LoopThread:
+    """An event loop of its own, so that nobody else's loop is touched or patched."""
+
+    def __init__(self, name: str) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name=name, daemon=True)
+        self._thread.start()
+
+    def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def submit_all(self, works: Sequence[Callable[[], Awaitable[T]]]) -> list[Future[T]]:
+        """Like `submit` for each, but waking the loop once, which costs more than a quick case."""
+        futures: list[Future[T]] = [Future() for _ in works]
+
+        def start() -> None:
+            for work, future in zip(works, futures, strict=True):
+                self._start(work, future)
+
+        self._loop.call_soon_threadsafe(start)
+        return futures
+
+    def _start(self, work: Callable[[], Awaitable[T]], future: Future[T]) -> None:
+        if not future.cancelled():
+            task = asyncio.ensure_future(work())
+            task.add_done_callback(partial(_pass_on, future))
+            future.add_done_callback(partial(self._cancel_too, task))
+
+    def _cancel_too(self, task: asyncio.Future[T], future: Future[T]) -> None:
+        if future.cancelled() and not task.done():
+            self._loop.call_soon_threadsafe(task.cancel)
+
+    def cancel_all(self) -> None:
+        wait([self.submit(_cancel_other_tasks())], _GRACE_SECONDS)
+
+    def close(self) -> None:
+        self.cancel_all()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join(_GRACE_SECONDS)
+        if not self._thread.is_alive():
+            self._loop.close()
+
+
+def _pass_on(future: Future[T], task: asyncio.Future[T]) -> None:
+    with suppress(InvalidStateError):  # Whoever waited has cancelled it meanwhile.
+        if task.cancelled():
+            future.cancel()
+        elif (error := task.exception()) is not None:
+            future.set_exception(error)
+        else:
+            future.set_result(task.result())
+
+
+async def _cancel_other_tasks() -> None:
+    tasks = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class UserCodeRaised(Exception):
+    """Carries whatever the user's code raised. A bare `SystemExit` would end the event loop."""
+
+    def __init__(self, original: BaseException) -> None:
+        super().__init__(original)
+        self.original = original
+
+
+class UserCode:
+    """Calls the user's functions away from our loop, so that one that blocks stalls no deadline.
+
+    The threads are daemons, unlike those of `ThreadPoolExecutor`: a function that never returns
+    must not keep the process alive after its time-out.
+    """
+
+    def __init__(self) -> None:
+        self._jobs: Jobs = SimpleQueue()
+        self._idle = threading.Semaphore(0)
+        self._hosted = asyncio.Semaphore(1)
+        self._threads = 0
+        self._finished: deque[tuple[asyncio.Future[object], Callable[[], None]]] = deque()
+        self._is_waking = False
+        # For a debugger, which needs the exception itself rather than a description.
+        self.last_raised: BaseException | None = None
+
+    @cached_property
+    def _loop(self) -> LoopThread:
+        # One loop for all coroutines, since the clients that they share are bound to a loop.
+        return LoopThread("verdict-user-loop")
+
+    def turn(self, slots: asyncio.Semaphore) -> asyncio.Semaphore:
+        """What to hold before starting a call's clock. A host runs only one function at a time."""
+        return slots if host.get() is None else self._hosted
+
+    async def call(self, function: Callable[[], object]) -> object:
+        """The result of `function()`, awaited if need be. Raises `UserCodeRaised`."""
+        try:
+            return await self._call(function)
+        except UserCodeRaised as raised:
+            self.last_raised = raised.original
+            raise
+
+    async def _call(self, function: Callable[[], object]) -> object:
+        if inspect.iscoroutinefunction(function):
+            return await asyncio.wrap_future(self._loop.submit(_await(function)))
+        future: asyncio.Future[object] = asyncio.get_running_loop().create_future()
+        job = partial(contextvars.copy_context().run, self._run, function, future)
+        if (jobs := host.get()) is None:
+            jobs = self._jobs
+            if not self._idle.acquire(blocking=False):
+                self._threads += 1
+                threading.Thread(target=self._serve, name="verdict-user", daemon=True).start()
+        jobs.put(job)
+        result = await future
+        if inspect.isawaitable(result):
+            return await asyncio.wrap_future(self._loop.submit(_await(lambda: result)))
+        return result
+
+    def _run(self, function: Callable[[], object], future: asyncio.Future[object]) -> None:
+        if future.cancelled():
+            return
+        try:
+            settle = partial(future.set_result, function())
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            settle = partial(future.set_exception, UserCodeRaised(error))
+        self._finished.append((future, settle))
+        # One waking serves all that finish before it: it costs more than a quick function does.
+        if not self._is_waking:
+            self._is_waking = True
+            with suppress(RuntimeError):  # The run is over, and its loop closed.
+                future.get_loop().call_soon_threadsafe(self._settle_finished)
+
+    def _settle_finished(self) -> None:
+        self._is_waking = False
+        while self._finished:
+            future, settle = self._finished.popleft()
+            if not future.cancelled():
+                settle()
+
+    def _serve(self) -> None:
+        while job := self._jobs.get():
+            job()
+            self._idle.release()
+
+    def close(self) -> None:
+        for _ in range(self._threads):
+            self._jobs.put(None)
+        with suppress(KeyError):
+            self.__dict__.pop("_loop").close()
+
+
+async def _await(function: Callable[[], Awaitable[object]]) -> object:
+    try:
+        return await function()
+    except BaseException as error:
+        task = asyncio.current_task()
+        if task and task.cancelling():
+            raise
+        raise UserCodeRaised(error) from None
+
+
+class PausableClock:
+    """Use it on the loop of `deadline`. After a pause, the whole time is allowed again."""
+
+    def __init__(self, deadline: asyncio.Timeout, seconds: float | None) -> None:
+        self._deadline = deadline
+        self._seconds = seconds
+        self._pauses = 0
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._pauses += 1
+        self._move(None)
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            if not self._pauses and self._seconds is not None:
+                self._move(asyncio.get_running_loop().time() + self._seconds)
+
+    def _move(self, when: float | None) -> None:
+        with suppress(RuntimeError):  # The time has run out already.
+            self._deadline.reschedule(when)

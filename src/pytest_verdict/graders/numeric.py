@@ -1,0 +1,221 @@
+"""The graders of mathematics: a number within a tolerance, and a formula in any equal form."""
+
+import math
+import re
+from decimal import Context
+from fractions import Fraction
+from functools import lru_cache
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BeforeValidator, Field
+
+from pytest_verdict.core.text import one_line
+from pytest_verdict.graders.extraction.formulas import Formula, FormulaReader, read_whole
+from pytest_verdict.graders.extraction.markup import unstyled
+from pytest_verdict.graders.extraction.numbers import NumberReader
+from pytest_verdict.graders.extraction.plain import find_text
+from pytest_verdict.graders.extraction.quantities import SCALES, Quantity, quantities
+from pytest_verdict.graders.grader import Attempt, Grade, Grader, NoAnswer, as_text, unexecutable
+from pytest_verdict.graders.maths.equivalence import canonical, equivalent, require_value
+from pytest_verdict.graders.maths.parser import parse
+from pytest_verdict.graders.maths.tree import MathsError, Node, TooLarge
+from pytest_verdict.graders.maths.values import Evaluator, real_value
+
+_Tolerance = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_IN_BRACKETS = re.compile(r"[$€£]?\([$€£]?[\d,.]{1,30}\)")
+_ONLY_UNIT = re.compile(r"[$}]*(?:\s*(?:\\text\{)?[^\W\d]+(?:[ /][^\W\d]+){0,2}\}?)?[$.]*")
+
+_OPTION = re.compile(r"\(([A-Z])\)(?:(?!\b(?:or|and|[A-Z])\b).)*")
+
+
+def _number_or_text(target: object) -> object:
+    if isinstance(target, bool) or not isinstance(target, int | float | str):
+        raise ValueError("it should be a number or an expression")
+    return target
+
+
+class _Target(NamedTuple):
+    value: Fraction
+    percent: bool
+
+
+class Numeric(Grader):
+    """The answer is a number within tolerance of the target."""
+
+    name = "numeric"
+    reference = "target"
+
+    target: Annotated[int | float | str, BeforeValidator(_number_or_text)]
+    rel_tol: _Tolerance | None = None
+    abs_tol: _Tolerance | None = None
+    units: str | None = None
+
+    @classmethod
+    def from_gold(cls, gold: Any, choices: tuple[str, ...]) -> str:
+        """An expected output may also have a unit, or be a worked solution that ends `#### 18`."""
+        text = as_text(gold).rpartition("#### ")[2].strip()
+        if _IN_BRACKETS.fullmatch(text):
+            raise unexecutable(
+                f"The expected output {text} could be negative, as accounts write it, or not.",
+                "Write it with a minus sign, or without the brackets.",
+            )
+        found = quantities(text, Evaluator())
+        if len(found) == 1 and (value := found[0].value) is not None:
+            only = found[0]
+            is_alone = not only.before.strip("$€£¥₹ ") and _ONLY_UNIT.fullmatch(only.after[:99])
+            if is_alone and only.after and not re.search(r"\b(?:or|and|to)\b", only.after):
+                return f"({value * 100})%" if only.percent else str(value)
+        return text
+
+    def resolve(self, attempt: Attempt) -> int | float | str:
+        return _as_json(_read_target(as_text(self.target)).value)
+
+    def check(self, attempt: Attempt) -> Grade:
+        target = _read_target(as_text(self.target))
+        if attempt.extract:
+            forms = NumberReader().find(attempt.text).forms
+        else:
+            forms = (_as_it_stands(attempt),)
+        allowed = self._tolerance(target.value, as_it_stands=not attempt.extract)
+        for form in forms:
+            for value in self._readings(form, target):
+                exactly = attempt.extract and self._is_count(value, target.value)
+                if abs(value - target.value) <= (0 if exactly else allowed):
+                    return Grade.of(True, form.text)
+        answer = forms[0]
+        if answer.value is None:
+            return Grade.of(False, answer.text, f"It has no value to compare: {answer.fault}.")
+        gap = min(abs(value - target.value) for value in self._readings(answer, target))
+        detail = f"It is off by {_rounded(gap, 4)}"
+        if self._has_tolerance:
+            detail += f", and the tolerance is {_rounded(allowed, 4)}"
+        return Grade.of(False, answer.text, f"{detail}.")
+
+    @property
+    def _has_tolerance(self) -> bool:
+        return self.rel_tol is not None or self.abs_tol is not None
+
+    def _tolerance(self, target: Fraction, *, as_it_stands: bool) -> Fraction:
+        size = abs(target)
+        if self._has_tolerance:
+            return max(Fraction(str(self.rel_tol or 0)) * size, Fraction(str(self.abs_tol or 0)))
+        of_records = max(size, Fraction(1)) / 10**9
+        # By the record format's rule alone, any two tiny numbers are equal.
+        return of_records if as_it_stands else min(of_records, size / 10**6)
+
+    def _is_count(self, value: Fraction, target: Fraction) -> bool:
+        """Whole numbers are equal or not, however large, unless a float has rounded the target."""
+        is_rounded = abs(target) > 2**53 and "e" in as_text(self.target)
+        whole = value.denominator == target.denominator == 1
+        return whole and not (self._has_tolerance or is_rounded)
+
+    def _readings(self, answer: Quantity, target: _Target) -> list[Fraction]:
+        """25% answers both "what share" and "how many percent"; likewise `units: millions`."""
+        if answer.value is None:
+            return []
+        readings = [answer.value]
+        if answer.percent != target.percent:
+            readings.append(answer.value * 100 if answer.percent else answer.value / 100)
+        units = (self.units or "").lower()
+        if any(word in units and scale == answer.scale for word, scale in SCALES.items()):
+            readings.append(answer.value / answer.scale)
+        return readings
+
+
+@lru_cache(maxsize=256)
+def _read_target(text: str) -> _Target:
+    try:
+        tree = parse(text)
+        return _Target(real_value(tree), text.rstrip("$ ").endswith("%"))
+    except MathsError as error:
+        raise unexecutable(
+            f"The numeric target {one_line(text)!r} cannot be used: {error}.",
+            "Write one finite real number or expression, such as 1234.5, 5/14 or sqrt(2).",
+        ) from None
+
+
+def _as_it_stands(attempt: Attempt) -> Quantity:
+    text = attempt.text
+    if isinstance(attempt.output, list | tuple | dict):
+        raise NoAnswer(f"{one_line(text)} is not a single number.")
+    try:
+        return Quantity(text, real_value(parse(text)))
+    except TooLarge as error:
+        return Quantity(text, None, str(error))
+    except MathsError as error:
+        raise NoAnswer(f"{one_line(text)!r} is not a number: {error}.") from None
+
+
+def _rounded(value: Fraction, digits: int) -> str:
+    context = Context(prec=digits)
+    quotient = context.divide(value.numerator, value.denominator)
+    return f"{quotient:g}" if abs(quotient.adjusted()) > 15 else f"{float(quotient):.{digits + 8}g}"
+
+
+def _as_json(value: Fraction) -> int | float | str:
+    """A number where JSON can hold it, and otherwise its digits."""
+    if value.denominator == 1 and abs(value) < 2**53:
+        return int(value)
+    rounded = _rounded(value, 17)
+    return float(value) if 0 < abs(float(rounded)) < math.inf else rounded
+
+
+class Symbolic(Grader):
+    """The answer is mathematically equivalent to the target, in LaTeX or plain notation."""
+
+    name = "symbolic"
+    reference = "target"
+
+    target: str
+
+    def resolve(self, attempt: Attempt) -> str:
+        _read_formula(self.target)
+        return self.target
+
+    def check(self, attempt: Attempt) -> Grade:
+        target = _read_formula(self.target)
+        if target.op == "word":
+            return _check_word(attempt, target.text)
+        reader = FormulaReader(several=canonical(target).op in ("list", "set", "union"))
+        answer = reader.find(attempt.text) if attempt.extract else _bare_formula(attempt.text)
+        fault = answer.fault
+        if answer.tree is not None:
+            try:
+                return Grade.of(equivalent(answer.tree, target, reader.evaluator), answer.text)
+            except MathsError as error:
+                fault = str(error)
+        return Grade.of(False, answer.text, f"It cannot be compared: {fault}.")
+
+
+@lru_cache(maxsize=256)
+def _read_formula(text: str) -> Node:
+    try:
+        tree = read_whole(text)
+        require_value(tree)
+    except MathsError as error:
+        raise unexecutable(
+            f"The symbolic target {one_line(text)!r} cannot be used: {error}.",
+            r"Write it in LaTeX or plain notation, and a word as \text{word}.",
+        ) from None
+    return tree
+
+
+def _bare_formula(text: str) -> Formula:
+    try:
+        return Formula(text, read_whole(text))
+    except TooLarge as error:
+        return Formula(text, None, str(error))
+    except MathsError as error:
+        raise NoAnswer(f"{one_line(text)!r} is not a formula: {error}.") from None
+
+
+def _check_word(attempt: Attempt, word: str) -> Grade:
+    def is_word(text: str) -> bool:
+        said = unstyled(text).strip()
+        # An option's letter may be followed by its text, as in "(C) Plane".
+        if (option := _OPTION.fullmatch(said)) and len(word) == 1:
+            said = option[1]
+        return said.strip("(). ").casefold() == word.casefold()
+
+    answer = find_text(attempt.text, is_word) if attempt.extract else attempt.text
+    return Grade.of(is_word(answer), answer)

@@ -1,0 +1,180 @@
+"""What a run's processes share: the budget, the cassette and the count of invalid replies."""
+
+import asyncio
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Protocol, TypedDict
+
+from pytest_verdict.core.errors import BudgetExceeded, FatalError
+from pytest_verdict.core.settings import Settings
+from pytest_verdict.storage.cache import Cassette
+from pytest_verdict.storage.database import StorageError
+from pytest_verdict.storage.ledger import Ledger
+
+COORDINATOR_METHODS = ("reserve", "settle", "replay", "record", "tally")
+_RUN = "this run (--evals-budget)"
+# Other runs cannot wake this one when they settle, so a wait for them looks again this often.
+_POLL_SECONDS = 0.1
+
+
+class Charge(TypedDict):
+    """One call. `usd` is `None` when its cost is not known."""
+
+    model: str
+    input_tokens: int
+    output_tokens: int
+    usd: float | None
+
+
+class Coordinator(Protocol):
+    """What a gateway needs of a `RunCoordinator`. All is JSON, so it can be in another process."""
+
+    async def reserve(
+        self, owner: str, ticket: str, usd: float, caps: Sequence[tuple[str, float]]
+    ) -> None:
+        """Set `usd` aside under the run's caps and the named `caps`.
+
+        Waits while other reservations are in the way, and raises `BudgetExceeded` if spending is.
+        """
+
+    async def settle(self, ticket: str | None, charge: Charge | None) -> None:
+        """Close or withdraw a reservation, if there was one, and enter the call, if one was made.
+
+        A call of unknown cost counts as all that was reserved for it.
+        """
+
+    async def replay(self, key: str) -> dict[str, Any] | None:
+        """The cassette's entry for a request."""
+
+    async def record(self, key: str, entry: dict[str, Any]) -> None: ...
+
+    async def tally(self, model: str, valid: bool) -> int:
+        """Count a reply. Returns how many were invalid, or 0 once any has been valid."""
+
+
+@dataclass
+class _Reservation:
+    owner: str
+    usd: float
+    caps: dict[str, float]
+    granted: bool = False
+
+
+class RunCoordinator:
+    """The `Coordinator` that keeps the state. Use it on one event loop."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._ledger = Ledger(settings)
+        self._cassette = Cassette(settings.cassette) if settings.cassette else None
+        if self._cassette and not (settings.offline or settings.dry_run):
+            self._cassette.check_writable()
+        self._reservations: dict[str, _Reservation] = {}
+        self._spent: defaultdict[str, float] = defaultdict(float)
+        self._held: defaultdict[str, float] = defaultdict(float)
+        self._settled = asyncio.Event()
+        self._ledger_error: StorageError | None = None
+        self._invalid: Counter[str] = Counter()
+        self._validated: set[str] = set()
+
+    async def reserve(
+        self, owner: str, ticket: str, usd: float, caps: Sequence[tuple[str, float]]
+    ) -> None:
+        run_cap = {} if self._settings.budget is None else {_RUN: self._settings.budget}
+        wanted = self._reservations[ticket] = _Reservation(owner, usd, dict(caps) | run_cap)
+        try:
+            while ticket in self._reservations and not self._grant(ticket, wanted):
+                alone = self._settings.total_budget is None
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(None if alone else _POLL_SECONDS):
+                        await self._settled.wait()
+        finally:
+            if not wanted.granted:
+                self._reservations.pop(ticket, None)
+
+    def _grant(self, ticket: str, wanted: _Reservation) -> bool:
+        for name, cap in wanted.caps.items():
+            _check_room(name, cap, self._spent[name], wanted.usd, "Raise it")
+        for name, cap in wanted.caps.items():
+            if _over(self._spent[name] + self._held[name] + wanted.usd, cap):
+                return False
+        if (total := self._settings.total_budget) is not None and not self._hold(
+            ticket, wanted.usd, total
+        ):
+            return False
+        for name in wanted.caps:
+            self._held[name] += wanted.usd
+        wanted.granted = True
+        return True
+
+    def _hold(self, ticket: str, usd: float, total: float) -> bool:
+        try:
+            if self._ledger_error:
+                raise self._ledger_error
+            held, spent = self._ledger.hold(ticket, usd, total)
+        except StorageError as error:
+            raise FatalError(
+                f"The total budget cannot be checked, so nothing more is spent. {error}"
+            ) from None
+        remedy = "Run `verdict budget reset`, or raise it"
+        _check_room("all runs (--evals-total-budget)", total, spent, usd, remedy)
+        return held
+
+    async def settle(self, ticket: str | None, charge: Charge | None) -> None:
+        reservation = self._reservations.pop(ticket or "", None)
+        if reservation and reservation.granted:
+            if charge and charge["usd"] is None:
+                charge = {**charge, "usd": reservation.usd}
+            for name in reservation.caps:
+                self._held[name] -= reservation.usd
+                self._spent[name] += (charge["usd"] or 0.0) if charge else 0.0
+        try:
+            self._ledger.settle(ticket, charge)
+        except StorageError as error:
+            if not self._ledger_error:
+                logging.getLogger("pytest_verdict").warning("Spending is not recorded. %s", error)
+            self._ledger_error = error
+        self._settled.set()
+        self._settled.clear()
+
+    async def abandon(self, owner: str) -> None:
+        """Close the reservations of a process that died. Its calls were made, so they are spent."""
+        lost = Charge(model="(lost worker)", input_tokens=0, output_tokens=0, usd=None)
+        for ticket, reservation in list(self._reservations.items()):
+            if reservation.owner == owner:
+                await self.settle(ticket, lost if reservation.granted else None)
+
+    async def replay(self, key: str) -> dict[str, Any] | None:
+        return self._cassette.get(key) if self._cassette else None
+
+    async def record(self, key: str, entry: dict[str, Any]) -> None:
+        if self._cassette:
+            self._cassette.put(key, entry)
+
+    async def tally(self, model: str, valid: bool) -> int:
+        if valid:
+            self._validated.add(model)
+        self._invalid[model] += not valid
+        return 0 if model in self._validated else self._invalid[model]
+
+    def close(self) -> None:
+        """Write the cassette. Raises `InputError` if that fails."""
+        self._ledger.close()
+        if self._cassette:
+            self._cassette.save()
+
+
+def _over(usd: float, cap: float) -> bool:
+    return usd > cap + 1e-12
+
+
+def _check_room(name: str, cap: float, spent: float, usd: float, remedy: str) -> None:
+    if _over(spent + usd, cap):
+        raise BudgetExceeded(
+            f"The budget of ${cap:g} for {name} has ${max(0, cap - spent):.4f} left,"
+            f" and the next call could cost ${usd:.4f}.",
+            remedy=f"{remedy}; replies already paid for are reused.",
+        )

@@ -1,0 +1,166 @@
+"""The start and end of a run as the user sees them: header, gates, summary, files, exit status.
+
+Gates are reported as tests, but are never items: they need every worker's results.
+"""
+
+import time
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from pytest_verdict.analysis.baseline import baseline_rules
+from pytest_verdict.core.run import GateResult, Run, SuiteResult
+from pytest_verdict.core.text import printable
+from pytest_verdict.engine.runtime import Runtime
+from pytest_verdict.plugin import internals
+from pytest_verdict.plugin.results import ResultCollector
+from pytest_verdict.reports.terminal import summary_lines
+from pytest_verdict.reports.write import Outputs
+
+_MARKUP = {
+    "title": {"bold": True},
+    "passed": {"green": True},
+    "failed": {"red": True},
+    "incomplete": {"red": True},
+    "partial": {"yellow": True},
+}
+
+
+class Reporter:
+    def __init__(self, config: pytest.Config, runtime: Runtime, collector: ResultCollector) -> None:
+        self._config = config
+        self._settings = runtime.settings
+        self._collector = collector
+        self._outputs = Outputs(runtime.settings)
+        self._gates_counted: int | None = None
+        self._written: list[str] = []
+        # `--lf` may rightly find that no eval had failed.
+        self._reruns_failures = config.getoption("lf", False)
+        self.run: Run | None = None
+        if runtime.settings.cassette:
+            runtime.coordinator  # noqa: B018  Opening it refuses a bad cassette before any spending.
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self._session = session
+
+    def pytest_report_header(self) -> str:
+        settings = self._settings
+        origin = settings.origins.get("judge", "the default")
+        unless = "" if settings.beats_suite("judge") else ", unless a suite names its own"
+        parts = [f"judge {settings.judge} ({origin}{unless})"]
+        for name, origin in settings.origins.items():
+            if name != "judge":
+                parts.append(f"{settings.describe(name)} ({origin})")
+        options = self._config.option
+        parts += [f"{metric} (--evals-metric)" for metric in options.evals_metric]
+        parts += [f"{gate} (--evals-gate)" for gate in options.evals_gate]
+        return printable(f"evals: {', '.join(parts)}")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logstart(self) -> None:
+        # By now, and no sooner, xdist has set the total that the progress figure is a share of.
+        if self._gates_counted is None and (collected := self._collector.collected):
+            self._gates_counted = sum(len(plan.rules) for plan in collected.plans)
+            if self._outputs.baseline:
+                self._gates_counted += sum(len(baseline_rules(plan)) for plan in collected.plans)
+            self._session.testscollected += self._gates_counted
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        stopped = True
+        try:
+            finished = yield
+            stopped = False
+            return finished
+        except KeyboardInterrupt as interrupt:
+            if type(interrupt) is KeyboardInterrupt:
+                self._collector.interrupt("The run was interrupted.")
+            raise
+        finally:
+            if not (self._config.option.collectonly or self._config.getoption("setuponly", False)):
+                self._conclude(session, stopped=stopped)
+
+    def _conclude(self, session: pytest.Session, *, stopped: bool) -> None:
+        self.run = self._collector.assemble(self._outputs.baseline)
+        # A run that stopped early is red already; gates on suites that it never began add nothing.
+        suites = [suite for suite in self.run.suites if suite.cases or not stopped]
+        gates = [[g for g in s.gates if g.kind != "complete" or not stopped] for s in suites]
+        session.testscollected += sum(map(len, gates)) - (self._gates_counted or 0)
+        self._gates_counted = 0
+        for suite, shown in zip(suites, gates, strict=True):
+            report_gates(session, suite, shown)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        status = pytest.ExitCode
+        if session.exitstatus in (status.OK, status.NO_TESTS_COLLECTED):
+            if self.run and self.run.verdict == "incomplete":
+                session.exitstatus = status.TESTS_FAILED
+            elif self._collector.has_evals:
+                # Even a shard that happens to get none of them has done its part.
+                session.exitstatus = status.OK
+            elif not self._reruns_failures:
+                session.exitstatus = status.NO_TESTS_COLLECTED
+        if self.run:
+            self._written, problems = self._outputs.write(self.run)
+            if problems and session.exitstatus == status.OK:
+                session.exitstatus = status.TESTS_FAILED
+            self._written += problems
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self.run is None:
+            return
+        if not self._collector.has_evals and not self.run.interruptions:
+            if self._reruns_failures:
+                return
+            terminalreporter.write_line(
+                "evals: none were collected. A suite is a *.eval.yaml file, a golden set named on"
+                " the command line, or a test that uses the judge fixture.",
+                yellow=True,
+            )
+        elif self._collector.has_started:
+            terminalreporter.write_sep("=", "evals")
+            for line in summary_lines(self.run, verbose=self._config.get_verbosity() > 0):
+                terminalreporter.write_line(line.text, **_MARKUP.get(line.tone, {}))
+        for text in self._written:
+            terminalreporter.write_line(printable(text))
+
+
+def report_gates(session: pytest.Session, suite: SuiteResult, gates: list[GateResult]) -> None:
+    failed = internals.last_failed(session.config)
+    before = [key for key in failed if str(key).startswith(f"{suite.name}::gate[")]
+    for key in before:
+        del failed[key]
+    for gate in gates:
+        _report(session.config, suite.name, gate)
+    if suite.plan.selection != "whole":
+        # A gate that was not applied has not been mended, though pytest forgets a skipped test.
+        failed.update(dict.fromkeys(before, True))
+
+
+def _report(config: pytest.Config, suite: str, gate: GateResult) -> None:
+    name = f"gate[{gate.id}]"
+    nodeid, path = f"{suite}::{name}", suite.partition("::")[0]
+    location = (path, None, ".".join([*suite.split("::")[1:], name]))
+    outcome: Any = "failed" if gate.status == "incomplete" else gate.status
+    longrepr: Any = None
+    if outcome == "failed":
+        longrepr = printable("\n  ".join([gate.headline, *gate.details]))
+    elif outcome == "skipped":
+        longrepr = (path, 1, f"Skipped: {gate.headline}")
+    config.hook.pytest_runtest_logstart(nodeid=nodeid, location=location)
+    for when in ("setup", "call", "teardown"):
+        report = pytest.TestReport(
+            nodeid,
+            location,
+            {"evals": 1},
+            outcome if when == "call" else "passed",
+            longrepr if when == "call" else None,
+            when,
+            start=time.time(),
+            stop=time.time(),
+            user_properties=[("gate", printable(gate.headline))],
+        )
+        config.hook.pytest_runtest_logreport(report=report)
+    config.hook.pytest_runtest_logfinish(nodeid=nodeid, location=location)

@@ -1,0 +1,274 @@
+"""Trying a record's grader on its own cases, and what keeps a draft from being submitted."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from pytest_verdict.core.case import Case
+from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.text import one_line
+from pytest_verdict.graders import Grade, grade, grade_with, needs_chat_judge, parse_grader
+from pytest_verdict.graders.grader import as_text
+from pytest_verdict.records.detect import is_record_export
+from pytest_verdict.records.folder import Entry, read_entry, read_export
+from pytest_verdict.records.responses import GraderRun, Verified
+from pytest_verdict.records.schema import Record, task_type_named
+
+if TYPE_CHECKING:
+    from pytest_verdict.judges.backend import Backend
+
+
+# The key of a case's metadata which shows that it came from a record.
+_CHECKSUM = "record_checksum"
+
+Role = Literal["gold", "positive", "negative"]
+_LETTERS = 26
+
+_REMEDIES = {
+    "grader_failed_on_gold": "Correct the answer or the grader.",
+    "missing_negative_case": "Append a likely wrong answer to discrimination.negative.",
+    "negative_case_passed": "Tighten the grader, or drop the case if that answer is right.",
+    "verification_incomplete": "Check the gold another way, and append to verification.evidence.",
+    "decorrelation_violation": "Verify it by another method, and name that one.",
+    "verification_disagrees_with_gold": "Find out which is wrong, and correct it.",
+    "duplicate": "Discard this draft, or change its task.",
+}
+
+
+def full_prompt(record: Record) -> str:
+    """All that the model is shown: the context, the prompt and the lettered choices."""
+    parts = [record.get("context"), record["prompt"]]
+    if choices := record.get("choices"):
+        from pytest_verdict.core.text import lettered
+
+        parts.append(lettered(choices))
+    return "\n\n".join(filter(None, parts))
+
+
+def as_case(entry: Entry) -> Case:
+    if not (record := entry.record):
+        return Case(id=entry.id, origin=entry.origin, metadata={_CHECKSUM: None})
+    metadata = record["metadata"]
+    return Case(
+        id=entry.id,
+        input=full_prompt(record),
+        expected_output=as_text(record["gold"]),
+        context=record.get("context") or None,
+        choices=record.get("choices") or None,
+        grader=record["grader"],
+        tags=metadata["tags"],
+        metadata={
+            "domain": metadata["domain"],
+            "task_type": record["task_type"],
+            _CHECKSUM: record.get("checksum"),
+        },
+        origin=entry.origin,
+    )
+
+
+def is_from_record(case: Case, root: Path) -> bool:
+    if _CHECKSUM not in case.metadata or case.origin is None:
+        return False
+    # A golden set that was exported from such cases has the key too.
+    return case.origin.line is None or is_record_export(root / case.origin.path)
+
+
+def entries_behind(cases: Sequence[Case], root: Path) -> Iterator[Entry]:
+    """The whole records that these cases were made from, read again."""
+    exports: dict[Path, dict[str, Entry]] = {}
+    for case in cases:
+        assert case.origin is not None
+        path = root / case.origin.path
+        if case.origin.line is None:
+            entry = read_entry(path, "submitted")
+        else:
+            if path not in exports:
+                exports[path] = {entry.id: entry for entry in read_export(path)}
+            entry = exports[path].get(case.id or "") or Entry(
+                str(case.id), "submitted", case.origin
+            )
+        if not entry.fault and entry.record.get("checksum") != case.metadata[_CHECKSUM]:
+            entry = replace(entry, fault=InputError("It changed during the run."))
+        yield entry
+
+
+class Trial(NamedTuple):
+    role: Role
+    answer: Any
+    grade: Grade
+
+    @property
+    def holds(self) -> bool:
+        return self.grade.passed != (self.role == "negative")
+
+    def __str__(self) -> str:
+        subject = "The gold" if self.role == "gold" else f"The {self.role} case"
+        return f"{subject} {shown(self.answer)} {'passes' if self.grade else 'fails'} the grader."
+
+
+def shown(answer: object) -> str:
+    return one_line(json.dumps(answer, ensure_ascii=False), 80)
+
+
+def needs_judge(record: Record) -> bool:
+    return needs_chat_judge(record["grader"])
+
+
+def check_task(record: Record) -> None:
+    """Refuse a task whose parts do not fit together."""
+    task_type, choices = record["task_type"], record.get("choices") or []
+    task_type_named(task_type)
+    problem = None
+    if task_type == "mcq" and not choices:
+        problem = "An mcq record needs choices.", "Give `choices`, the correct one among them."
+    elif task_type == "mcq" and record["grader"].get("correct", choices[0]) not in choices:
+        problem = "The grader's `correct` is not one of the choices.", "Give that choice's text."
+    elif len(choices) > _LETTERS:
+        problem = f"There are {len(choices)} choices.", f"Give up to {_LETTERS}, one to a letter."
+    elif task_type == "free_response" and record["grader"].get("kind") != "llm_rubric":
+        problem = "A free_response record needs an llm_rubric grader.", "Change one of the two."
+    if problem:
+        raise InputError(problem[0], remedy=problem[1], reason="task_type_constraint")
+    parse_grader(record["grader"])
+
+
+def grade_as_it_stands(record: Record, answer: object) -> Grade:
+    grader = parse_grader(record["grader"])
+    return grade(grader, answer, gold=record["gold"], choices=record.get("choices"), extract=False)
+
+
+def run_trials(record: Record) -> list[Trial]:
+    """There are none for a rubric, which only `judge_trials` can run."""
+    cases = [] if needs_judge(record) else _cases(record)
+    return [Trial(role, answer, grade_as_it_stands(record, answer)) for role, answer in cases]
+
+
+async def judge_trials(record: Record, judge: "Backend | None") -> list[Trial]:
+    import asyncio
+
+    from pytest_verdict.core.concurrency import together
+
+    if judge is None or not needs_judge(record):
+        return await asyncio.to_thread(run_trials, record)
+    grader, prompt, gold = parse_grader(record["grader"]), full_prompt(record), record["gold"]
+
+    async def trial(role: Role, answer: object) -> Trial:
+        verdict = await grade_with(judge, grader, answer, prompt=prompt, gold=gold, extract=False)
+        return Trial(role, answer, verdict)
+
+    return await together([trial(role, answer) for role, answer in _cases(record)])
+
+
+def _cases(record: Record) -> list[tuple[Role, Any]]:
+    cases: list[tuple[Role, Any]] = [("gold", record["gold"])]
+    cases += [("positive", answer) for answer in record["discrimination"]["positive"]]
+    cases += [("negative", answer) for answer in record["discrimination"]["negative"]]
+    return cases
+
+
+def objections(record: Record, trials: Sequence[Trial]) -> list[InputError]:
+    """All that the record itself gives cause for, in the gate's order."""
+    return [*grader_objections(record, trials), *_verification_objections(record)]
+
+
+def duplicate_of(other: str) -> InputError:
+    return _refusal("duplicate", f"The submitted record {other} sets the same task.")
+
+
+def grader_objections(record: Record, trials: Sequence[Trial]) -> Iterator[InputError]:
+    failed = [trial for trial in trials if not trial.holds]
+    for trial in failed:
+        if trial.role != "negative":
+            yield _refusal("grader_failed_on_gold", f"{trial} {trial.grade}")
+    if not record["discrimination"]["negative"]:
+        yield _refusal("missing_negative_case", "No negative case shows that the grader can fail.")
+    for trial in failed:
+        if trial.role == "negative":
+            yield _refusal("negative_case_passed", str(trial))
+    if not trials:
+        yield from _unjudged_objections(record)
+
+
+def _unjudged_objections(record: Record) -> Iterator[InputError]:
+    """What is plainly wrong with a rubric that no judge has run."""
+    cases = record["discrimination"]
+    if parse_grader(record["grader"]).model_dump().get("pass_threshold") == 0:
+        yield _refusal("negative_case_passed", "With a pass_threshold of 0, every answer passes.")
+    for answer in cases["negative"]:
+        if answer in (record["gold"], *cases["positive"]):
+            problem = f"The negative case {shown(answer)} is also given as a right answer."
+            yield _refusal("negative_case_passed", problem)
+
+
+def _verification_objections(record: Record) -> Iterator[InputError]:
+    verification = record["verification"]
+    if all(map(_is_blank, verification["evidence"])):
+        yield _refusal("verification_incomplete", "There is no evidence that the gold is right.")
+    elif generation := _folded(verification.get("generation_method")):
+        # A review that was sent back can be followed by an independent one.
+        methods = [review.get("method") for review in _evidence(record, "subagent_review")]
+        if {_folded(m or verification["method"]) for m in methods or [None]} == {generation}:
+            problem = f"The gold was made and verified by one method, {one_line(generation)}."
+            yield _refusal("decorrelation_violation", problem)
+    for problem in _disagreements(record):
+        yield _refusal("verification_disagrees_with_gold", problem)
+
+
+def _disagreements(record: Record) -> Iterator[str]:
+    values = []
+    for check in _evidence(record, "deterministic_check"):
+        if not check["passed"]:
+            yield f"The check {one_line(check['claim'])!r} did not pass."
+        elif check.get("computed") is not None:
+            values.append((f"The check {one_line(check['claim'])!r} computed", check["computed"]))
+    for capture in record.get("captured_outputs") or []:
+        if isinstance(value := capture.get("structuredContent"), str | int | float):
+            values.append((f"The capture {shown(capture.get('evals_id'))} holds", value))
+    for source, value in [] if needs_judge(record) else values:
+        if not (verdict := grade_as_it_stands(record, value)):
+            yield f"{source} {shown(value)}, which fails the grader. {verdict}"
+
+
+def grader_run(trials: Sequence[Trial]) -> GraderRun:
+    """The summary of trials that all held."""
+    if not trials:
+        skipped = "SKIPPED"
+        return GraderRun(
+            gold="SKIPPED", positives=skipped, negatives=skipped, server_verified=False
+        )
+    positives, negatives = (sum(t.role == r for t in trials) for r in ("positive", "negative"))
+    return GraderRun(
+        gold="PASS",
+        positives=f"{positives}/{positives} PASS",
+        negatives=f"{negatives}/{negatives} REJECTED",
+        server_verified=True,
+    )
+
+
+def verified(record: Record) -> Verified:
+    """The most independent kind of evidence that the record has."""
+    verification = record["verification"]
+    by = [f"subagent ({review['model']})" for review in _evidence(record, "subagent_review")]
+    by += [f"lookup in {found['source']['server']}" for found in _evidence(record, "source_lookup")]
+    by += [f"check with {check['tool']}" for check in _evidence(record, "deterministic_check")]
+    by += [f"the author's note ({verification['method']})"]
+    return Verified(decorrelated_by=by[0], evidence_count=len(verification["evidence"]))
+
+
+def _evidence(record: Record, type: str) -> list[Record]:
+    return [item for item in record["verification"]["evidence"] if item["type"] == type]
+
+
+def _is_blank(evidence: Record) -> bool:
+    words = {"note": "text", "subagent_review": "findings"}.get(evidence["type"])
+    return words is not None and not evidence[words].strip()
+
+
+def _folded(method: str | None) -> str:
+    return (method or "").strip().casefold()
+
+
+def _refusal(reason: str, problem: str) -> InputError:
+    return InputError(problem, remedy=_REMEDIES[reason], reason=reason)

@@ -1,0 +1,172 @@
+"""Writing out a finished run. Paths are checked beforehand, so that no paid result is lost."""
+
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Literal
+
+from pytest_verdict.analysis.saved_runs import current_commit, find_baseline, save_run
+from pytest_verdict.core.case import Case
+from pytest_verdict.core.errors import InputError, VerdictError
+from pytest_verdict.core.files import make_home, shown_path
+from pytest_verdict.core.run import Run, SuiteResult
+from pytest_verdict.core.settings import Settings
+from pytest_verdict.core.text import count
+from pytest_verdict.reports.comparison_files import write_comparison_reports
+from pytest_verdict.storage.connect import shared_store
+
+_GOLDEN_SETS: dict[str, Literal["jsonl", "csv"]] = {"jsonl": "jsonl", "csv": "csv"}
+
+
+def _json(run: Run) -> str:
+    return run.model_dump_json(indent=1) + "\n"
+
+
+def _html(run: Run) -> str:
+    from pytest_verdict.reports.html import render_html
+
+    return render_html(run)
+
+
+def _markdown(run: Run) -> str:
+    from pytest_verdict.reports.markdown import render_markdown
+
+    return render_markdown(run)
+
+
+_RENDERERS: dict[str, Callable[[Run], str]] = {"json": _json, "html": _html, "markdown": _markdown}
+
+
+def check_report_paths(settings: Settings) -> None:
+    """Refuse a path that cannot be written, before any money is spent."""
+    taken: dict[Path, str] = {}
+    for kind, path in _wanted(settings):
+        if (other := taken.setdefault(path.resolve(), kind)) != kind:
+            problem = f"The {other} and {kind} reports would both be written to {path}."
+            raise InputError(problem, remedy="Give each a path.", where=settings.origins.get(kind))
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if path.exists():
+                path.open("a", encoding="utf-8").close()
+            else:
+                tempfile.TemporaryFile(dir=path.parent).close()
+        except OSError as error:
+            raise InputError(
+                f"Cannot write {path} ({error.strerror}).",
+                remedy="Choose another path.",
+                where=settings.origins.get(kind),
+            ) from None
+
+
+def write_reports(run: Run, settings: Settings) -> Iterator[str]:
+    """Write each report, and yield a line that says where it is."""
+    for kind, path in _wanted(settings):
+        path.write_text(_RENDERERS[kind](run), encoding="utf-8")
+        yield f"Wrote {shown_path(path)}"
+
+
+def _wanted(settings: Settings) -> list[tuple[str, Path]]:
+    return [(kind, path) for kind in _RENDERERS if (path := getattr(settings, kind))]
+
+
+def check_export(settings: Settings) -> None:
+    if settings.export:
+        from pytest_verdict.records.export import exporter_named
+
+        try:
+            exporter_named(settings.export)
+        except InputError as error:
+            error.where = settings.origins.get("export")
+            raise
+
+
+def export_cases(run: Run, settings: Settings) -> Iterator[str]:
+    if not settings.export or run.dry_run:
+        return
+    from pytest_verdict.records.verify import is_from_record
+
+    format = _GOLDEN_SETS.get(settings.export.lower())
+    exported = False
+    for suite in (suite for suite in run.suites if suite.cases):
+        if format and suite.plan.kind != "records":
+            yield _export_golden_set(suite, _path(run, suite, f".{format}", settings), format)
+        elif is_from_record(suite.cases[0], settings.root):
+            yield from _export_records(run, suite, settings.export, settings)
+        else:
+            continue
+        exported = True
+    if not (exported or format):
+        raise InputError(
+            f"Only eval records can be exported as {settings.export}, and this run had none.",
+            remedy="Name a folder of records, or export the cases as jsonl or csv.",
+        )
+
+
+def _export_golden_set(suite: SuiteResult, path: Path, format: Literal["jsonl", "csv"]) -> str:
+    from pytest_verdict.datasets.writing import write_cases
+
+    cases = [
+        Case.model_validate(result, from_attributes=True).replace(id=result.name)
+        if result.candidate
+        else result
+        for result in suite.cases
+    ]
+    write_cases(cases, path, format)
+    return f"Exported {suite.name} to {shown_path(path)}"
+
+
+def _export_records(run: Run, suite: SuiteResult, format: str, settings: Settings) -> Iterator[str]:
+    from pytest_verdict.records.export import export, exporter_named
+    from pytest_verdict.records.verify import entries_behind
+
+    exporter = exporter_named(format)
+    # Under a target, a failure is the model's. Under the checks, it is the record's own.
+    is_check = suite.plan.kind == "records"
+    failed = {case.id for case in suite.cases if is_check and case.outcome in ("failed", "error")}
+    entries = entries_behind([c for c in suite.cases if c.id not in failed], settings.root)
+    path = _path(run, suite, f"{'.records' if is_check else '.suite'}{exporter.suffix}", settings)
+    done = export(entries, exporter, path)
+    yield f"Exported {count(done.record_count, 'record')} of {suite.name} to {shown_path(path)}"
+    yield from (f"  left out {id}: It failed its test." for id in sorted(failed))
+    yield from (f"  left out {one.id}: {one.why}" for one in done.left_out)
+
+
+def _path(run: Run, suite: SuiteResult, suffix: str, settings: Settings) -> Path:
+    """Named after the suite, with a number if that is not enough to tell it from another."""
+    namesakes = [other.name for other in run.suites if _stem(other) == _stem(suite)]
+    number = f"-{namesakes.index(suite.name) + 1}" if namesakes[0] != suite.name else ""
+    name = f"{_stem(suite) or settings.root.name}{number}{suffix}"
+    return make_home(settings.home) / "exports" / name
+
+
+def _stem(suite: SuiteResult) -> str:
+    return re.sub(r"[^\w-]+", "-", re.sub(r"(\.eval)?\.\w+(?=$|::)", "", suite.name)).strip("-")
+
+
+class Outputs:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        check_report_paths(settings)
+        check_export(settings)
+        shared_store(settings)
+        self.baseline = find_baseline(settings)
+
+    def write(self, run: Run) -> tuple[list[str], list[str]]:
+        """What was written, and what could not be. One failure does not cost the others."""
+        run.commit = run.commit or current_commit(self._settings.root)
+        written: list[str] = []
+        problems = []
+        for step in (write_reports, write_comparison_reports, export_cases, _save):
+            try:
+                written.extend(step(run, self._settings))
+            except (VerdictError, OSError) as error:
+                problems.append(f"Not written: {error}")
+        return written, problems
+
+
+def _save(run: Run, settings: Settings) -> Iterator[str]:
+    saved = save_run(run, settings)
+    yield from (f"Warning: the run was not saved there. {error}" for error in saved.errors)
+    if saved.place:
+        yield f"Saved run {run.run_id}" + (" locally instead" if saved.place == "fallback" else "")

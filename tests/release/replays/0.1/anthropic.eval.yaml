@@ -1,0 +1,1 @@
+{"cases": "rows.jsonl", "judge": "anthropic:claude-sonnet-4-6", "metrics": {"faithfulness": {"mean": 0}}}

@@ -1,0 +1,1 @@
+{"cases": "rows.jsonl", "candidates": {"large": "openai:gpt-4.1", "small": "openai:gpt-4.1-mini"}, "judges": {"one": "openai:gpt-4.1", "two": "anthropic:claude-sonnet-4-6"}, "mode": "hybrid", "repeats": 2, "metrics": {"faithfulness": {"mean": 0}, "rubric.overall": {"mean": 0}}}

@@ -1,0 +1,1 @@
+{"cases": [{"input": "A?", "output": "{}", "constraints": {"output_format": {"type": "json"}}}], "metrics": {"output_format": {"mean": 0}}}

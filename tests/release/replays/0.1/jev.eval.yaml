@@ -1,0 +1,1 @@
+{"cases": "rows.jsonl", "judge": "jev", "decomposer": "openai:gpt-4.1", "metrics": {"faithfulness": {"mean": 0}, "answer_relevancy": {"mean": 0}}}

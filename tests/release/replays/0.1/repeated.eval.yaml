@@ -1,0 +1,1 @@
+{"cases": "rows.jsonl", "target": {"model": "openai:gpt-4.1", "system": "Be kind."}, "repeats": 2, "judge_repeats": 2, "metrics": {"faithfulness": {"mean": 0}}}
