@@ -32,6 +32,7 @@ def steps(page):
                 yield "run", int(status or 0), command
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))], ids=lambda p: p.name)
 def test_examples(page, project, wire):
     project.pytester.syspathinsert()

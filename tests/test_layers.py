@@ -4,6 +4,8 @@ import ast
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import pytest
+
 import pytest_verdict
 
 SOURCE = Path(pytest_verdict.__file__).parent
@@ -48,6 +50,7 @@ def test_no_file_imports_another_in_a_circle():
     assert set(TopologicalSorter(GRAPH).static_order()) == set(MODULES)
 
 
+@pytest.mark.slow
 def test_only_the_plugin_imports_pytest():
     users = {
         module.partition(".")[0]
@@ -57,6 +60,7 @@ def test_only_the_plugin_imports_pytest():
     assert users == {"plugin"}
 
 
+@pytest.mark.slow
 def test_only_the_judges_package_knows_a_judge_by_name():
     def names_one(node):
         return isinstance(node, ast.Constant) and node.value in ("local", "local:", "jev")

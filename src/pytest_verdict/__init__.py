@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pytest_verdict.engine.judge import Judge
     from pytest_verdict.graders import grade
     from pytest_verdict.records.store import RecordStore
-    from pytest_verdict.suites.keys import Suite
+    from pytest_verdict.suites.suite import Suite
 
 __all__ = [
     "Case",
@@ -34,7 +34,7 @@ _HOMES = {
     "Judge": "engine.judge",
     "RecordStore": "records.store",
     "Score": "core.score",
-    "Suite": "suites.keys",
+    "Suite": "suites.suite",
     "VerdictError": "core.errors",
     "grade": "graders",
     "load_cases": "datasets",

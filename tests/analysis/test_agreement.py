@@ -22,6 +22,7 @@ PAIRS = [(1, "yes"), (1, "Good")] * 3 + [(0.6, "TRUE")] * 2 + [(0.2, "fail")] * 
 PAIRS += [(0.2, "Bad"), (1, "0")]
 
 
+@pytest.mark.slow
 def test_figures_match_scikit_learn_and_disagreements_are_listed(project):
     scored_suite(project, labelled(PAIRS), "{threshold: 0.9, agreement: 0.7}")
     result = project.run()
@@ -72,6 +73,7 @@ def test_a_label_that_cannot_be_read_names_its_row(project):
     project.run().stdout.fnmatch_lines(["s.jsonl:2: The label 'maybe' of case c1 cannot be read*"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "good", "right"), [(20, 0.5, 0.8), (60, 0.85, 0.95)])
 def test_intervals_cover_the_truth(size, good, right, monkeypatch):
     monkeypatch.setattr("pytest_verdict.analysis.agreement._DRAWS", 400)

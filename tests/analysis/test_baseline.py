@@ -13,6 +13,7 @@ def against(project, before, after, entry=ENTRY):
     return result, result.data["suites"][0]["baseline"]
 
 
+@pytest.mark.slow
 def test_a_significant_drop_fails_and_keeps_failing(project):
     result, change = against(project, [1] * 9 + [0], [0] * 8 + [1, 1])
     assert (result.ret, gates(result)["given.baseline"]) == (1, "failed")
@@ -22,12 +23,14 @@ def test_a_significant_drop_fails_and_keeps_failing(project):
     assert project.run("--evals-baseline=main").ret == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("after", [[0, 0, 0, 1, 1, 1], [1] * 6])
 def test_noise_or_a_gain_passes(project, after):
     result, _ = against(project, [1, 1, 1, 0, 1, 1], after)
     assert (result.ret, gates(result)["given.baseline"]) == (0, "passed")
 
 
+@pytest.mark.slow
 def test_added_removed_and_changed_cases_are_named_and_left_out(project):
     after = [1] * 8 + [{"score": 0, "input": "reworded"}, {"id": "new", "score": 0}]
     result, change = against(project, [1] * 10, after)
@@ -35,12 +38,14 @@ def test_added_removed_and_changed_cases_are_named_and_left_out(project):
     assert (change["metrics"]["given"]["paired"], result.ret) == (8, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("after", [[1] * 7, [1] * 13])
 def test_too_few_pairs_make_the_gate_incomplete(project, after):
     result, _ = against(project, [1] * 10, after)
     assert (result.ret, gates(result)["given.baseline"]) == (1, "incomplete")
 
 
+@pytest.mark.slow
 def test_another_judge_makes_the_gate_incomplete(project, wire):
     project.write("s.eval.yaml", "cases: [{answer: It is., contexts: x}]\nmetrics: [faithfulness]")
     project.run("--evals-judge=openai:one")
@@ -49,6 +54,7 @@ def test_another_judge_makes_the_gate_incomplete(project, wire):
     assert "judged by openai:one, and this run by openai:two" in result.text
 
 
+@pytest.mark.slow
 def test_a_partial_run_never_stands_as_a_baseline(project):
     scored_suite(project, [1, 1], ENTRY)
     project.run("--evals-label=main", "-k", "c0")
@@ -57,6 +63,7 @@ def test_a_partial_run_never_stands_as_a_baseline(project):
     assert "each was partial" in result.text
 
 
+@pytest.mark.slow
 def test_a_result_file_as_baseline(project):
     scored_suite(project, [1, 1], ENTRY)
     project.run("--evals-store=none")
@@ -74,6 +81,7 @@ def test_a_missing_baseline_is_an_error(project, flag):
     assert (result.ret, "absent" in result.text) == (pytest.ExitCode.USAGE_ERROR, True)
 
 
+@pytest.mark.slow
 def test_a_whole_suite_cannot_go_missing_unnoticed(project):
     scored_suite(project, [1], ENTRY)
     scored_suite(project, [1], ENTRY, name="t")

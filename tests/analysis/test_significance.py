@@ -21,6 +21,7 @@ def told_apart(size, gap, comparisons=1):
     return sum(any(o.conclusion != "cannot tell" for o in conclude(f)) for f in families) / RUNS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "comparisons"), [(20, 1), (50, 1), (200, 1), (20, 6)])
 def test_equal_candidates_are_seldom_told_apart(size, comparisons):
     # 5%, and three standard errors of so few runs.
@@ -31,6 +32,7 @@ def test_a_true_gap_is_found():
     assert told_apart(50, 0.1) >= 0.89
 
 
+@pytest.mark.slow
 def test_a_candidate_that_is_just_past_the_margin_seldom_passes():
     draw = random.Random(0)
     for size in (10, 30, 40, 100):
@@ -39,6 +41,7 @@ def test_a_candidate_that_is_just_past_the_margin_seldom_passes():
         assert sum(bool(margin.holds) for margin in found) / RUNS <= 0.05
 
 
+@pytest.mark.slow
 @given(st.lists(st.lists(st.integers(-8, 8), min_size=1, max_size=70), min_size=1, max_size=4))
 @example([[3] * 8])
 @example([[8] * 5])

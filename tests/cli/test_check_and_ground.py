@@ -82,6 +82,7 @@ def test_data_is_used_whole(site):
     assert web_pages.page_case(f"{site}/data", "Text.", None).retrieval_context == ['{"fee": "€9"}']
 
 
+@pytest.mark.slow
 def test_ground_exits_by_its_verdict(verdict, site, wire):
     assert verdict("ground", f"{site}/notes", "--output", "30 days.", "--question", "When?")[0] == 0
     assert material(wire.requests[0].prompt)["question"] == "When?"
@@ -166,6 +167,7 @@ def test_nothing_to_judge_is_not_a_pass(verdict, wire):
     assert (status, "NOT APPLICABLE" in text) == (1, True)
 
 
+@pytest.mark.slow
 def test_options_are_named_as_a_suite_spells_them(project, capsys):
     assert main(["metric", "list"]) == 0
     assert "Options: expected, schema, extract." in capsys.readouterr().out

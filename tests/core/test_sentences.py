@@ -113,6 +113,7 @@ def test_no_letter_is_lost(text):
     assert [c for c in "".join(texts(text)) if c.isalpha()] == [c for c in text if c.isalpha()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", [".", " ", "a", "A. ", "`", "- ", "1. ", "\n", '."', "[1]"])
 def test_long_runs_do_not_hang(unit):
     assert texts(unit * 50_000 + "\nThe end")[-1].endswith("The end")

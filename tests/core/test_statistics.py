@@ -35,6 +35,7 @@ DISTRIBUTIONS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [20, 50, 200])
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_graded_scores_are_covered(name, size):

@@ -79,6 +79,7 @@ def walk(page, address):
     assert "What about c0?" in page.inner_text("verdict-case")
 
 
+@pytest.mark.slow
 def test_the_command_serves_it_on_loopback_behind_a_token(three_runs, browser):
     command = [sys.executable, "-c", "from pytest_verdict.cli.main import main; main()"]
     environment = {**os.environ, "EVALS_DASHBOARD_TOKEN": "s3cret"}
@@ -93,6 +94,7 @@ def test_the_command_serves_it_on_loopback_behind_a_token(three_runs, browser):
             process.terminate()
 
 
+@pytest.mark.slow
 def test_it_works_under_a_prefix_and_compares_any_two_runs(three_runs, settings, page):
     with serving(Starlette(routes=[Mount("/team/evals", dashboard_app(settings))])) as address:
         walk(page, f"{address}/team/evals")
@@ -103,6 +105,7 @@ def test_it_works_under_a_prefix_and_compares_any_two_runs(three_runs, settings,
     assert all(url.startswith(f"{address}/team/evals") for url in page.requested)
 
 
+@pytest.mark.slow
 def test_it_reads_a_shared_store_with_a_role_that_may_only_read(settings, postgres, page):
     save_three_runs(replace(settings, store=postgres))
     with psycopg.connect(postgres, autocommit=True) as connection:
@@ -114,6 +117,7 @@ def test_it_reads_a_shared_store_with_a_role_that_may_only_read(settings, postgr
     assert not settings.home.exists()
 
 
+@pytest.mark.slow
 def test_a_store_that_cannot_be_used_is_a_503_without_its_password(settings, postgres):
     store = postgres.replace("tester@", "tester:hunter2@") + "_absent"
     with serving(dashboard_app(replace(settings, store=store))) as address:
@@ -123,6 +127,7 @@ def test_a_store_that_cannot_be_used_is_a_503_without_its_password(settings, pos
     assert "hunter2" not in reply.text
 
 
+@pytest.mark.slow
 def test_the_static_site_works_from_disk(three_runs, settings, page):
     assert main(["dashboard", "--static", "site"]) == 0
     walk(page, (settings.root / "site/index.html").as_uri())
@@ -143,6 +148,7 @@ def test_with_no_runs_it_says_how_to_make_one_and_then_shows_it(settings):
         assert "runs/first.html" in get(address).text
 
 
+@pytest.mark.slow
 def test_the_list_is_paged_and_what_is_absent_is_a_404(settings):
     save(settings, *(make_run(make_suite([1]), day=n, run_id=f"r{n}") for n in range(101)))
     with serving(dashboard_app(settings)) as address:
@@ -154,6 +160,7 @@ def test_the_list_is_paged_and_what_is_absent_is_a_404(settings):
             assert (reply.status_code, "Nothing to show" in reply.text) == (404, True)
 
 
+@pytest.mark.slow
 def test_hostile_text_stays_text_on_every_page(settings, page):
     first, second = hostile_run(), hostile_run(day=1)
     save(settings, first, second)

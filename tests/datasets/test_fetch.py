@@ -107,6 +107,7 @@ def test_a_bad_download_is_refused(server, path, message):
         fetch(server.url + path, max_bytes=1000, seconds=30)
 
 
+@pytest.mark.slow
 def test_the_deadline_holds_for_a_server_that_never_quite_stops(server):
     with pytest.raises(InputError, match=r"longer than 0\.5 seconds"):
         fetch(server.url + "/drip", max_bytes=1000, seconds=0.5)

@@ -35,6 +35,7 @@ def test_repeats_are_numbered_around_ids_that_are_taken():
     assert ids(rows) == [name, f"{name}-3", f"{name}-2"]
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from("abc"), min_size=1), st.integers(0, 10))
 def test_inserting_a_row_renames_nothing(questions, position):
     rows = [{"input": question} for question in questions]
@@ -121,6 +122,7 @@ def test_inline_rows_with_no_line_are_named_by_position():
         load_cases([{"id": 1}, Case(id="1")], origin=Origin("t.py", 4))
 
 
+@pytest.mark.slow
 def test_a_csv_file_imports_no_reader_that_it_does_not_need():
     script = (
         "import sys; from pytest_verdict.datasets import load_cases;"

@@ -40,6 +40,7 @@ ROWS = st.lists(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["jsonl", "csv"])
 @given(rows=ROWS)
 def test_written_cases_load_back_the_same(tmp_path_factory, format, rows):

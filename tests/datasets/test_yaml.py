@@ -33,6 +33,7 @@ DATA = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(DATA)
 def test_json_read_as_yaml_is_the_same_data(data):
     assert json.dumps(typed(parse_yaml(json.dumps(data), "f"))) == json.dumps(data)

@@ -38,6 +38,7 @@ def test_one_failed_repeat_is_the_cases_error(project):
     assert cases(repeated(project, "broken"))["broken"]["outcome"] == "error"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "value"), [("mean", 2 / 3), ("majority_vote", 1), ("worst_case", 0)]
 )

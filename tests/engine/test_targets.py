@@ -63,6 +63,7 @@ def test_one_that_raises_is_that_cases_error_with_the_users_traceback(project, k
     assert cases(result)["bad"]["scores"]["says_yes"]["error"] == "target_error"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "bot",
     [
@@ -86,6 +87,7 @@ def test_two_suites_each_get_their_own_bot(project):
     assert [cases(result, n)["one"]["actual_output"] for n in (0, 1)] == ["yes a", "yes b"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["jsonl", "csv"])
 def test_fresh_outputs_are_exported_as_a_golden_set(project, format):
     bot = "def answer(q): return {'answer': 'yes\\n=1', 'contexts': ['a, b', 'c']}"
@@ -144,6 +146,7 @@ def test_an_endpoints_error_does_not_show_its_key(project, endpoint, monkeypatch
     assert "s3cret" not in result.text + json.dumps(result.data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["bot:answer", "URL/plain", "openai:gpt-6-luna"])
 def test_no_target_is_asked_without_a_question(project, endpoint, wire, target):
     wire.text = "yes"
@@ -201,6 +204,7 @@ def test_an_empty_output_fails_at_any_threshold(project):
     project.run().assert_outcomes(failed=1)
 
 
+@pytest.mark.slow
 def test_a_metrics_clock_stops_only_while_its_judge_works(project, wire):
     wire.latency = 1.2
     project.write(
@@ -229,6 +233,7 @@ def test_a_metrics_clock_stops_only_while_its_judge_works(project, wire):
     assert (scores["patient"]["value"], scores["stuck"]["error"]) == (1, "metric_error")
 
 
+@pytest.mark.slow
 def test_repeats_inside_one_item_each_have_their_own_time(project):
     bot = "import time\ndef answer(q):\n    time.sleep(0.2)\n    return 'yes'"
     live_suite(project, bot, extra="repeats: 8\ntimeout: 1")

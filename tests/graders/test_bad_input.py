@@ -36,6 +36,7 @@ def short(text):
     return text[:20]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["numeric", "symbolic"])
 @pytest.mark.parametrize("text", ABSURD, ids=short)
 def test_an_absurd_answer_does_not_pass_and_an_absurd_target_is_an_error(kind, text):
@@ -61,6 +62,7 @@ def test_code_is_not_run(kind, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_a_runaway_regex_is_an_error_on_any_thread_and_harms_no_other():
     runaway = {"kind": "regex", "pattern": "^(a+)+$"}
     with ThreadPoolExecutor() as threads:
@@ -72,6 +74,7 @@ def test_a_runaway_regex_is_an_error_on_any_thread_and_harms_no_other():
     assert grade(runaway, "aaa")
 
 
+@pytest.mark.slow
 def test_a_slow_start_is_not_a_time_out(tmp_path, monkeypatch):
     (tmp_path / "regress.py").write_text(
         "import sys, time\n"
@@ -87,6 +90,7 @@ def test_a_slow_start_is_not_a_time_out(tmp_path, monkeypatch):
     assert grade("regex", "abc", gold="b")
 
 
+@pytest.mark.slow
 def test_a_schema_that_branches_without_end_is_an_error():
     twice = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(60)}
     schema = {"$ref": "#/$defs/d0", "$defs": {**twice, "d60": {"type": "string"}}}
@@ -118,6 +122,7 @@ def test_an_output_past_the_limit_is_an_error():
         grade("numeric", "1" * 1_000_001, gold=1)
 
 
+@pytest.mark.slow
 def test_a_plain_number_imports_no_heavy_library():
     script = (
         "import sys\n"

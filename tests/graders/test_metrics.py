@@ -137,6 +137,7 @@ def test_a_rubric_is_refused_without_a_judge():
         grade(RUBRIC, "Air scatters it.")
 
 
+@pytest.mark.slow
 def test_slow_grading_leaves_the_event_loop_free():
     case = Case(actual_output="a" * 60 + "!", grader={"kind": "regex", "pattern": "^(a+)+$"})
 

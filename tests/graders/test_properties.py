@@ -5,6 +5,7 @@ from contextlib import suppress
 from fractions import Fraction
 from typing import NamedTuple
 
+import pytest
 import sympy
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,6 +14,8 @@ from pytest_verdict.core.errors import InputError
 from pytest_verdict.graders import grade
 from pytest_verdict.graders.maths.parser import parse
 from pytest_verdict.graders.maths.values import real_value
+
+pytestmark = pytest.mark.slow
 
 
 class Sum(NamedTuple):

@@ -1,3 +1,4 @@
+import pytest
 from support.browser import browser, page  # noqa: F401
 from support.mcp_servers import rag_rows
 
@@ -19,6 +20,7 @@ HOST = """([card, result]) => {
 }"""
 
 
+@pytest.mark.slow
 def test_the_card_shows_a_run_as_text_and_links_to_its_report(web_agent, page, name):  # noqa: F811
     agent, markup = web_agent, "<img src=x onerror=alert(1)>"
     tools = {tool.name: tool for tool in agent.portal.call(agent.client.list_tools).tools}

@@ -134,6 +134,7 @@ def test_a_misspelt_judge_is_refused_at_the_start(judge, offered, said):
         Workspace(Settings(judge=judge), Config(judges=tuple(offered)))
 
 
+@pytest.mark.slow
 def test_starting_imports_no_heavy_library():
     heavy = {"anthropic", "ctranslate2", "matplotlib", "numpy", "pytest", "sympy", "trafilatura"}
     code = "import sys, pytest_verdict.mcp.serving; print(*sys.modules)"

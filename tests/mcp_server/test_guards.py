@@ -18,6 +18,7 @@ CASE = {"input": "Hi", "actual_output": "Hello."}
 CSV = (200, {"Content-Type": "text/csv"}, "question,answer\nHi,Hello.\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "metrics",
     [
@@ -38,6 +39,7 @@ def test_no_metric_names_code(agent, metrics):
     assert not (agent.server.folder / "ran").exists()
 
 
+@pytest.mark.slow
 def test_no_argument_or_case_names_a_target_a_model_or_an_endpoint(agent, judge, site, name):
     site.requests.clear()
     run = {"cases": [CASE], "metrics": ["bias"]}
@@ -69,6 +71,7 @@ def outside(agent, tmp_path, name):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_no_golden_set_comes_from_outside_the_project(agent, outside, name):
     for source in (
         f"{outside}/cases.jsonl",
@@ -91,6 +94,7 @@ def test_no_golden_set_comes_from_outside_the_project(agent, outside, name):
         assert agent.refused("load_golden_set", name=bad_name, source=jsonl([CASE])) == "bad_input"
 
 
+@pytest.mark.slow
 def test_a_set_that_is_a_link_is_neither_read_nor_written(agent, outside, name):
     link = agent.server.folder / f"golden-sets/{name}.jsonl"
     link.parent.mkdir(exist_ok=True)
@@ -112,6 +116,7 @@ def test_a_metric_that_is_a_link_is_neither_read_nor_written(
     assert agent.refused("author_metric", name="a", criteria="A.", steps=["A?"]) == "path_refused"
 
 
+@pytest.mark.slow
 def test_no_schema_run_or_record_comes_from_outside(agent, outside, name):
     for reference in (f"{outside}/schema.json", f"{name}/out/schema.json", "../schema.json"):
         case = CASE | {"constraints": {"output_format": {"json_schema_ref": reference}}}
@@ -124,6 +129,7 @@ def test_no_schema_run_or_record_comes_from_outside(agent, outside, name):
     assert agent.refused("evals_get_record", id=f"{outside}/run") == "not_found"
 
 
+@pytest.mark.slow
 def test_the_projects_own_files_load_but_not_its_keys(agent, name):
     folder = agent.server.folder / name
     folder.mkdir()
@@ -157,6 +163,7 @@ def test_public_addresses(address):
     assert is_public(ip_address(address))
 
 
+@pytest.mark.slow
 def test_over_http_loopback_is_refused_however_it_is_spelt(in_process, site):
     agent = in_process(Config(http=True))
     site.pages["/spelt.csv"] = CSV
@@ -167,6 +174,7 @@ def test_over_http_loopback_is_refused_however_it_is_spelt(in_process, site):
     assert "/spelt.csv" not in [path for path, *_ in site.requests]
 
 
+@pytest.mark.slow
 def test_a_redirect_is_checked_too(web_agent, agent, site, inner_site, name):
     inner_site.pages["/a.csv"] = site.pages["/near.csv"] = CSV
     site.pages["/in"] = (302, {"Location": f"{inner_site.url}/a.csv"}, "")
@@ -180,6 +188,7 @@ def test_a_redirect_is_checked_too(web_agent, agent, site, inner_site, name):
     assert agent.call("load_golden_set", name=name, source=url)["total_cases"] == 1
 
 
+@pytest.mark.slow
 def test_a_schema_makes_the_server_fetch_nothing(web_agent, site):
     schema = {"$ref": f"{site.url}/referred.json"}
     site.pages["/referred.json"] = (200, {}, "{}")
@@ -213,11 +222,13 @@ def test_the_operator_can_allow_a_reset_over_http(in_process):
     assert in_process(Config(http=True, allow_budget_reset=True)).call("reset_budget")["calls"] == 0
 
 
+@pytest.mark.slow
 def test_oversized_arguments_are_refused_under_stdio(agent):
     source = "question\n" + "é" * (MAX_REQUEST_BYTES // 2)
     assert agent.refused("load_golden_set", name="big", source=source, fmt="csv") == "too_large"
 
 
+@pytest.mark.slow
 def test_mistakes_get_a_reason_and_a_hint(agent):
     for tool, arguments, reason, hint in [
         ("run_evals", {}, "unknown_tool", "'run_eval'"),
@@ -242,6 +253,7 @@ def test_mistakes_get_a_reason_and_a_hint(agent):
         assert hint in agent.said
 
 
+@pytest.mark.slow
 def test_a_result_or_a_refusal_fits_the_output_schema_and_nothing_less(agent):
     tools = {tool.name: tool for tool in agent.portal.call(agent.client.list_tools).tools}
     fits = jsonschema_rs.validator_for(tools["list_runs"].output_schema).is_valid

@@ -35,9 +35,11 @@ ROWS = {
 
 
 def values(result):
-    return result["outcome"], {name: score["value"] for name, score in result["scores"].items()}
+    outcome = result.get("outcome") or result["verdict"]
+    return outcome, {name: score["value"] for name, score in result["scores"].items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("row", "metrics", "outcome"), ROWS.values(), ids=ROWS)
 def test_five_doors_agree(project, wire, in_process, capsys, monkeypatch, row, metrics, outcome):
     wire.reply = faithful_unless("free")

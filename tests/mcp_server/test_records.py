@@ -15,6 +15,7 @@ def status_of(agent, id):
     return agent.call("evals_get_record", id=id)["record"]["status"]
 
 
+@pytest.mark.slow
 def test_from_draft_to_export(any_agent, name):
     agent, ready = any_agent, draft(name)
     assert "numeric" in agent.call("evals_describe_schema", task_type="numeric")["grader_kinds"]
@@ -61,6 +62,7 @@ def test_the_resource_says_when_a_record_was_tampered_with(in_process):
     assert json.loads(resource.text)["problem"] == agent.call("evals_get_record", id=id)["problem"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gold", ["[1, 2]", "null", '{"a": 1}'])
 def test_an_answer_that_looks_like_json_stays_text(agent, gold):
     grader = {"kind": "exact_match"}
@@ -68,6 +70,7 @@ def test_an_answer_that_looks_like_json_stays_text(agent, gold):
     assert checked["results"][0]["resolved"] == gold
 
 
+@pytest.mark.slow
 def test_a_rubric_is_tried_by_the_servers_judge(agent, judge, name):
     rubric = {"kind": "llm_rubric", "criteria": [{"description": "Is kind."}]}
     rubric |= {"judge_prompt": "Grade it.", "pass_threshold": 1}
@@ -80,6 +83,7 @@ def test_a_rubric_is_tried_by_the_servers_judge(agent, judge, name):
     assert judge.requests
 
 
+@pytest.mark.slow
 def test_only_a_yes_confirms(any_agent, name):
     agent, asked = any_agent, []
     id = agent.call("evals_create_draft", **draft(name))["draft_id"]
@@ -92,6 +96,7 @@ def test_only_a_yes_confirms(any_agent, name):
     assert [id in question for question in asked] == [True]
 
 
+@pytest.mark.slow
 def test_a_confirmation_is_void_once_the_draft_changes(any_agent, name):
     agent = any_agent
     id = agent.call("evals_create_draft", **draft(name))["draft_id"]
@@ -111,6 +116,7 @@ def test_a_client_that_cannot_ask_cannot_submit(in_process, monkeypatch, mode):
     assert status_of(agent, id) == "draft"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 def test_a_confirmation_expires(in_process, monkeypatch, mode):
     monkeypatch.setattr(config, "CONFIRMATION_SECONDS", 0.1)
@@ -122,6 +128,7 @@ def test_a_confirmation_expires(in_process, monkeypatch, mode):
     assert status_of(agent, id) == "draft"
 
 
+@pytest.mark.slow
 def test_an_answer_to_a_question_never_asked_confirms_nothing(in_process):
     agent = in_process()
     agent.user = lambda question: False

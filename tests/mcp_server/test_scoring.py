@@ -41,11 +41,13 @@ def page_at(url):
         return file.read()
 
 
+@pytest.mark.slow
 def test_the_protocol_is_the_one_asked_for(connect):
     versions = [connect(f"{t}-{m}") for t in ("stdio", "http") for m in ("auto", "legacy")]
     assert [agent.client.protocol_version for agent in versions] == ["2026-07-28", "2025-11-25"] * 2
 
 
+@pytest.mark.slow
 def test_from_a_golden_set_to_a_trend(any_agent, name):
     agent = any_agent
     assert load(agent, name)["fields"] == ["id", "input", "actual_output", "retrieval_context"]
@@ -84,6 +86,7 @@ def test_from_a_golden_set_to_a_trend(any_agent, name):
         assert base64.b64decode(plot.content[0].data).startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_one_case_a_page_and_a_metric_in_words(any_agent, judge, site, name):
     agent = any_agent
     site.pages[f"/{name}"] = (200, {"Content-Type": "text/plain"}, f"{name} opens at nine.")
@@ -103,6 +106,7 @@ def test_one_case_a_page_and_a_metric_in_words(any_agent, judge, site, name):
     assert authored["steps"][-1] in judge.requests[-1].prompt
 
 
+@pytest.mark.slow
 def test_spend_is_shown_and_reset_only_under_stdio(any_agent, judge, name):
     agent = any_agent
     before = agent.call("get_budget")["spent_usd"]
@@ -117,6 +121,7 @@ def test_spend_is_shown_and_reset_only_under_stdio(any_agent, judge, name):
         assert agent.call("get_budget")["spent_usd"] == 0
 
 
+@pytest.mark.slow
 def test_a_long_run_shows_progress_blocks_nothing_and_can_be_cancelled(any_agent, judge, name):
     agent, progress, stalled, released = any_agent, [], [], []
 
@@ -158,6 +163,7 @@ def test_calls_cut_off_by_a_cancellation_count_against_the_cap(in_process, wire)
     assert agent.call("get_budget")["spent_usd"] >= wire.stats.input_tokens / 1e6 > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("transport", "number"),
     [("stdio", signal.SIGTERM), ("stdio", signal.SIGINT), ("http", signal.SIGTERM)],
@@ -181,6 +187,7 @@ def test_calls_cut_off_by_a_signal_count_too(portal, wire, tmp_path, transport, 
     assert [event for event in agent.server.events if "exception" in event] == []
 
 
+@pytest.mark.slow
 def test_a_bad_key_ends_one_run_only(agent, judge, name):
     judge.key = "another-key"
     assert agent.refused("run_eval", cases=rag_rows(name), metrics="faithfulness") == "run_stopped"
@@ -191,6 +198,7 @@ def test_a_bad_key_ends_one_run_only(agent, judge, name):
     assert run["aggregate"]["faithfulness"]["scored"] == 4
 
 
+@pytest.mark.slow
 def test_what_was_not_judged_is_never_a_pass(agent, name):
     rows = [*rag_rows(name, 1), {"question": "And this?", "answer": "It has no context."}]
     run = agent.call("run_eval", cases=rows, metrics={"faithfulness": {"mean": 0.1}})
@@ -198,6 +206,7 @@ def test_what_was_not_judged_is_never_a_pass(agent, name):
     assert run["cases"][0]["scores"]["faithfulness"]["error"] == "missing_field"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "verdict"),
     [
@@ -212,6 +221,7 @@ def test_metrics_are_written_as_in_a_suite(agent, arguments, verdict):
     assert agent.call("run_eval", cases=rag_rows("Gate"), **arguments)["verdict"] == verdict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("indent", [None, 1])
 def test_json_text_needs_no_format(agent, name, indent):
     rows = rag_rows(name)
@@ -221,12 +231,14 @@ def test_json_text_needs_no_format(agent, name, indent):
     assert [found["total_cases"] for found in sets] == [4, 4, 1, 4, 4]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("question", ["[1,2]", "null", {"city": "Lima"}])
 def test_a_question_reaches_the_judge_as_it_was_given(agent, judge, name, question):
     agent.call("evaluate_case", metrics="answer_relevancy", input=question, actual_output=name)
     assert (question if isinstance(question, str) else "Lima") in judge.requests[0].prompt
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("field", ["context", "retrieval_context"])
 @pytest.mark.parametrize(
     ("given", "passages"),
@@ -249,6 +261,7 @@ def test_a_passage_that_is_json_stays_text(agent, judge, name, field, given, pas
     assert score(passages)["usage"]["calls"] == 0
 
 
+@pytest.mark.slow
 def test_a_comparison_says_better_worse_or_cannot_tell(agent):
     def run(right, metrics="equals"):
         cases = [{"id": n, "answer": "A" if n < right else "B", "expected": "A"} for n in range(9)]
@@ -264,6 +277,7 @@ def test_a_comparison_says_better_worse_or_cannot_tell(agent):
         assert agent.call("compare_runs", run_ids=[before, after])["verdicts"]["inline"] == verdicts
 
 
+@pytest.mark.slow
 def test_outputs_must_answer_every_case(agent, name):
     load(agent, name, rag_rows(name, 2))
     run = {"golden_set": name, "metrics": {"contains": "new"}}
@@ -281,6 +295,7 @@ def test_outputs_must_answer_every_case(agent, name):
     assert agent.call("run_eval", **run)["verdict"] == "failed"
 
 
+@pytest.mark.slow
 def test_a_client_chooses_among_the_operators_judges(agent, judge, name):
     case = {"metrics": "answer_relevancy", "input": f"{name}?", "actual_output": "Yes, it is."}
     chosen = [
@@ -293,6 +308,7 @@ def test_a_client_chooses_among_the_operators_judges(agent, judge, name):
     assert "llm" in agent.said
 
 
+@pytest.mark.slow
 def test_inline_cases_leave_no_text_behind_unless_labelled(web_agent, judge, site, name):
     agent, secret = web_agent, f"secret{name}"
 
@@ -330,6 +346,7 @@ def test_inline_cases_leave_no_text_behind_unless_labelled(web_agent, judge, sit
     assert left_behind()
 
 
+@pytest.mark.slow
 def test_a_model_call_is_a_span_under_its_tool(web_agent, site, name):
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -347,6 +364,7 @@ def test_a_model_call_is_a_span_under_its_tool(web_agent, site, name):
     assert {item.key: item.value.int_value for item in span.attributes}["gen_ai.usage.input_tokens"]
 
 
+@pytest.mark.slow
 def test_pytest_runs_what_an_agent_leaves_behind(in_process, tmp_path, project, wire):
     wire.reply = faithful_unless("unicorn")
     agent = in_process(settings={"judge": "openai:scripted"})
@@ -373,6 +391,7 @@ def test_pytest_runs_what_an_agent_leaves_behind(in_process, tmp_path, project, 
     assert wire.requests == []
 
 
+@pytest.mark.slow
 def test_answers_to_cases_that_were_replaced_no_longer_pass(in_process, tmp_path, project):
     agent = in_process()
 
@@ -387,6 +406,7 @@ def test_answers_to_cases_that_were_replaced_no_longer_pass(in_process, tmp_path
     assert [status_after_loading(expected) for expected in ("2", "2", "10")] == [0, 0, 2]
 
 
+@pytest.mark.slow
 def test_a_suite_is_replaced_only_when_asked_and_never_once_adopted(agent, name):
     load(agent, name)
     file = agent.server.folder / f"golden-sets/{name}.eval.yaml"
@@ -400,6 +420,7 @@ def test_a_suite_is_replaced_only_when_asked_and_never_once_adopted(agent, name)
     assert file.read_text("utf-8") == own
 
 
+@pytest.mark.slow
 def test_the_embedded_model_loads_when_first_needed_and_only_once(
     in_process, monkeypatch, tmp_path
 ):

@@ -28,6 +28,7 @@ def signed(key=SECRET, algorithm="HS256", kid=None, **claims):
     return jwt.encode(given, key, algorithm, {"kid": kid} if kid else None)
 
 
+@pytest.mark.slow
 def test_all_but_the_health_check_needs_the_token(web_server):
     with httpx.Client(base_url=web_server.url) as web:
         assert web.get("/healthz").json() == {"status": "ok"}
@@ -53,6 +54,7 @@ def test_an_oversized_body_is_refused(web_server):
         assert response.status_code == 413
 
 
+@pytest.mark.slow
 def test_logs_are_json_lines(web_agent):
     web_agent.refused("evals_get_record", id="ev_0000000000")
     event = [event for event in web_agent.server.events if "tool" in event][-1]
@@ -85,6 +87,7 @@ def test_a_shared_secret_with_an_expected_issuer_and_no_audience(portal):
         assert verify(token) is None
 
 
+@pytest.mark.slow
 def test_oauth_against_an_issuer(portal, site, tmp_path):
     issuer, other = f"{site.url}/realm", ec.generate_private_key(ec.SECP256R1())
     keys = {
@@ -133,6 +136,7 @@ def test_an_issuer_that_cannot_be_read_admits_nobody(portal, site):
     assert portal.call(verifier.verify_token, signed()) is None
 
 
+@pytest.mark.slow
 def test_replicas_twenty_clients_and_a_restart(portal, judge, tmp_path):
     folder, cap = tmp_path / "project", 0.02
     variables = judge.environment | {

@@ -67,6 +67,7 @@ def test_given_steps_cost_one_call_and_fields_are_required(score, wire):
     assert score("tone", keys, actual_output="No.").error == "missing_field"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["-n", "2"]])
 def test_steps_are_written_once_for_a_run_even_with_no_cache(project, wire, flags):
     wire.reply = ever_new_steps()
@@ -76,6 +77,7 @@ def test_steps_are_written_once_for_a_run_even_with_no_cache(project, wire, flag
     assert (first, len(step_requests(wire))) == ({"Draft 0."}, 1)
 
 
+@pytest.mark.slow
 def test_steps_that_change_between_runs_are_reported(project, wire):
     wire.reply = ever_new_steps()
     write_suite(project, {"tone": {"criteria": "Be kind."}})
@@ -83,6 +85,7 @@ def test_steps_that_change_between_runs_are_reported(project, wire):
     assert "other steps" in project.run("--evals-cache=refresh").text
 
 
+@pytest.mark.slow
 def test_an_authored_metric_is_saved_found_and_versioned(project, wire, capsys):
     wire.reply = in_turn(written(STEPS))
     new = ["metric", "new", "Kind-Tone", "--criteria", "Soyez aimable: été", "--judge", CHAT]
@@ -109,6 +112,7 @@ def test_an_authored_metric_is_saved_found_and_versioned(project, wire, capsys):
     assert list_metrics(project.path)[-1].version != version
 
 
+@pytest.mark.slow
 def test_a_custom_metric_can_use_every_kind_of_metric(project, wire):
     project.write("sub/metrics/calm.metric.yaml", "steps: [It is calm.]")
     project.write(
@@ -179,6 +183,7 @@ def test_a_file_as_people_edit_it(score, wire, tmp_path):
     assert list(material(wire.requests[0].prompt)) == ["input", "actual_output"]
 
 
+@pytest.mark.slow
 def test_the_example_that_needs_a_chat_judge(project, wire):
     shutil.copytree(Path(__file__).parents[2] / "example_suite", project.path / "example")
     result = project.run("example/chat.eval.yaml", f"--evals-judge={CHAT}")

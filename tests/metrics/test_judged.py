@@ -43,6 +43,7 @@ def run_suite(project, rows, metrics, *flags, judge=CHAT):
     return project.run(*flags)
 
 
+@pytest.mark.slow
 def test_the_rag_metrics_take_four_calls_and_a_prompt_depends_on_no_other_metric(project, wire):
     rows = list(rag_cases(5))
     assert run_suite(project, rows, [*RAG, "hallucination"], "--evals-cache=off").ret == 0
@@ -183,6 +184,7 @@ def test_summarization_is_the_lesser_of_its_halves(score, wire, summary, covered
     assert len(faults(found)) == ("Mars" in summary) + 3 - covered
 
 
+@pytest.mark.slow
 def test_a_dry_run_counts_the_calls_that_follow_from_a_reply(project, wire):
     metrics = {"summarization": None, "tone": {"criteria": "Be kind."}}
     estimate = run_suite(project, [CASE], metrics, "--evals-dry-run")

@@ -107,6 +107,7 @@ def test_each_layer_is_one_call_and_what_a_case_does_not_call_for_is_left_out(pr
     assert list(mark["properties"]) == ["why", "score"]
 
 
+@pytest.mark.slow
 def test_a_failed_format_check_overrules_the_judge_and_caps_the_score(project, wire):
     schema = {"type": "object", "required": ["day"]}
     project.write("day.json", json.dumps(schema))

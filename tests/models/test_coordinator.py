@@ -71,6 +71,7 @@ def test_each_named_cap_holds_beside_the_others(run, wire):
     assert "$0.07 for small" in str(refused[0])
 
 
+@pytest.mark.slow
 def test_failed_attempts_cost_nothing_but_a_silent_one_may_have(run, wire, tmp_path):
     async def slow(*_):
         await asyncio.sleep(30)
@@ -91,6 +92,7 @@ def test_every_paid_call_reaches_the_ledger_without_a_cap(run, wire, tmp_path):
     assert (unpriced.calls, unpriced.unpriced_calls) == (1, 1)
 
 
+@pytest.mark.slow
 def test_the_total_cap_holds_across_runs_at_once(wire, tmp_path):
     async def one(tag):
         async with open_gateway(tmp_path, price=PRICE, total_budget=0.25) as gateway:
@@ -104,6 +106,7 @@ def test_the_total_cap_holds_across_runs_at_once(wire, tmp_path):
     assert spending(tmp_path)[0].usd == pytest.approx(0.21)
 
 
+@pytest.mark.slow
 def test_a_hold_lasts_while_its_run_lives_and_no_longer(tmp_path, monkeypatch):
     monkeypatch.setattr(ledger, "_LEASE_SECONDS", 0.6)
     monkeypatch.setattr(ledger, "_RENEW_SECONDS", 0.02)

@@ -66,6 +66,7 @@ def test_every_way_of_naming_a_wait_is_read():
     assert http_fault(500, {"x-should-retry": "false"}, "").kind == "rejected"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [MODEL, "anthropic"])
 def test_passing_faults_are_retried_in_plain_sight(run, wire, model, caplog):
     wire.reply = in_turn(Respond(500), DROP, Respond(429), Respond(529))
@@ -74,12 +75,14 @@ def test_passing_faults_are_retried_in_plain_sight(run, wire, model, caplog):
     assert caplog.text.count("Retrying") == 1
 
 
+@pytest.mark.slow
 def test_the_servers_wait_is_obeyed(run, wire):
     wire.reply = in_turn(Respond(429, headers={"Retry-After": 0.3}))
     run(say)
     assert wire.stats.last_reply - wire.stats.first_request >= 0.3
 
 
+@pytest.mark.slow
 def test_ten_attempts_end_a_case_and_three_such_cases_the_run(run, wire):
     async def in_a_row(gateway):
         return [(await outcomes([say(gateway, text)]))[0] for text in "abcd"]
@@ -91,6 +94,7 @@ def test_ten_attempts_end_a_case_and_three_such_cases_the_run(run, wire):
     assert len(wire.requests) == 30
 
 
+@pytest.mark.slow
 def test_a_call_has_a_deadline(run, wire):
     wire.latency = 30
     with pytest.raises(JudgeError, match=r"3 attempts .*no reply within 0.1 s.*--evals-timeout"):
@@ -214,6 +218,7 @@ def test_answering_well_as_a_target_does_not_excuse_a_judge(run, wire):
     assert FatalError in {type(error) for error in run(target_then_judge)[0]}
 
 
+@pytest.mark.slow
 def test_concurrency_backs_off_and_recovers(run, wire):
     async def work(gateway):
         await asyncio.gather(*(say(gateway, f"a{n}") for n in range(60)))

@@ -251,7 +251,7 @@ def test_a_server_of_ones_own_needs_no_key_until_it_asks(run, wire, monkeypatch)
     ("spec", "message"),
     [
         ({"model": "antropic:claude"}, "Did you mean 'anthropic'"),
-        ({"model": "locl"}, "Did you mean 'local'"),
+        ({"model": "olama:qwen3"}, "Did you mean 'ollama'"),
         ({"model": "gpt-4.1"}, "Write PROVIDER:MODEL"),
         ({"model": "openai"}, "Write openai:MODEL"),
         ({"model": "openai:m", "endpoint": "ftp://files"}, "not a URL"),
@@ -276,10 +276,10 @@ def test_mistakes_are_found_before_any_call(run, spec, message):
 
 def test_names_are_completed_without_a_key(run):
     async def names(gateway):
-        given = ("Anthropic", "jev", "ollama:qwen3:8b", "local")
+        given = ("Anthropic", "jev", "ollama:qwen3:8b")
         return [gateway.check(ModelSpec(model=model), capped=True) for model in given]
 
-    expected = ["anthropic:claude-sonnet-4-6", "jev:jev-latest", "ollama:qwen3:8b", "local"]
+    expected = ["anthropic:claude-sonnet-4-6", "jev:jev-latest", "ollama:qwen3:8b"]
     assert run(names)[0] == expected
 
 

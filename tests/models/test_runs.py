@@ -57,6 +57,7 @@ def billed(wire):
     return (wire.stats.input_tokens * 2 + wire.stats.output_tokens * 8) / 1e6
 
 
+@pytest.mark.slow
 def test_one_lean_call_a_case_serves_two_metrics_and_is_accounted_for(rag, wire):
     rag.write(12, metrics={"faithfulness": 1, "hallucination": 1})
     usage = rag("--evals-cache=off")["usage"]
@@ -66,6 +67,7 @@ def test_one_lean_call_a_case_serves_two_metrics_and_is_accounted_for(rag, wire)
     assert "12 calls" in rag.output
 
 
+@pytest.mark.slow
 def test_a_new_threshold_or_selection_costs_nothing(rag, wire):
     wire.reply = faithful_unless("restocking")
     rag.write(6)
@@ -76,6 +78,7 @@ def test_a_new_threshold_or_selection_costs_nothing(rag, wire):
     assert not wire.requests
 
 
+@pytest.mark.slow
 def test_an_unchanged_rerun_needs_no_key_and_imports_no_client(rag, pytester, monkeypatch):
     rag.write(2, judge="anthropic", target="openai:gpt-4.1")
     rag()
@@ -93,6 +96,7 @@ def test_an_unchanged_rerun_needs_no_key_and_imports_no_client(rag, pytester, mo
     assert "HEAVY set()" in rag.output
 
 
+@pytest.mark.slow
 def test_a_cassette_recorded_by_workers_replays_with_nothing_else(rag, wire, monkeypatch):
     rag.write(4, judge="azure:judge")
     recorded = rag("--evals-cassette=replies.json", "--evals-cache=off", "--evals-price=2,8", "-n2")
@@ -105,6 +109,7 @@ def test_a_cassette_recorded_by_workers_replays_with_nothing_else(rag, wire, mon
     assert (miss["status"], "case-4" in miss["reason"]) == ("error", True)
 
 
+@pytest.mark.slow
 def test_a_dry_run_comes_near_the_real_cost_and_takes_off_cache_hits(rag, wire):
     rag.write(2)
     rag()
@@ -114,6 +119,7 @@ def test_a_dry_run_comes_near_the_real_cost_and_takes_off_cache_hits(rag, wire):
     assert estimate["cost_usd"] == pytest.approx(rag()["usage"]["cost_usd"], rel=0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cap", ["flag", "suite"])
 def test_a_cap_holds_across_workers_and_is_used_up(rag, wire, cap):
     wire.latency = 0.05
@@ -128,6 +134,7 @@ def test_a_cap_holds_across_workers_and_is_used_up(rag, wire, cap):
     assert {score["error"] for score in refused} == {"budget_exceeded"}
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_does_not_leave_the_others_waiting(rag, project, wire):
     def slow_and_fatal_at_first(prompt, schema):
         wire.latency = 60 if len(wire.requests) == 1 else 0
@@ -158,6 +165,7 @@ def test_a_worker_that_dies_does_not_leave_the_others_waiting(rag, project, wire
     assert "budget_exceeded" in {score["error"] for score in scores(run)}
 
 
+@pytest.mark.slow
 def test_a_test_has_a_cap_of_its_own(rag, pytester, wire):
     pytester.makepyfile(
         """
@@ -182,6 +190,7 @@ def test_a_test_has_a_cap_of_its_own(rag, pytester, wire):
     assert ["Another thing." in call.prompt for call in wire.requests] == [True]
 
 
+@pytest.mark.slow
 def test_the_total_budget_lasts_until_it_is_reset(rag, wire, capsys):
     def verdict(*arguments):
         capsys.readouterr()
@@ -208,6 +217,7 @@ def test_looking_at_an_unused_project_leaves_no_file(pytester, capsys):
     assert not list(pytester.path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_cap_on_an_unknown_price_is_refused_at_the_start(rag, wire):
     rag.write(2, judge="openai:not-listed")
     rag("--evals-budget=1", exits=(2, 4))
@@ -218,6 +228,7 @@ def test_a_cap_on_an_unknown_price_is_refused_at_the_start(rag, wire):
     assert rag("--evals-cache=off")["usage"]["cost_usd"] is None
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("run")  # For its short pauses.
 def test_every_case_is_scored_in_spite_of_faults(rag, wire):
     wire.fail_rate, wire.garbage_rate = 0.2, 0.1
@@ -229,6 +240,7 @@ def test_every_case_is_scored_in_spite_of_faults(rag, wire):
     assert "Retrying openai:gpt-4.1" in rag.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", ["-n0", "-n2"])
 def test_a_judge_that_only_talks_garbage_stops_the_run(rag, wire, workers):
     wire.garbage_rate, wire.latency = 1, 0.02
@@ -239,6 +251,7 @@ def test_a_judge_that_only_talks_garbage_stops_the_run(rag, wire, workers):
     assert "20 invalid replies" in rag.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", ["-n0", "-n2"])
 def test_a_bad_key_stops_the_run_and_is_never_shown(rag, pytester, wire, workers):
     wire.key = "another"
@@ -266,6 +279,7 @@ def test_one_refused_case_leaves_the_others_scored(rag, wire):
     assert [score["status"] for score in scores(rag(exits=1))] == ["passed", "error", "passed"]
 
 
+@pytest.mark.slow
 def test_after_a_kill_only_the_calls_in_flight_are_paid_again(rag, pytester, wire):
     def slow_after_ten(prompt, schema):
         wire.latency = 60 if len(wire.requests) > 10 else 0
@@ -289,6 +303,7 @@ def test_after_a_kill_only_the_calls_in_flight_are_paid_again(rag, pytester, wir
     assert (scored(run), run["usage"]["calls"]) == (14, 4)
 
 
+@pytest.mark.slow
 def test_jev_gives_probabilities_and_is_marked_experimental(rag, wire):
     rag.write(2, judge="jev")
     rag(exits=(2, 4))

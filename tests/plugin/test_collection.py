@@ -18,6 +18,7 @@ def node_ids(project, *arguments):
     return [line for line in project.run("--co", "-q", *arguments).outlines if "::" in line]
 
 
+@pytest.mark.slow
 def test_a_bare_golden_set_is_scored_with_the_metric_flag(project):
     project.write("scoring.py", GIVEN)
     project.write("found.eval.csv", ROWS)
@@ -28,6 +29,7 @@ def test_a_bare_golden_set_is_scored_with_the_metric_flag(project):
     project.run("--evals-gate=scoring:given=1", "named.csv").assert_outcomes(passed=3)
 
 
+@pytest.mark.slow
 def test_a_file_that_a_suite_uses_is_not_collected_again(project):
     project.write("scoring.py", GIVEN)
     project.write("a.eval.csv", ROWS)
@@ -51,6 +53,7 @@ def test_a_file_that_a_suite_uses_is_not_collected_again(project):
     project.run("test_z.py::second::gate[given.mean]").assert_outcomes(passed=3)
 
 
+@pytest.mark.slow
 def test_inserting_a_row_renames_nothing(project):
     project.write("scoring.py", GIVEN)
     project.write("s.eval.csv", "question,score\nq,1\nr,1\n")
@@ -59,6 +62,7 @@ def test_inserting_a_row_renames_nothing(project):
     assert node_ids(project, METRIC)[1:] == before
 
 
+@pytest.mark.slow
 def test_any_id_gives_a_distinct_node_id_that_selects_its_case(project):
     ids = ["a::b", "a[1]", "a_1_", "<b>", "gate[given.mean]", "\x1b[31m", "возврат", "x" * 500]
     scored_suite(project, [{"id": name, "score": 1} for name in ids], "1")
@@ -84,6 +88,7 @@ def test_collecting_no_eval_exits_5_even_when_other_tests_pass(project):
 GOOD = "cases: rows.csv\nmetrics:\n  "
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("suite", "message"),
     [
@@ -149,6 +154,7 @@ def test_a_bad_flag_is_a_usage_error(project, flag):
     result.stderr.fnmatch_lines([f"ERROR: {flag.partition('=')[0]}: * is not valid. Give *"])
 
 
+@pytest.mark.slow
 def test_flag_beats_environment_beats_suite_beats_ini(project, wire, monkeypatch):
     def judge(*flags):
         result = project.run(*flags)
@@ -179,6 +185,7 @@ def test_the_published_schema_is_current_and_tells_good_suites_from_bad(capsys):
     assert not validator.is_valid({"cases": "x.csv", "metrics": {"faithfulness": {"mean": 80}}})
 
 
+@pytest.mark.slow
 def test_a_report_outside_the_project_does_not_move_the_root(project, tmp_path):
     scored_suite(project, [1], "1")
     project.write("pytest.ini", "[pytest]\nevals_label = from-ini")

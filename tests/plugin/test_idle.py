@@ -2,7 +2,10 @@
 
 import sys
 
+import pytest
 
+
+@pytest.mark.slow
 def test_nothing_is_imported_written_or_printed(pytester):
     pytester.makefile(".eval.yaml", broken="cases: [")
     pytester.makepyfile(

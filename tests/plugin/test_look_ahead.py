@@ -61,6 +61,7 @@ def test_targets_run_together_up_to_the_limit(project):
     project.run("--evals-concurrency=4").assert_outcomes(passed=12)
 
 
+@pytest.mark.slow
 def test_xdist_gives_the_same_results_with_no_call_made_twice(project, wire):
     wire.reply, wire.latency = faithful_unless("3x"), 0.05
     judged_suite(project, 150)
@@ -75,6 +76,7 @@ def test_xdist_gives_the_same_results_with_no_call_made_twice(project, wire):
     assert 4 < wire.stats.peak_in_flight <= 7
 
 
+@pytest.mark.slow
 def test_more_workers_than_the_limit_take_turns(project, wire):
     wire.latency = 0.1
     judged_suite(project, 12)
@@ -82,6 +84,7 @@ def test_more_workers_than_the_limit_take_turns(project, wire):
     assert wire.stats.peak_in_flight == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["worksteal", "loadfile"])
 def test_a_chosen_dist_mode_is_respected(project, mode):
     logging_suite(project, [1] * 40)
@@ -90,6 +93,7 @@ def test_a_chosen_dist_mode_is_respected(project, mode):
     assert Counter(question for question, *_ in calls(project)) == {f"q{n}": 1 for n in range(40)}
 
 
+@pytest.mark.slow
 def test_a_crashed_worker_makes_the_gate_incomplete(project):
     scored_suite(project, [1] * 6, "{mean: 0.5}")
     crash = "import os\ndef pytest_runtest_call(item):\n    if item.name == 'c1': os._exit(1)"
@@ -134,6 +138,7 @@ def test_a_target_runs_only_while_its_own_module_fixture_is_up(project):
     assert {(question[0], up) for question, _, up in calls(project)} == {("q", "s"), ("t", "t")}
 
 
+@pytest.mark.slow
 def test_under_a_function_scoped_fixture_a_target_runs_inside_its_item(project):
     logging_suite(project, [1] * 3)
     project.write(
@@ -151,6 +156,7 @@ def test_under_a_function_scoped_fixture_a_target_runs_inside_its_item(project):
     assert result.text.count("because of the function-scoped fixture fresh_database") == 1
 
 
+@pytest.mark.slow
 def test_pdb_stops_in_the_users_own_frame(project):
     scored_suite(project, [1], "1", extra="target: bot:answer")
     project.write("bot.py", "def answer(question):\n    secret = 'inside'\n    raise KeyError")
@@ -159,6 +165,7 @@ def test_pdb_stops_in_the_users_own_frame(project):
     result.stdout.fnmatch_lines(["*one case at a time, because of --pdb*", "*'INSIDE'*"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", ["0", "2"])
 def test_exitfirst_cancels_the_work_ahead(project, wire, workers):
     wire.reply, wire.latency = faithful_unless("is 0."), 0.3
@@ -168,6 +175,7 @@ def test_exitfirst_cancels_the_work_ahead(project, wire, workers):
     assert len(wire.requests) < 25
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 def test_ctrl_c_leaves_a_report_marked_incomplete(project, wire):
     wire.latency = 0.2
@@ -199,6 +207,7 @@ def test_a_rerun_replaces_the_result(project):
     assert cases(result)["c0"]["actual_output"] == "try 1.0"
 
 
+@pytest.mark.slow
 def test_a_target_that_kills_its_worker_does_not_take_them_all(project):
     scored_suite(project, [1] * 12, "{mean: 0.5}", extra="target: bot:answer")
     project.write("bot.py", "import os\ndef answer(q): return os._exit(1) if q == 'q4' else 'a'")
@@ -209,6 +218,7 @@ def test_a_target_that_kills_its_worker_does_not_take_them_all(project):
     assert len(missing) <= 2
 
 
+@pytest.mark.slow
 def test_a_custom_metric_does_not_race_a_function_scoped_fixture(project):
     scored_suite(project, [1] * 20, "1")
     project.write("scoring.py", "import os\ndef given(case): return os.environ['UP'] == case.id")

@@ -50,6 +50,7 @@ def judged_suite(project):
     project.write("s.eval.yaml", "cases: rows.jsonl\nmetrics: {faithfulness: {mean: 0.5}}")
 
 
+@pytest.mark.slow
 def test_remote_workers_give_the_same_results(project, wire, remote_workers, monkeypatch):
     wire.reply = faithful_unless("2")
     judged_suite(project)
@@ -59,6 +60,7 @@ def test_remote_workers_give_the_same_results(project, wire, remote_workers, mon
     assert remote.data["suites"] == project.run().data["suites"]
 
 
+@pytest.mark.slow
 def test_the_budget_holds_with_no_shared_disk(project, wire, remote_workers):
     judged_suite(project)
     flags = ["--evals-judge=openai:x", "--evals-price=1,0", "--evals-budget=0.008"]
@@ -75,6 +77,7 @@ def run_shards(project, total, *flags):
     return [f"{index}.json" for index in range(1, total + 1)]
 
 
+@pytest.mark.slow
 def test_shards_tolerate_and_the_merge_gates(project, capsys):
     scored_suite(project, [1, 0.5] * 6, "{mean: 0.8}")
     files = run_shards(project, 3)
@@ -85,6 +88,7 @@ def test_shards_tolerate_and_the_merge_gates(project, capsys):
     assert merged["suites"] == project.run().data["suites"]
 
 
+@pytest.mark.slow
 def test_a_shard_with_no_cases_passes_and_a_missing_one_fails_the_merge(project, capsys):
     scored_suite(project, [1], "{mean: 0.8}")
     files = run_shards(project, 2)
@@ -101,6 +105,7 @@ def test_a_new_row_moves_no_other(project):
     assert first_shard("abcdefgh") == first_shard("zabcdefgh") - {"z"}
 
 
+@pytest.mark.slow
 def test_shards_of_different_suites_are_refused(project, capsys):
     scored_suite(project, [1, 1], "{mean: 0.8}")
     files = run_shards(project, 2)
@@ -109,6 +114,7 @@ def test_shards_of_different_suites_are_refused(project, capsys):
     assert "differ in their gates" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_merge_cannot_forget_the_regression_gate(project, capsys):
     scored_suite(project, [1] * 8, "{mean: 0}")
     project.run("--evals-label=main")

@@ -106,6 +106,7 @@ def outcomes(data):
     return {s["name"]: {c["id"]: c["outcome"] for c in s["cases"]} for s in data["suites"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [
@@ -120,6 +121,7 @@ def test_pytests_own_flags(shop, wire, flags):
     assert len(wire.requests) == CALLS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", ["0", "2"])
 def test_all_the_neighbours_at_once_with_warnings_as_errors(shop, wire, workers):
     flags = ["--asyncio-mode=auto", "--randomly-seed=3", "--timeout=120", "--reruns=1", "--cov=."]
@@ -133,6 +135,7 @@ def test_all_the_neighbours_at_once_with_warnings_as_errors(shop, wire, workers)
     assert result.stderr.str() == ""
 
 
+@pytest.mark.slow
 def test_without_xdist_or_pytest_html(shop):
     result = shop.pytester.runpytest("--evals", "--disable-plugin-autoload", "-pverdict")
     result.assert_outcomes(passed=7, xfailed=1)
@@ -157,6 +160,7 @@ def test_looking_at_the_tests_calls_and_saves_nothing(shop, wire, flag):
     assert not (shop.path / ".evals").exists()
 
 
+@pytest.mark.slow
 def test_shuffling_changes_neither_the_result_nor_the_calls(shop, wire):
     orders = set()
     for seed in range(3):
@@ -218,6 +222,7 @@ def test_an_async_autouse_fixture_is_up_while_its_case_runs(project):
     assert [case["actual_output"] for case in cases(result).values()] == ["c0", "c1", "c2"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="there pytest-timeout ends the process")
 @pytest.mark.parametrize("conftest", ["", EACH_TEST], ids=["ahead", "inline"])
 def test_a_case_that_pytest_timeout_stops_leaves_its_gate_incomplete(project, conftest):
@@ -239,6 +244,7 @@ def test_reruns_pay_once_and_do_not_repeat_a_tolerated_case(shop, wire):
     assert len(wire.requests) == result.data["usage"]["calls"] == len(cases(result)) == 3
 
 
+@pytest.mark.slow
 def test_a_locale_that_is_not_utf8(shop, monkeypatch):
     for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
         monkeypatch.setenv(name, value)
@@ -254,6 +260,7 @@ def test_a_locale_that_is_not_utf8(shop, monkeypatch):
     assert "\\n" not in result.text
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX permissions")
 def test_a_read_only_checkout(shop, wire):
     command = [sys.executable, "-m", "pytest", "--evals", "--disable-plugin-autoload", "-pverdict"]

@@ -90,6 +90,7 @@ def test_a_gate_with_no_score_at_all_is_incomplete(project):
     assert (result.ret, gates(result)["given.mean"]) == (1, "incomplete")
 
 
+@pytest.mark.slow
 def test_a_selection_is_partial_and_tolerates_nothing(project):
     scored_suite(project, [1, 1, {"score": 0.5, "tags": "billing"}], "{mean: 0.5}")
     result = project.run("-k", "billing")
@@ -121,6 +122,7 @@ def test_a_case_skipped_later_is_never_green(project, entry, expected):
     assert (result.ret, gates(result)) == (1, expected)
 
 
+@pytest.mark.slow
 def test_a_gate_on_a_tag_covers_only_that_tag(project):
     rows = [{"score": 0.6, "tags": "Billing"}, {"score": 1, "tags": "billing"}, 0.6]
     scored_suite(project, rows, "{tags: {billing: {mean: 0.8}}}")
@@ -133,6 +135,7 @@ def test_a_gate_on_a_tag_covers_only_that_tag(project):
     }
 
 
+@pytest.mark.slow
 def test_a_gate_that_no_suite_can_take_is_refused(project):
     scored_suite(project, [1], "0.5")
     for gate in ("gven=0.9", "given.mean@nothing=0.9", "faithfulness=0.9"):
@@ -146,6 +149,7 @@ def test_the_node_id_of_a_gate_selects_its_suite(project):
     project.run("s.eval.yaml::gate[given.mean]").assert_outcomes(passed=1, xfailed=1, failed=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", ["0", "2"])
 def test_last_failed_reruns_the_suite_of_a_failed_gate(project, workers):
     scored_suite(project, [1, 0.5], "{mean: 0.9}")

@@ -138,6 +138,7 @@ def test_a_custom_metric_out_of_range_is_an_error(run, value):
     assert "Return a bool, a number from 0 to 1, or a Score" in result.text
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_pytest(project, wire):
     wire.reply = faithful_unless("free")
     script = PRELUDE.replace("import pytest\n", "import sys\n")

@@ -18,6 +18,7 @@ def sober(case):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["-n2"]], ids=["one process", "xdist"])
 def test_rows_have_scores_and_marked_answers_and_the_summary_the_verdict(project, page, flags):
     rows = [
@@ -53,6 +54,7 @@ def test_rows_have_scores_and_marked_answers_and_the_summary_the_verdict(project
     assert page.locator("mark.fault").count() == 1
 
 
+@pytest.mark.slow
 def test_the_id_of_a_plain_eval_test_stays_text(project, page):
     project.write(
         "test_plain.py",

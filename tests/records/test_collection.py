@@ -38,6 +38,7 @@ def test_a_folder_is_found_and_checked(project, data):
     assert "test_beside.py ." in result.text
 
 
+@pytest.mark.slow
 def test_a_chat_judge_runs_the_rubric(project, data, wire):
     wire.reply = judge_of_the_sky
     project.run(f"data::{RUBRIC}", "--evals-judge=openai:gpt-6-luna").assert_outcomes(passed=1)
@@ -47,6 +48,7 @@ def test_a_chat_judge_runs_the_rubric(project, data, wire):
     assert result.ret == 1
 
 
+@pytest.mark.slow
 def test_each_damaged_file_fails_only_its_own_test(project, data):
     shelf = data.folder / "submitted"
     shutil.copy(shelf / f"{MCQ}.json", shelf / "copy.json")
@@ -94,6 +96,7 @@ def test_a_folder_with_nothing_graded_is_no_pass(project, data, kept):
     assert project.run("data").data["verdict"] == "partial"
 
 
+@pytest.mark.slow
 def test_a_suite_puts_whole_prompts_to_its_target(project, data):
     (data.folder / f"submitted/{RUBRIC}.json").unlink()
     project.write("s.eval.yaml", SUITE)
@@ -133,6 +136,7 @@ def test_a_suite_that_cannot_run_says_why(project, data, suite, message):
     assert message in project.run("s.eval.yaml").text
 
 
+@pytest.mark.slow
 def test_an_export_under_xdist_loads_back(project, data):
     result = project.run(f"data::{MCQ}", f"data::{RUBRIC}", "-n", "2", "--evals-export", "jsonl")
     assert "Exported 2 records" in result.text

@@ -18,6 +18,7 @@ values = st.sampled_from([None, True, 0, 1.5, "", "x", [], ["x"], [None], {}, {"
 assignments = st.dictionaries(paths, values, max_size=2)
 
 
+@pytest.mark.slow
 @given(assignments, assignments, st.lists(paths, max_size=1))
 def test_any_patch_is_refused_or_gives_a_valid_draft(set, append, unset):
     before = deepcopy((RECORD, set, append))
@@ -32,6 +33,7 @@ def test_any_patch_is_refused_or_gives_a_valid_draft(set, append, unset):
     assert (RECORD, set, append) == before
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from("xyz0"), min_size=1, max_size=3), values)
 def test_what_is_set_is_there_and_can_be_unset(keys, value):
     path = ".".join(["gold", *keys])

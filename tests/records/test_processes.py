@@ -5,6 +5,8 @@ from contextlib import ExitStack
 import pytest
 from support.records import fields, refused
 
+pytestmark = pytest.mark.slow
+
 RACER = """
 import sys
 from pytest_verdict import VerdictError

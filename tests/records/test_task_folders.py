@@ -67,6 +67,7 @@ def scores(which):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("format", "tool", "body"),
     [("inspect", "inspect-ai", INSPECT), ("lm-eval", "lm-eval", LM_EVAL)],

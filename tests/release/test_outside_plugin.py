@@ -10,6 +10,8 @@ import pytest
 from support.projects import cases
 from support.wire import KEY
 
+pytestmark = pytest.mark.slow
+
 REPOSITORY = Path(__file__).parents[2]
 
 

@@ -24,6 +24,7 @@ def identities(run):
     return {s["name"]: (s["plan"]["hash"], s["plan"]["metrics"]) for s in run["suites"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("store", ["cassette", "cache"])
 @pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 def test_every_metric_replays(project, monkeypatch, release, store):

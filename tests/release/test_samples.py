@@ -62,12 +62,14 @@ def test_history(stored, project, capsys):
     assert stored["run_id"] in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_cassette_and_baseline(project):
     offline = ["--evals-offline", "--evals-cassette=cassette.json"]
     result = project.run("replayed.eval.yaml", *offline, "--evals-baseline=result.json")
     assert (result.ret, answers(result)) == (0, ANSWERS)
 
 
+@pytest.mark.slow
 def test_cache(project, monkeypatch):
     restore("cache")
     monkeypatch.setenv("OPENAI_BASE_URL", Path("base-url.txt").read_text(encoding="utf-8"))
@@ -84,6 +86,7 @@ def test_ledger(capsys):
     assert [(model, str(calls)) in shown for model, calls in spending] == [True, True]
 
 
+@pytest.mark.slow
 def test_authored_metric(project, wire, stored):
     result = project.run("judged.eval.yaml", "--evals-judge=openai:gpt-4.1")
     [then] = (suite for suite in stored["suites"] if suite["name"] == "judged.eval.yaml")

@@ -1,5 +1,6 @@
 """A comparison of candidates in the reports, under a scripted judge."""
 
+import pytest
 from support.browser import chromium
 from support.rubric_judge import by_level, recorded
 
@@ -7,6 +8,7 @@ from pytest_verdict.core.run import Run
 from pytest_verdict.reports.charts import find_trends
 
 
+@pytest.mark.slow
 def test_it_has_its_tables_its_pairs_side_by_side_and_a_leaderboard(project, wire):
     wire.reply = by_level
     recorded(project, [(2, 5)] * 8, "mode: hybrid\nmetrics: [rubric.accuracy]")

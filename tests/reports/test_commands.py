@@ -32,6 +32,7 @@ def test_report_takes_a_label_or_a_result_file(folder):
     assert not (folder / "report.html").exists()
 
 
+@pytest.mark.slow
 def test_plot_draws_a_run_or_a_trend(folder):
     assert main(["plot"]) == 0
     assert (folder / "plot.png").read_bytes().startswith(b"\x89PNG")
@@ -44,7 +45,7 @@ def test_plot_draws_a_run_or_a_trend(folder):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("report nope", "There is no run, label or result file 'nope'"),
+        ("report nope", "There is no run or label 'nope'"),
         ("report --html pytest.ini/r.html", "Cannot write"),
         ("report --html r --markdown ./r", "would both be written to"),
         ("show latest --page 2", "The last is page 1"),

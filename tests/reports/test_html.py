@@ -36,6 +36,7 @@ def listed(page):
     return [place.partition(" · ")[0] for place in places]
 
 
+@pytest.mark.slow
 def test_a_real_run_gives_its_verdict_then_its_causes_then_the_worst_case(project, page):
     scored_suite(project, [1, 0.2, 0.6, "n/a", 1], "{threshold: 0.7, mean: 0.9}")
     assert project.run("--evals-html=out/report.html").ret == 1
@@ -51,6 +52,7 @@ def test_a_real_run_gives_its_verdict_then_its_causes_then_the_worst_case(projec
     assert page.requested == [address]
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_still_leaves_its_reports_marked_incomplete(project):
     scored_suite(project, [1, 1, 1], "0.5")
     project.write(
@@ -77,6 +79,7 @@ def test_an_unwritable_path_is_refused_before_anything_runs(project, kind):
     assert f"--evals-{kind}: Cannot write" in result.text
 
 
+@pytest.mark.slow
 def test_suites_that_did_not_run_are_named_beside_the_verdict(show):
     skipped = make_suite([], name="chat", selection="skipped")
     run = make_run(make_suite([1]), skipped, deselected=["slow"], only_in_baseline=["old"])
@@ -90,17 +93,20 @@ def test_suites_that_did_not_run_are_named_beside_the_verdict(show):
         assert words in render_markdown(run)
 
 
+@pytest.mark.slow
 def test_a_run_stopped_before_any_result_counts_its_cases(show):
     page = show(make_run(make_suite([], all_items=["a", "b"])))
     assert page.inner_text(".outcomes").split()[:3] == ["2", "No", "result"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("second", "summary"), [(1, "By tag"), (0.5, "By tag lowest: us")])
 def test_a_tag_is_called_lowest_only_when_it_is(show, second, summary):
     suite = make_suite([make_case("a", 1, tags=["eu"]), make_case("b", second, tags=["us"])])
     assert show(make_run(suite)).inner_text(".metric summary") == summary
 
 
+@pytest.mark.slow
 def test_the_offending_sentence_is_marked_beside_its_evidence(show):
     page = show(make_run(make_suite([0.5])))
     fault, quote = page.locator("mark.fault"), page.locator("mark.quoted")
@@ -110,6 +116,7 @@ def test_the_offending_sentence_is_marked_beside_its_evidence(show):
     assert quote.bounding_box()["x"] > fault.bounding_box()["x"] + fault.bounding_box()["width"]
 
 
+@pytest.mark.slow
 def test_spans_count_code_points_and_may_be_shared_or_wrong(show):
     answer, expected = "🎉🎉 Fine.\r\nBad 𝒳 one. Fine.", "Lost. Kept."
     start = answer.index("Bad")
@@ -130,6 +137,7 @@ def test_spans_count_code_points_and_may_be_shared_or_wrong(show):
     assert marks.first.locator("..").text_content() == answer
 
 
+@pytest.mark.slow
 def test_a_span_in_the_passages_is_marked_in_its_own_passage(show):
     passages = ["🎉 Useful.", "Useful too. Noise."]
     start = "\n\n".join(passages).index("Noise.")
@@ -141,6 +149,7 @@ def test_a_span_in_the_passages_is_marked_in_its_own_passage(show):
     assert mark.locator("..").text_content() == passages[1]
 
 
+@pytest.mark.slow
 def test_search_filters_and_paging(show):
     first = [make_case(f"a{n}", 1, tags=["Billing"] if n < 3 else []) for n in range(60)]
     second = [make_case("odd", 0.1, input="Où est ma TENTE?", tags=["billing"])]
@@ -162,6 +171,7 @@ def test_search_filters_and_paging(show):
     assert listed(page) == ["a0", "a1", "a2"]
 
 
+@pytest.mark.slow
 def test_choosing_a_metric_puts_its_lowest_first(show):
     pairs = [(0.1, 0.9), (0.9, 0.3), (0.5, 0.5)]
     cases = [
@@ -171,6 +181,7 @@ def test_choosing_a_metric_puts_its_lowest_first(show):
     assert listed(show(make_run(make_suite(cases)), "#metric=b")) == ["c1", "c2", "c0"]
 
 
+@pytest.mark.slow
 def test_a_case_that_broke_since_the_baseline_is_a_link(show):
     baseline = make_run(make_suite([1] * 8 + [0]), label="main")
     page = show(make_run(make_suite([0] * 8 + [1], baseline=baseline)))
@@ -182,6 +193,7 @@ def test_a_case_that_broke_since_the_baseline_is_a_link(show):
     assert "What about c8?" in page.inner_text("verdict-case")
 
 
+@pytest.mark.slow
 def test_tags_repeats_labels_causes_thinking_and_cost_are_all_there(show):
     cases = []
     for n in range(40):
@@ -210,6 +222,7 @@ def test_tags_repeats_labels_causes_thinking_and_cost_are_all_there(show):
         assert words in text
 
 
+@pytest.mark.slow
 def test_hostile_text_stays_text(show):
     page = show(hostile_run())
     open_everything(page)
@@ -220,6 +233,7 @@ def test_hostile_text_stays_text(show):
     assert len(page.requested) == 1
 
 
+@pytest.mark.slow
 def test_the_policy_stops_a_script_that_is_not_the_pages_own(browser, tmp_path):
     path = tmp_path / "tampered.html"
     html = render_html(make_run(make_suite([1])))
@@ -230,6 +244,7 @@ def test_the_policy_stops_a_script_that_is_not_the_pages_own(browser, tmp_path):
         assert listed(page) == ["c0"]
 
 
+@pytest.mark.slow
 def test_the_keyboard_reaches_and_opens_a_case(show):
     page = show(make_run(make_suite([1, 0.9])))
     for _ in range(20):
@@ -242,6 +257,7 @@ def test_the_keyboard_reaches_and_opens_a_case(show):
     assert "What about c1?" in page.inner_text("verdict-case")
 
 
+@pytest.mark.slow
 def test_a_phone_needs_no_sideways_scrolling_and_dark_is_dark(show, page):
     page.set_viewport_size({"width": 340, "height": 700})
     run = make_run(make_suite([make_case("x" * 200, 0, tags=["y" * 200])], name="z" * 200, mean=1))
@@ -253,6 +269,7 @@ def test_a_phone_needs_no_sideways_scrolling_and_dark_is_dark(show, page):
     assert page.evaluate(background) < 50
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fields", "heading", "words"),
     [({}, "Partial", "No eval was judged."), ({"dry_run": True}, "Dry run", "an estimate")],

@@ -18,6 +18,7 @@ def test_a_run_is_drawn_with_its_figures():
     assert "2 of 4 passed" in image
 
 
+@pytest.mark.slow
 def test_text_is_never_maths_whatever_the_users_settings():
     text = r"_$\frac{$ 語"
     run = make_run(make_suite([make_case("c", 1, metric=text)], name=text, generator=text))
@@ -27,6 +28,7 @@ def test_text_is_never_maths_whatever_the_users_settings():
         assert matplotlib.rcParams["text.usetex"]
 
 
+@pytest.mark.slow
 def test_a_character_that_the_usual_font_lacks_comes_from_another():
     def other_fonts(name):
         image = plot_run(make_run(make_suite([1], name=name)), format="pdf")
@@ -38,6 +40,7 @@ def test_a_character_that_the_usual_font_lacks_comes_from_another():
     assert not other_fonts("\U0010ff00")
 
 
+@pytest.mark.slow
 def test_threads_get_the_same_image():
     run = make_run(make_suite([1, 0.5]))
     with ThreadPoolExecutor(3) as pool:

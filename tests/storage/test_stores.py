@@ -37,6 +37,7 @@ def verdict(capsys):
     return run
 
 
+@pytest.mark.slow
 def test_a_run_comes_back_whole_by_id_label_or_prefix(project, settings):
     scored_suite(project, [1, {"score": 0.5, "answer": "nul \0 % ? é"}], "{mean: 0.5}")
     data = project.run("--evals-label=it's 100%").data
@@ -48,6 +49,7 @@ def test_a_run_comes_back_whole_by_id_label_or_prefix(project, settings):
     assert outline.suites[0].metrics["given"].mean == 0.75
 
 
+@pytest.mark.slow
 def test_the_commands(project, settings, verdict):
     assert "`pytest --evals` makes one" in verdict("runs")
     scored_suite(project, [1, 1, 1], "{mean: 0.1}", extra="generator: bot-v1")
@@ -68,6 +70,7 @@ def test_the_commands(project, settings, verdict):
     assert "There is no run" in verdict("show", second, status=2)
 
 
+@pytest.mark.slow
 def test_eight_processes_saving_at_once_lose_no_run(project, settings):
     script = """
 import pathlib, sys
@@ -105,6 +108,7 @@ def test_schemas_migrate_forwards_and_refuse_a_newer_one(settings):
             database.migrate("notes", steps[:1])
 
 
+@pytest.mark.slow
 def test_the_cache_and_ledger_are_kept_there_too(project, settings, wire, verdict, monkeypatch):
     project.write("s.eval.yaml", JUDGED)
     project.run(JUDGE, "--evals-total-budget=1")
@@ -131,6 +135,7 @@ def store_that_is_down():
         yield f"--evals-store=postgresql://me:hunter2@127.0.0.1:{unlistening.getsockname()[1]}/db"
 
 
+@pytest.mark.slow
 def test_when_the_store_is_down_the_run_is_kept_locally(project, wire, store_that_is_down, verdict):
     project.write("s.eval.yaml", JUDGED)
     result = project.run(JUDGE, store_that_is_down)

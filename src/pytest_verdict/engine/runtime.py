@@ -3,11 +3,11 @@
 import asyncio
 import atexit
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, wait
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from queue import Empty
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -127,10 +127,7 @@ class Runtime:
 
     def submit(self, work: Callable[[], Awaitable[T]]) -> Future[T]:
         """Start a whole piece of work, such as a case, on the loop."""
-        return self.submit_all([work])[0]
-
-    def submit_all(self, works: Sequence[Callable[[], Awaitable[T]]]) -> list[Future[T]]:
-        return self.loop.submit_all([partial(self._in_turn, work) for work in works])
+        return self.loop.submit(self._in_turn(work))
 
     async def _in_turn(self, work: Callable[[], Awaitable[T]]) -> T:
         if "gateway" in vars(self):

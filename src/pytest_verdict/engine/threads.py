@@ -5,8 +5,8 @@ import contextvars
 import inspect
 import threading
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
-from concurrent.futures import Future, InvalidStateError, wait
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from queue import SimpleQueue
@@ -32,27 +32,6 @@ class LoopThread:
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
-    def submit_all(self, works: Sequence[Callable[[], Awaitable[T]]]) -> list[Future[T]]:
-        """Like `submit` for each, but waking the loop once, which costs more than a quick case."""
-        futures: list[Future[T]] = [Future() for _ in works]
-
-        def start() -> None:
-            for work, future in zip(works, futures, strict=True):
-                self._start(work, future)
-
-        self._loop.call_soon_threadsafe(start)
-        return futures
-
-    def _start(self, work: Callable[[], Awaitable[T]], future: Future[T]) -> None:
-        if not future.cancelled():
-            task = asyncio.ensure_future(work())
-            task.add_done_callback(partial(_pass_on, future))
-            future.add_done_callback(partial(self._cancel_too, task))
-
-    def _cancel_too(self, task: asyncio.Future[T], future: Future[T]) -> None:
-        if future.cancelled() and not task.done():
-            self._loop.call_soon_threadsafe(task.cancel)
-
     def cancel_all(self) -> None:
         wait([self.submit(_cancel_other_tasks())], _GRACE_SECONDS)
 
@@ -62,16 +41,6 @@ class LoopThread:
         self._thread.join(_GRACE_SECONDS)
         if not self._thread.is_alive():
             self._loop.close()
-
-
-def _pass_on(future: Future[T], task: asyncio.Future[T]) -> None:
-    with suppress(InvalidStateError):  # Whoever waited has cancelled it meanwhile.
-        if task.cancelled():
-            future.cancel()
-        elif (error := task.exception()) is not None:
-            future.set_exception(error)
-        else:
-            future.set_result(task.result())
 
 
 async def _cancel_other_tasks() -> None:

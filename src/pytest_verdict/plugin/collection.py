@@ -32,7 +32,8 @@ from pytest_verdict.plugin.selection import (
 )
 from pytest_verdict.records.detect import holds_records, is_record_folder
 from pytest_verdict.suites.discovery import files_used_by, is_eval_file, load_suite, read_source
-from pytest_verdict.suites.keys import Overrides, Suite
+from pytest_verdict.suites.keys import Overrides
+from pytest_verdict.suites.suite import Suite
 
 
 class Collection:

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterable, Mapping
 from concurrent.futures import Future
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import pytest
@@ -48,11 +48,10 @@ class Window:
 
     def take(self, item: CaseItem, jobs: Jobs | None = None) -> Started:
         """This item's work, started now if need be. A rerun of the item starts it afresh."""
-        return self._started.pop(item, None) or self._start([item], jobs)[item]
+        return self._started.pop(item, None) or self._start(item, jobs)
 
     def fill(self, current: CaseItem, upcoming: Iterable[pytest.Item], *, live: bool) -> None:
         """Start what is safe to start. `live` allows that for the current suite's own code."""
-        ready = []
         for item in upcoming:
             # Once another test comes between, this suite's fixtures may be torn down.
             live = live and isinstance(item, CaseItem) and item.suite is current.suite
@@ -63,9 +62,7 @@ class Window:
             if internals.will_be_skipped(item):
                 self._skipped.add(item)
             else:
-                ready.append(item)
-        if ready:
-            self._started.update(self._start(ready, None).items())
+                self._started[item] = self._start(item, None)
 
     def drop(self, items: Iterable[pytest.Item] | None = None) -> Usage:
         """Cancel work that nobody will collect, and return what it had cost."""
@@ -76,16 +73,13 @@ class Window:
                 spent.add(started.usage)
         return spent
 
-    def _start(self, items: list[CaseItem], jobs: Jobs | None) -> dict[CaseItem, Started]:
-        async def run(item: CaseItem) -> CaseResult:
+    def _start(self, item: CaseItem, jobs: Jobs | None) -> Started:
+        async def run() -> CaseResult:
             host.set(jobs)
-            return await item.suite.run(item.task, usages[item])
+            return await item.suite.run(item.task, usage)
 
-        usages = {item: Usage() for item in items}
-        futures = self._runtime.submit_all([partial(run, item) for item in items])
-        return {
-            item: Started(future, usages[item]) for item, future in zip(items, futures, strict=True)
-        }
+        usage = Usage()
+        return Started(self._runtime.submit(run), usage)
 
 
 class Execution:

@@ -1,13 +1,11 @@
-"""The keys of a suite, from a file, a `Suite` object or the command line.
+"""The keys of a suite, and the metrics and gates that the command line adds to it.
 
 The JSON Schema for suite files is made from these classes.
 """
 
-import inspect
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -138,28 +136,6 @@ class SuiteSpec(ComparisonKeys, title="pytest-verdict suite"):
     """How many times to ask the judge."""
     judge_reduce: Reduction = "mean"
     """How the judge's repeated scores become one."""
-
-
-class Suite:
-    """A suite that `pytest --evals` collects from a test module.
-
-    It takes the keys of a suite file. `target` and the keys of `metrics` may also be functions.
-    Nothing is read or checked until the suite is collected.
-    """
-
-    def __init__(
-        self,
-        cases: str | PathLike[str] | Iterable[Any],
-        *,
-        target: Callable[..., Any] | str | Mapping[str, Any] | None = None,
-        metrics: Mapping[Any, Any] | Iterable[Any] = (),
-        **keys: Any,
-    ) -> None:
-        self._keys = {"cases": cases, "target": target, "metrics": metrics, **keys}
-        frame = inspect.currentframe()
-        caller = frame.f_back if frame else None
-        self._path = Path(caller.f_code.co_filename) if caller else None
-        self._line = caller.f_lineno if caller else None
 
 
 @dataclass

@@ -139,6 +139,7 @@ def start(tmp_path, port, cache="off", workers=1):
     )
 
 
+@pytest.mark.slow
 def test_workers_share_one_download_and_later_runs_need_no_hub(tmp_path, hub):
     workers = [start(tmp_path, hub.server_port, workers=count) for count in (1, 2)]
     first, second = (worker.communicate()[0] for worker in workers)
@@ -153,6 +154,7 @@ def test_workers_share_one_download_and_later_runs_need_no_hub(tmp_path, hub):
     assert hub.requests == []
 
 
+@pytest.mark.slow
 def test_no_network_says_how_to_get_the_model(tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -9,6 +9,8 @@ from support.judging import embedded_judge
 
 from pytest_verdict.core.settings import Settings
 
+pytestmark = pytest.mark.slow
+
 SHOPS = yaml.safe_load(Path(__file__).with_name("support_answers.yaml").read_bytes())
 POLICY = [
     "Items can be returned within 30 days of delivery. Sale items cannot be returned.",

@@ -45,6 +45,7 @@ def test_without_a_control_every_candidate_is_held_to_the_bar_by_itself(project)
     assert gates(result) == {"given.mean/old": "failed", "given.mean/new": "passed"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "gate", "status", "words"),
     [
@@ -64,6 +65,7 @@ def test_a_gate_passes_only_on_what_the_cases_show(project, rows, gate, status, 
     assert words in headline(result)
 
 
+@pytest.mark.slow
 def test_a_gate_may_name_the_candidates_in_either_order(project):
     result = run(project, [(0.9, 0.2)] * 6, "gates: {candidate: old, beats: new}")
     assert (result.ret, conclusions(result)) == (0, {"given": "better"})
@@ -71,11 +73,13 @@ def test_a_gate_may_name_the_candidates_in_either_order(project):
     assert (set(gates(result).values()), conclusions(result)) == ({"passed"}, {"given": "worse"})
 
 
+@pytest.mark.slow
 def test_the_interval_is_on_the_side_of_zero_that_the_conclusion_says(project):
     result = run(project, [(0.67, 1)] * 8, BEATS)
     result.stdout.re_match_lines([r".* \+0.33 \[\+0.09, \+0.5\d\] +8 / 0 / 0 +0.0078 +better"])
 
 
+@pytest.mark.slow
 def test_a_gain_by_one_candidate_does_not_hide_the_drop_of_another_from_a_baseline(project):
     run(project, [(0.7, 1)] * 8, "", "--evals-label=before")
     result = run(project, [(1, 0.7)] * 8, "", "--evals-baseline=before")
@@ -109,6 +113,7 @@ def test_figures_are_given_by_task_and_length(project):
     }
 
 
+@pytest.mark.slow
 def test_merged_shards_give_the_same_comparison(project):
     rows = [(0.2, 0.9)] * 8
     parts = [
@@ -126,6 +131,7 @@ def test_an_empty_cell_is_an_error_for_that_candidate(project):
     assert [item["outcome"] for item in items(result).values()][2:] == ["error", "passed"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("candidates", "keys", "message"),
     [

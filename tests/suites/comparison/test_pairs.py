@@ -37,6 +37,7 @@ def live(project, size, keys):
     project.write("s.eval.yaml", f"cases: rows.jsonl\njudge: openai:gpt-4o\n{keys}\n")
 
 
+@pytest.mark.slow
 def test_hybrid_mode_shows_the_better_candidate(project, wire):
     keys = "mode: hybrid\nmetrics: [rubric.accuracy]\ngates: {candidate: new, beats: old}"
     recorded(project, [(2, 5)] * 8, keys)
@@ -83,6 +84,7 @@ def test_an_empty_answer_fails_even_where_there_is_no_bar(project):
     assert outcomes == {"c0/old": "tolerated", "c0/new": "failed"}
 
 
+@pytest.mark.slow
 def test_a_pair_is_not_judged_without_a_task_or_without_text(project, wire):
     project.write("search.py", "def find(question): return {'contexts': ['A passage.']}")
     recorded(project, [(2, 5)], "mode: pairwise", candidates="[old, search:find]")
@@ -99,6 +101,7 @@ def test_pairwise_mode_refuses_a_metric_from_the_command_line(project):
     assert "Use the hybrid mode" in project.run("--evals-metric=rubric.accuracy=1").text
 
 
+@pytest.mark.slow
 def test_the_terminal_shortens_the_single_metrics_unless_verbose(project):
     recorded(project, [(2, 5)] * 2, "mode: pairwise")
     single = r" +rubric.accuracy +new vs old .*"
@@ -108,6 +111,7 @@ def test_the_terminal_shortens_the_single_metrics_unless_verbose(project):
     project.run("-v").stdout.re_match_lines([single])
 
 
+@pytest.mark.slow
 def test_pairs_are_blind_and_their_order_is_seeded(project, wire):
     def first_answers(seed):
         keys = f"mode: pairwise\nmetrics: [rubric.accuracy]\nboth_orders: false\nseed: {seed}"
@@ -124,6 +128,7 @@ def test_pairs_are_blind_and_their_order_is_seeded(project, wire):
     assert firsts == first_answers(1) != first_answers(2)
 
 
+@pytest.mark.slow
 def test_an_answer_with_a_critical_issue_cannot_win(project):
     rows = [(2, "fabricated level 5"), ("fabricated level 1", "fabricated level 5")]
     recorded(project, rows, "mode: pairwise")
@@ -132,6 +137,7 @@ def test_an_answer_with_a_critical_issue_cannot_win(project):
     assert comparison(result)["candidates"]["new"]["critical_issues"] == 2
 
 
+@pytest.mark.slow
 def test_nor_can_one_whose_issue_was_found_when_it_was_scored_alone(project, wire):
     def reply(prompt, schema):
         return by_level(
@@ -144,6 +150,7 @@ def test_nor_can_one_whose_issue_was_found_when_it_was_scored_alone(project, wir
     assert (pair["votes"][0]["winner"], pair["winner"], len(wire.requests)) == ("new", None, 12)
 
 
+@pytest.mark.slow
 def test_pairwise_mode_also_rates_consistency_and_checks_the_format(project):
     live(project, 0, "mode: pairwise\nrepeats: 2\ncandidates: [a: bots:weak, b: bots:strong]")
     rows = [{"input": "q", "constraints": {"output_format": "json"}}, {"input": "r"}]
@@ -181,6 +188,7 @@ def test_a_judge_that_gives_out_leaves_the_gate_incomplete(project, wire):
     assert set(gates(project.run()).values()) == {"incomplete"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 def test_a_candidate_answers_each_case_once(project, workers):
     names = "candidates: {a: bots:weak, b: bots:fair, c: bots:strong}"
@@ -192,6 +200,7 @@ def test_a_candidate_answers_each_case_once(project, workers):
     assert comparison(result)["split_cases"] == []
 
 
+@pytest.mark.slow
 def test_a_case_whose_items_ran_apart_is_warned_of(project):
     live(project, 1, "mode: hybrid\ncandidates: {a: bots:fair, b: bots:strong}")
     parts = [Run.model_validate(project.run("-k", part).data) for part in ("vs", "not vs")]
@@ -201,6 +210,7 @@ def test_a_case_whose_items_ran_apart_is_warned_of(project):
     assert "a candidate answered 1 case twice" in str(comparison_tables(suite))
 
 
+@pytest.mark.slow
 def test_a_third_candidate_pays_only_for_its_own_calls(project, wire):
     rows = [{"old": 2, "new": 4, "third": 5} for _ in range(3)]
     recorded(project, rows, "mode: hybrid\nboth_orders: false")
@@ -212,6 +222,7 @@ def test_a_third_candidate_pays_only_for_its_own_calls(project, wire):
     assert all("level 5" in request.prompt for request in wire.requests)
 
 
+@pytest.mark.slow
 def test_labels_give_the_judges_agreement(project):
     sides = [(5, 2, "a"), (2, 5, "B"), (2, 5, "output_a"), (3, 3, "b"), (2, 5, "")]
     rows = [
@@ -224,6 +235,7 @@ def test_labels_give_the_judges_agreement(project):
     assert agreement["rate_when_decided"]["value"] == pytest.approx(2 / 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "winner"),
     [
@@ -249,6 +261,7 @@ def test_judges_vote_and_their_agreement_is_shown(project, wire, keys, winner):
     assert len(wire.requests) == 2 * 2 * 6
 
 
+@pytest.mark.slow
 def test_a_dry_run_counts_the_calls_of_a_real_one(project, wire):
     live(project, 3, "mode: hybrid\ncandidates: [bots:weak, bots:strong]")
     assert project.run("--evals-dry-run").data["usage"]["calls"] == 3 * (6 + 6)
@@ -256,6 +269,7 @@ def test_a_dry_run_counts_the_calls_of_a_real_one(project, wire):
     assert project.run().data["usage"]["calls"] == 3 * (6 + 6)
 
 
+@pytest.mark.slow
 def test_reports_do_not_count_answers_and_pairs_as_cases(project):
     recorded(project, [(2, 5), (2, 5), {"id": "a/b", "new": 5}], "mode: hybrid")
     result = project.run("--evals-markdown=r.md", "--evals-html=r.html")
@@ -267,6 +281,7 @@ def test_reports_do_not_count_answers_and_pairs_as_cases(project):
     assert "4 items that fell short" in markdown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("judge", "status"), [(always_first, "failed"), (by_level, "passed")])
 def test_verdicts_by_position_in_one_order_do_not_show_no_worse(project, wire, judge, status):
     wire.reply = judge
@@ -279,6 +294,7 @@ def test_verdicts_by_position_in_one_order_do_not_show_no_worse(project, wire, j
     assert (shown in result.text) == (status == "failed")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["pairwise", "hybrid"])
 @pytest.mark.parametrize(("old", "new", "status"), [(5, 1, "failed"), (1, 5, "passed")])
 def test_a_critical_issue_in_both_does_not_hide_a_loss(project, mode, old, new, status):
@@ -290,6 +306,7 @@ def test_a_critical_issue_in_both_does_not_hide_a_loss(project, mode, old, new, 
     assert ("old was preferred in 5 of 5 cases" in result.text) == (status == "failed")
 
 
+@pytest.mark.slow
 def test_pairwise_mode_warns_that_a_critical_row_cannot_fail(project):
     recorded(project, [{"old": 5, "new": 1, "critical": True}], "mode: pairwise")
     assert "a critical row cannot fail in pairwise mode" in project.run().text

@@ -63,6 +63,7 @@ def configured(project, wire):
     return write
 
 
+@pytest.mark.slow
 def test_a_run_config_runs_as_it_stands_and_writes_its_report(project, wire, configured):
     configured()
     wire.latency = 0.02
@@ -83,6 +84,7 @@ def test_a_run_config_runs_as_it_stands_and_writes_its_report(project, wire, con
     assert "cannot tell" in path.with_suffix(".md").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_candidates_are_told_the_task_and_format_but_not_the_points(project, wire, configured):
     configured()
     project.run("configs/run-config.yaml")
@@ -96,6 +98,7 @@ def test_candidates_are_told_the_task_and_format_but_not_the_points(project, wir
     assert "weekday" not in form.prompt
 
 
+@pytest.mark.slow
 def test_a_spreadsheet_gives_task_length_and_parameters_too(project, wire):
     wire.reply = by_level
     header = "Input,Task Type,Input Length Bucket,Generation Params\n"
@@ -108,6 +111,7 @@ def test_a_spreadsheet_gives_task_length_and_parameters_too(project, wire):
     assert "rows.csv:2: In generation_params" in project.run().text
 
 
+@pytest.mark.slow
 def test_a_cached_answer_keeps_its_cost_and_latency(project, configured):
     configured()
     first, again = (project.run("configs/run-config.yaml") for _ in range(2))
@@ -118,12 +122,14 @@ def test_a_cached_answer_keeps_its_cost_and_latency(project, configured):
     assert reused["usage"]["cost_usd"] > 0
 
 
+@pytest.mark.slow
 def test_repeats_give_a_consistency_score(project, configured):
     configured(inference_repeats=2)
     standing = comparison(project.run("configs/run-config.yaml"))["candidates"]["large"]
     assert standing["metrics"]["rubric.consistency"]["mean"] == 0.25
 
 
+@pytest.mark.slow
 def test_a_judge_that_is_a_candidate_is_warned_of_and_the_flag_replaces_it(project, configured):
     configured("openai")
     warning = "the judge openai:gpt-4o is also the candidate large"
@@ -133,6 +139,7 @@ def test_a_judge_that_is_a_candidate_is_warned_of_and_the_flag_replaces_it(proje
     assert warning not in result.text
 
 
+@pytest.mark.slow
 def test_what_would_skew_the_comparison_unseen_is_warned_of(project, wire):
     def reply(prompt, schema):
         ending = "cut_off" if "Brief" in prompt else "complete"
@@ -153,12 +160,14 @@ def test_what_would_skew_the_comparison_unseen_is_warned_of(project, wire):
     assert "the judge openai:gpt-4o is also the candidate routed" in text
 
 
+@pytest.mark.slow
 def test_structured_output_is_accepted_with_a_note_that_it_is_not_used(project, configured):
     configured("openai, structured_output: true")
     result = project.run("configs/run-config.yaml")
     assert (result.ret, "structured_output is not used: large" in result.text) == (0, True)
 
 
+@pytest.mark.slow
 def test_another_vendor_has_its_own_address_and_key(project, wire, configured, monkeypatch):
     configured("my-lab")
     assert "run-config.yaml:8: The vendor my-lab" in project.run("configs/run-config.yaml").text
@@ -174,6 +183,7 @@ def test_a_spent_budget_leaves_the_comparison_incomplete(project, wire, configur
     assert (result.data["verdict"], wire.requests) == ("incomplete", [])
 
 
+@pytest.mark.slow
 def test_a_comparison_runs_on_a_real_ollama(project, ollama):
     model = f"ollama:{ollama.model}"
     anchors = "- 1: Wrong.\n- 3: Partly right.\n- 5: Right."
