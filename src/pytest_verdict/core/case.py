@@ -1,13 +1,16 @@
 """One thing to evaluate: an input, what the system said, and what to hold that against."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.messages import read_transcript
 from pytest_verdict.core.text import plain
+from pytest_verdict.core.transcript import Turn, calls_in, last_exchange, transcript_text
 
 _FROM_A_TARGET = {"retrieval_context", "retrieved_ids", "tools_called"}
 
@@ -22,6 +25,10 @@ def _as_texts(value: object) -> object:
         return [_as_text(item) for item in value]
     # A lone string is one passage, never a list of its characters.
     return [plain(value)] if isinstance(value, str) else value
+
+
+def _as_turns(value: object) -> object:
+    return None if value is None else read_transcript(value)
 
 
 _Plain = BeforeValidator(plain)
@@ -45,6 +52,8 @@ class Case(BaseModel):
     """A row of a golden set. `None` means that a field is absent, which is not the same as empty.
 
     `input` is text, a mapping, or a chat as `{"messages": [{"role": ..., "content": ...}]}`.
+    A `transcript` may be in any usual message shape. It fills `input`, `actual_output` and
+    `tools_called` where they are absent.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
@@ -67,8 +76,18 @@ class Case(BaseModel):
     retrieved_ids: Annotated[list[str] | None, _Texts] = None
     relevant_ids: Annotated[list[str] | None, _Texts] = None
     latency: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    transcript: Annotated[list[Turn] | None, BeforeValidator(_as_turns)] = None
     metadata: Annotated[dict[str, Any], _Plain] = Field(default_factory=dict)
     origin: Origin | None = Field(default=None, repr=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_transcript(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or given.get("transcript") is None:
+            return given
+        turns = read_transcript(given["transcript"])
+        told = {name: value for name, value in told_by(turns).items() if given.get(name) is None}
+        return {**given, **told, "transcript": turns}
 
     @property
     def messages(self) -> list[dict[str, Any]] | None:
@@ -83,12 +102,30 @@ class Case(BaseModel):
     def question(self) -> str:
         """The input as text for a judge or a reader. A chat is one line for each turn."""
         if turns := self.messages:
+            with suppress(InputError):
+                if _needs_reading(turns):
+                    return transcript_text(read_transcript(turns))
             return "\n".join(f"{turn['role']}: {_as_text(turn.get('content'))}" for turn in turns)
         return _as_text(self.input) or ""
 
     def replace(self, **changes: object) -> Self:
         """A copy with some fields changed, checked as a new case would be."""
         return type(self)(**{**self.__dict__, **changes})
+
+
+def told_by(turns: list[Turn]) -> dict[str, Any]:
+    """The fields of a case that a transcript holds."""
+    asked, answer = last_exchange(turns)
+    calls = [call.model_dump(exclude={"id"}, exclude_defaults=True) for call in calls_in(turns)]
+    return {"input": asked, "actual_output": answer, "tools_called": calls}
+
+
+def _needs_reading(messages: list[dict[str, Any]]) -> bool:
+    """Whether calls or media would be lost otherwise. Other chats keep their cached wording."""
+    if any(m.get("content") is None or m.get("tool_calls") for m in messages):
+        return True
+    has_parts = not all(isinstance(message["content"], str) for message in messages)
+    return has_parts and any(turn.unread for turn in read_transcript(messages))
 
 
 def missing_field(

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.comparison import Comparison, Inference, Pair
@@ -53,6 +53,12 @@ class CaseResult(Case, frozen=False, extra="ignore"):
     # In a comparison, an item is one candidate's answer or a pair of answers.
     inference: Inference | None = None
     pair: Pair | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_transcript(cls, given: Any) -> Any:
+        """Not here: a conversation that broke off has turns, but no output."""
+        return given
 
     @classmethod
     def of(cls, case: Case, **results: Any) -> Self:

@@ -7,10 +7,13 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Mapping
+from types import UnionType
 from typing import Any
 
 from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.messages import holds_messages, read_transcript
 from pytest_verdict.core.text import one_line, plain
+from pytest_verdict.core.transcript import Turn
 from pytest_verdict.datasets.scalars import Unquoted, too_deep, typed, within_limit
 
 _FORMULA = re.compile(r"['\s]*[=+\-@＝＋－＠]|'*[\t\r]")
@@ -195,6 +198,31 @@ def tools(value: object, separator: str | None = None) -> list[Any]:
             value, "a list of tools", 'Write names, or JSON: [{"name": ..., "arguments": {...}}].'
         )
     return names(value, separator)
+
+
+def transcript(value: object) -> list[Turn] | None:
+    """`None` for what is not messages at all, such as the text of a recorded phone call."""
+    found = data(value)
+    if isinstance(found, Mapping) or all(
+        isinstance(each, Mapping) for each in _items(found) or [0]
+    ):
+        found = typed(found)
+    return read_transcript(found) if holds_messages(found) else None
+
+
+def data(value: object) -> object:
+    """The list or mapping that a cell spells out, if it does. Scalars in it stay as typed."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return parse_literal(within_limit(value))
+    except InputError:
+        return None
+
+
+def of_kind(kinds: type | UnionType, value: object) -> object:
+    """`None` for a value of another shape, which then means only what it did as metadata."""
+    return found if isinstance(found := data(value), kinds) else None
 
 
 def mapping(value: object) -> dict[str, Any] | None:

@@ -34,11 +34,13 @@ ALIASES: dict[str, tuple[str, ...]] = {
     "retrieved_ids": ("retrieved_context_ids",),
     "relevant_ids": ("reference_context_ids",),
     "latency": (),
+    "transcript": (),
 }
 
 _SPACING = re.compile(r"[\s_\-\u200b\ufeff]+")
 _METRIC_LABEL = re.compile(r"\s*label\s*\.\s*(\S.*?)\s*", re.IGNORECASE)
 _Convert = Callable[[Any], Any]
+_ALSO_METADATA = {"transcript"}
 _KEEP_TEXT = (cells.text, cells.prompt)
 
 
@@ -90,6 +92,10 @@ class Layout(NamedTuple):
                     metadata[str(column).strip()] = typed(raw)
         except InputError as error:
             raise InputError(f"In {column!r}: {error.problem}", remedy=error.remedy) from None
+        for field, (column, _) in self.sources.items():
+            # Programs have read these from the metadata since before they were fields.
+            if field in _ALSO_METADATA and not cells.is_missing(raw := row[column]):
+                metadata[str(column).strip()] = typed(raw)
         for field in self.labels:
             if field in found:
                 metric = field.removeprefix(LABEL_PREFIX)
@@ -211,6 +217,7 @@ _SINGLES: dict[str, _Convert] = {
     "grader": cells.mapping,
     "constraints": cells.mapping,
     "latency": cells.seconds,
+    "transcript": cells.transcript,
     "metadata": _metadata,
 }
 

@@ -341,5 +341,8 @@ _canonical = json.JSONEncoder(sort_keys=True).encode
 
 def _digest(fields: Mapping[str, Any]) -> str:
     """Histories and baselines are keyed by this, so it can never change."""
-    asked = _canonical([plain(fields.get("input")), plain(fields.get("expected_output"))])
+    given = fields.get("input")
+    if given is None and fields.get("actual_output") is None and fields.get("transcript"):
+        given = [turn.content for turn in fields["transcript"] if turn.role == "user"]
+    asked = _canonical([plain(given), plain(fields.get("expected_output"))])
     return hashlib.sha256(asked.encode("ascii")).digest()[:_ID_BYTES].hex()

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
-from pytest_verdict.core.case import Case
+from pytest_verdict.core.case import Case, told_by
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.files import write_whole
 from pytest_verdict.datasets import cells
@@ -30,6 +30,12 @@ def _row(case: Case) -> dict[str, Any]:
     row = {field: value for field in ALIASES if (value := getattr(case, field)) is not None}
     row |= {LABEL_PREFIX + metric: label for metric, label in case.metric_labels.items()}
     row["metadata"] = case.metadata
+    if case.transcript:
+        for field, told in told_by(case.transcript).items():
+            if row.get(field) == told:
+                row.pop(field, None)
+        row["transcript"] = [turn.model_dump(exclude_defaults=True) for turn in case.transcript]
+        row["metadata"] = {k: v for k, v in case.metadata.items() if field_named(k) != "transcript"}
     for field in ("tags", "critical", "metadata"):
         if not row[field]:
             del row[field]

@@ -24,7 +24,7 @@ from pytest_verdict.engine.threads import UserCodeRaised
 from pytest_verdict.engine.user_code import UserCodeError
 from pytest_verdict.models.spec import ModelSpec
 
-_DOINGS = ("actual_output", "tools_called", "retrieved_ids")
+_DOINGS = ("actual_output", "tools_called", "retrieved_ids", "transcript")
 _OUTPUTS = {*_DOINGS, "context", "retrieval_context", "latency"}
 _TOKEN_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 
