@@ -1,4 +1,4 @@
-"""The commands on saved runs: `runs`, `show`, `compare`, `prune`, `report`, `plot` and `merge`."""
+"""The commands on saved runs: `runs`, `show`, `compare`, `prune`, `report` and `plot`."""
 
 import argparse
 import logging
@@ -22,7 +22,6 @@ def add_commands(commands: Commands) -> None:
     _add_runs(commands)
     _add_report(commands)
     _add_plot(commands)
-    _add_merge(commands)
 
 
 def _add_runs(commands: Commands) -> None:
@@ -172,32 +171,3 @@ def _draw(arguments: argparse.Namespace, settings: Settings, format: str) -> byt
             return plot_trend(history.runs(label=arguments.label), arguments.trend, format=format)
     run = find_run(arguments.reference or "latest", settings)
     return plot_run(run, arguments.metric, format=format)
-
-
-def _add_merge(commands: Commands) -> None:
-    parser = commands.add_parser("merge", help="join the result files of shards, and apply gates")
-    parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
-    add_settings(parser, "json", "html", "markdown", "label", "baseline", "store")
-    parser.set_defaults(run=_run_merge)
-
-
-def _run_merge(arguments: argparse.Namespace, settings: Settings) -> int:
-    from pytest_verdict.analysis.shards import merge_runs
-    from pytest_verdict.core.run import Run
-    from pytest_verdict.reports.terminal import summary_lines
-    from pytest_verdict.reports.write import Outputs
-
-    outputs = Outputs(settings)
-    parts = [Run.read(path) for path in arguments.files]
-    run = merge_runs(parts, label=settings.label, baseline=outputs.baseline)
-    written, problems = outputs.write(run)
-    details = [
-        f"gate[{gate.id}]: {detail}"
-        for suite in run.suites
-        for gate in suite.gates
-        for detail in gate.details
-    ]
-    failures = [f"Failed: {test}" for test in run.other_failures]
-    summary = [line.text for line in summary_lines(run)]
-    print(printable("\n".join([*details, *failures, *summary, *written, *problems])))
-    return 0 if run.verdict == "passed" and not problems else 1

@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.messages import read_transcript
 from pytest_verdict.core.text import plain
-from pytest_verdict.core.transcript import Turn, calls_in, last_exchange, transcript_text
+from pytest_verdict.core.transcript import Turn, TurnUsage, calls_in, last_exchange, transcript_text
 
 _FROM_A_TARGET = {"retrieval_context", "retrieved_ids", "tools_called"}
 
@@ -77,6 +77,17 @@ class Case(BaseModel):
     relevant_ids: Annotated[list[str] | None, _Texts] = None
     latency: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     transcript: Annotated[list[Turn] | None, BeforeValidator(_as_turns)] = None
+    # A conversation to hold with the target: by a script of the user's turns, or by a goal.
+    turns: Annotated[list[Any] | None, _Plain] = None
+    simulate: Annotated[dict[str, Any] | None, _Plain] = None
+    # Metrics for this row alone, as a suite writes them.
+    checks: Annotated[dict[str, Any] | list[Any] | None, _Plain] = None
+    # Any one of these is as right as the expected output.
+    acceptable: Annotated[list[str] | None, _Texts] = None
+    # Whether the right reply is to say that there is no answer.
+    unanswerable: bool = False
+    # What the system under test says that each of its model calls took.
+    target_usage: list[TurnUsage] | None = None
     metadata: Annotated[dict[str, Any], _Plain] = Field(default_factory=dict)
     origin: Origin | None = Field(default=None, repr=False)
 
@@ -117,7 +128,8 @@ def told_by(turns: list[Turn]) -> dict[str, Any]:
     """The fields of a case that a transcript holds."""
     asked, answer = last_exchange(turns)
     calls = [call.model_dump(exclude={"id"}, exclude_defaults=True) for call in calls_in(turns)]
-    return {"input": asked, "actual_output": answer, "tools_called": calls}
+    usage = [turn.usage for turn in turns if turn.usage] or None
+    return {"input": asked, "actual_output": answer, "tools_called": calls, "target_usage": usage}
 
 
 def _needs_reading(messages: list[dict[str, Any]]) -> bool:

@@ -120,6 +120,9 @@ class Settings:
     export: str | None = _option(None, "FORMAT", "export the records, or cases with their outputs")
     label: str | None = _option(None, "TEXT", "name this run in the history", _label)
     baseline: str | None = _option(None, "RUN", "fail on a drop from this run, label or file")
+    accept_baseline: bool = _option(
+        False, "", "let this run be a baseline even if it fails", _switch
+    )
     store: str | None = _option(
         None, "URL", "postgresql://... to share the history, or none", _store
     )

@@ -35,12 +35,17 @@ ALIASES: dict[str, tuple[str, ...]] = {
     "relevant_ids": ("reference_context_ids",),
     "latency": (),
     "transcript": (),
+    "turns": (),
+    "simulate": (),
+    "checks": (),
+    "acceptable": (),
+    "unanswerable": (),
 }
 
 _SPACING = re.compile(r"[\s_\-\u200b\ufeff]+")
 _METRIC_LABEL = re.compile(r"\s*label\s*\.\s*(\S.*?)\s*", re.IGNORECASE)
 _Convert = Callable[[Any], Any]
-_ALSO_METADATA = {"transcript"}
+_ALSO_METADATA = {"transcript", "turns", "simulate", "checks", "acceptable", "unanswerable"}
 _KEEP_TEXT = (cells.text, cells.prompt)
 
 
@@ -205,6 +210,7 @@ _LISTS: dict[str, Callable[..., Any]] = {
     "context": cells.passages,
     "retrieval_context": cells.passages,
     "choices": cells.choices,
+    "acceptable": cells.choices,
     "tags": cells.names,
     "retrieved_ids": cells.names,
     "relevant_ids": cells.names,
@@ -218,6 +224,10 @@ _SINGLES: dict[str, _Convert] = {
     "constraints": cells.mapping,
     "latency": cells.seconds,
     "transcript": cells.transcript,
+    "turns": partial(cells.of_kind, list),
+    "simulate": partial(cells.of_kind, dict),
+    "checks": partial(cells.of_kind, dict | list),
+    "unanswerable": cells.flag,
     "metadata": _metadata,
 }
 

@@ -36,7 +36,7 @@ def _row(case: Case) -> dict[str, Any]:
                 row.pop(field, None)
         row["transcript"] = [turn.model_dump(exclude_defaults=True) for turn in case.transcript]
         row["metadata"] = {k: v for k, v in case.metadata.items() if field_named(k) != "transcript"}
-    for field in ("tags", "critical", "metadata"):
+    for field in ("tags", "critical", "unanswerable", "metadata"):
         if not row[field]:
             del row[field]
     return row

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import uuid
 from collections.abc import Awaitable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -11,12 +12,13 @@ from pytest_verdict.core.case import Case
 from pytest_verdict.core.comparison import CONSISTENCY
 from pytest_verdict.core.concurrency import together
 from pytest_verdict.core.errors import FatalError, VerdictError
+from pytest_verdict.core.language import suite_language
 from pytest_verdict.core.plan import MetricPlan
 from pytest_verdict.core.run import CaseResult, Repeat
 from pytest_verdict.core.score import Score
 from pytest_verdict.core.text import plain
 from pytest_verdict.core.usage import charging
-from pytest_verdict.engine.targets import Target, TargetOutput
+from pytest_verdict.engine.targets import Target, TargetOutput, session_id
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.panel import Panel, reduce_scores
 from pytest_verdict.metrics.metric import Metric
@@ -43,6 +45,7 @@ class Evaluator:
     repeats: int = 1
     # Metrics that concern only the cases which have the fields that they need.
     optional: Set[str] = frozenset()
+    language: str | None = None
 
     async def evaluate(self, case: Case) -> CaseResult:
         return await self.score(await self.answer(case))
@@ -53,6 +56,7 @@ class Evaluator:
             return [Answer(case)]
 
         async def ask(repeat: int) -> Answer:
+            session_id.set(uuid.uuid4().hex)
             try:
                 with charging(repeat=repeat):
                     output = await target.reply(case)
@@ -66,6 +70,8 @@ class Evaluator:
 
     async def score(self, answers: Sequence[Answer]) -> CaseResult:
         """The worst of a case's repeats, with the mean of each score."""
+        if self.language:
+            suite_language.set(self.language)
         consistency = self.metrics.get(CONSISTENCY)
         if not (consistency and answers[1:]) or any(answer.error for answer in answers):
             return _joined(await together([self._score_one(answer) for answer in answers]))

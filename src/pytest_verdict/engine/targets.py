@@ -6,6 +6,7 @@ import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -24,9 +25,13 @@ from pytest_verdict.engine.threads import UserCodeRaised
 from pytest_verdict.engine.user_code import UserCodeError
 from pytest_verdict.models.spec import ModelSpec
 
-_DOINGS = ("actual_output", "tools_called", "retrieved_ids", "transcript")
+_DOINGS = ("actual_output", "tools_called", "retrieved_ids", "transcript", "target_usage")
 _OUTPUTS = {*_DOINGS, "context", "retrieval_context", "latency"}
 _TOKEN_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
+
+
+# The same for every turn of one conversation, and new for each case and repeat.
+session_id: ContextVar[str] = ContextVar("verdict_session_id", default="")
 
 
 class EndpointSpec(Section):

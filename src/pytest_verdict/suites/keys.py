@@ -96,8 +96,8 @@ class SuiteSpec(ComparisonKeys, title="pytest-verdict suite"):
 
     cases: Annotated[Any, WithJsonSchema({"type": ["string", "array"]})]
     """A golden set's path, glob or URL, a folder of eval records, or the rows themselves."""
-    columns: dict[str, str | None] | None = None
-    """For each field, the column that holds it, where the usual names do not fit."""
+    columns: dict[str, Any] | None = None
+    """For each field, the column or path that holds it, where the usual names do not fit."""
     list_separator: str | None = None
     """What separates the passages in one cell."""
     encoding: str | None = None
@@ -116,6 +116,8 @@ class SuiteSpec(ComparisonKeys, title="pytest-verdict suite"):
     """What wrote the outputs, for the history and leaderboards."""
     judge: ModelChoice | None = None
     """local, jev or PROVIDER:MODEL."""
+    language: Annotated[str, Field(pattern=r"^[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8})*$")] | None = None
+    """The cases' language, such as ja or de, for where the text alone is ambiguous."""
     decomposer: ModelChoice | None = None
     """The chat model that splits answers into claims for jev."""
     prompts: Path | None = None

@@ -104,7 +104,7 @@ class SuiteLoader:
         spec = self.spec
         panel = Panel.of(self.judge, spec.judge_repeats, spec.judge_reduce)
         evaluate = Evaluator(
-            scoring.metrics, panel, target, spec.repeats, scoring.optional
+            scoring.metrics, panel, target, spec.repeats, scoring.optional, spec.language
         ).evaluate
         tasks = [Task(case, evaluate) for case in cases]
         if self.records:

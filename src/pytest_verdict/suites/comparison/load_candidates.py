@@ -254,7 +254,9 @@ class ComparisonLoader:
             if name in (CONSISTENCY, OUTPUT_FORMAT) or not (pairs_only or name == PREFERENCE)
         }
         evaluators = {
-            name: Evaluator(metrics, panel, candidate, spec.repeats, scoring.optional)
+            name: Evaluator(
+                metrics, panel, candidate, spec.repeats, scoring.optional, spec.language
+            )
             for name, candidate in candidates.items()
         }
         return ComparisonEvaluator(evaluators, pair_judge, pairs_only, labels)
