@@ -38,7 +38,7 @@ class Project:
 @pytest.fixture
 def project(pytester, monkeypatch):
     # A run that loads every installed plugin would be shuffled.
-    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:randomly")
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:randomly -p no:langsmith_plugin")
     return Project(pytester)
 
 
