@@ -24,12 +24,27 @@ def reaches(value: float, threshold: float) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
+class Difference:
+    """An argument of a tool call, such as `flights[0].date`, that is not as expected.
+
+    The values are JSON text, so that large integers keep their digits. `None` is absent.
+    """
+
+    argument: str
+    expected: str | None
+    actual: str | None
+
+
+@dataclass(frozen=True, slots=True)
 class Claim:
     """One itemised verdict: on a claim, a statement, a passage or a criterion.
 
     The claim metrics say `supported`, `contradicted` or `unsupported`; others have their own words.
     `span` is a range of characters in the field that `Score.subject` names. `faulty` marks a
     verdict that lowered the score.
+
+    In a conversation, `turn` is an index into `Case.transcript`, and `span` is then within that
+    turn's content. `call` is an index into that turn's tool calls.
     """
 
     text: Annotated[str, _Plain]
@@ -40,6 +55,9 @@ class Claim:
     evidence: Annotated[str | None, _Plain] = None
     justification: Annotated[str | None, _Plain] = None
     faulty: bool = False
+    turn: int | None = None
+    call: int | None = None
+    differences: tuple[Difference, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, repr=False, eq=False)
