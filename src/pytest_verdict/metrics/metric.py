@@ -51,6 +51,8 @@ class Metric:
     is_raw: bool = False
     # With one, the metric is left out for the cases that do not call for it.
     condition: Callable[[Case], bool] | None = None
+    # The name was free in an earlier release, so a metric of the user's that has it comes first.
+    gives_way: bool = False
 
     def concerns(self, case: Case) -> bool:
         try:
