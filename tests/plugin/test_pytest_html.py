@@ -75,3 +75,19 @@ def test_without_evals_the_page_is_left_alone(project):
     project.write("test_other.py", "def test_no_eval(): pass")
     assert project.pytester.runpytest("--html=page.html", "-p", "no:asyncio").ret == 0
     assert "Lowest score" not in (project.path / "page.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("s.eval.yaml", "cases: absent.csv\nmetrics: [equals]", "absent.csv"),
+        ("test_broken.py", "import absent_module", "absent_module"),
+    ],
+)
+def test_a_collection_error_keeps_its_message(project, name, text, message):
+    project.write(name, text)
+    project.write("test_skipped.py", "import pytest\npytest.skip('no', allow_module_level=True)")
+    result = project.run("--html=page.html")
+    assert result.ret == pytest.ExitCode.INTERRUPTED
+    assert message in result.text
+    assert message in (project.path / "page.html").read_text(encoding="utf-8")

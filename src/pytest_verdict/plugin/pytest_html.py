@@ -38,7 +38,7 @@ class PytestHtml:
         if not cells:
             return
         item_result = ItemResult.on(report)
-        if item_result or "evals" in report.keywords:
+        if item_result or _is_eval(report):
             # A parametrized test's id is often a question or an answer.
             cells[:] = [cell.replace(report.nodeid, html.escape(report.nodeid)) for cell in cells]
         gate = dict(getattr(report, "user_properties", ())).get("gate")
@@ -50,10 +50,15 @@ class PytestHtml:
     @pytest.hookimpl(optionalhook=True)
     def pytest_html_results_table_html(self, report: pytest.TestReport, data: list[str]) -> None:
         # pytest keeps why a test was skipped or xfailed in a tuple, which the page would print raw.
-        if data and isinstance(report.longrepr, tuple) and "evals" in report.keywords:
+        if data and isinstance(report.longrepr, tuple) and _is_eval(report):
             data[0] = html.escape(report.longrepr[2]) + "\n"
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_html_results_summary(self, prefix: list[str]) -> None:
         if self._reporter.run:
             prefix.append(summary(self._reporter.run))
+
+
+def _is_eval(report: pytest.TestReport) -> bool:
+    # A row may also be a collector's report, which has no keywords.
+    return "evals" in getattr(report, "keywords", ())
