@@ -1,16 +1,26 @@
 """What changed between two runs of a suite, case by case and word by word."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from pytest_verdict.core.changes import MovedCase, Movement, ScoreChange
 from pytest_verdict.core.run import CaseResult, SuiteResult
 from pytest_verdict.core.score import Score
-from pytest_verdict.core.text import one_line
+from pytest_verdict.core.text import decimals, one_line, printable
 
-_GRAVEST_FIRST: tuple[Movement, ...] = get_args(Movement)
+MOVEMENTS: dict[Movement, str] = {
+    "broke": "broke",
+    "unscored": "could not be scored",
+    "dropped": "dropped",
+    "fixed": "fixed",
+    "rose": "rose",
+}
+_GRAVEST_FIRST = list(MOVEMENTS)
+# The characters that an excerpt keeps on each side of a change.
+_CONTEXT = 30
 # Scripts that are written without spaces are compared by the character.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(
@@ -133,3 +143,60 @@ def short_question(case: CaseResult, limit: int) -> str:
     """On one line. Of a chat, it is the last turn, which is what was answered."""
     last = case.messages[-1].get("content") if case.messages else None
     return one_line(last if isinstance(last, str) else case.question, limit)
+
+
+def score_moves(case: MovedCase, arrow: str = "->") -> str:
+    """`faithfulness 1.00 -> 0.50`, for each score that moved."""
+
+    def shown(value: float | None, status: str, threshold: float) -> str:
+        return status.replace("_", " ") if value is None else decimals(value, threshold)
+
+    return ", ".join(
+        f"{name} {shown(score.before, score.status_before, score.threshold)} {arrow}"
+        f" {shown(score.after, score.status_after, score.threshold)}"
+        for name, score in case.scores.items()
+    )
+
+
+def marked_answers(case: MovedCase, limit: int | None = None) -> list[tuple[str, list[Piece]]]:
+    """Both answers with their labels, or the one if it is the same. `limit` makes them excerpts."""
+    if case.before == case.after:
+        sides = [("same answer", [Piece(case.after, False)])] if case.after else []
+    elif case.before is None or case.after is None:
+        both = (("before", case.before), ("now", case.after))
+        sides = [(label, [Piece(text, False)] if text else []) for label, text in both]
+    else:
+        sides = list(zip(("before", "now"), word_diff(case.before, case.after), strict=True))
+    return [(label, _excerpt(pieces, limit) if limit else pieces) for label, pieces in sides]
+
+
+def _excerpt(pieces: list[Piece], limit: int) -> list[Piece]:
+    """On one line. What did not change gives way first, so that a late change is still seen."""
+    pieces = [Piece(printable(re.sub(r"\s+", " ", text)), changed) for text, changed in pieces]
+    crowded = bool(pieces[1:]) and sum(len(piece.text) for piece in pieces) > limit
+    kept = []
+    for text, changed in pieces:
+        if crowded and not changed and len(text) > 3 * _CONTEXT:
+            text = f"{text[:_CONTEXT]}...{text[-_CONTEXT:]}"
+        if len(text) > limit:
+            return [*kept, Piece(f"{text[:limit]}...", changed)]
+        kept.append(Piece(text, changed))
+        limit -= len(text)
+    return kept
+
+
+def moved_lines(case: MovedCase, limit: int = 300) -> list[str]:
+    """As plain text, with the changed words marked the way `git diff --word-diff` does."""
+    lines = [f"{one_line(case.title)} {MOVEMENTS[case.movement]}: {score_moves(case)}"]
+    lines += [f"  {'question':<12} {case.question}"] if case.question else []
+    for label, pieces in marked_answers(case, limit):
+        mark = "[-{}-]" if label == "before" else "{{+{}+}}"
+        text = "".join(mark.format(text) if changed else text for text, changed in pieces)
+        lines.append(f"  {label:<12} {text or '(no answer)'}")
+    return lines
+
+
+def movement_counts(moved: Sequence[MovedCase]) -> str:
+    """`4 broke, 1 fixed`."""
+    counts = Counter(case.movement for case in moved)
+    return ", ".join(f"{counts[how]:,} {word}" for how, word in MOVEMENTS.items() if counts[how])

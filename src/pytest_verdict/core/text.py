@@ -55,3 +55,10 @@ def some(names: Sequence[str]) -> str:
 
 def lettered(choices: list[str]) -> str:
     return "\n".join(f"{chr(ord('A') + index)}. {choice}" for index, choice in enumerate(choices))
+
+
+def decimals(value: float, *bars: float) -> str:
+    """Two places, or as many as keep a score from seeming to reach 1, or a bar, that it missed."""
+    missed = min((bar for bar in (1, *bars) if value < bar - 1e-9), default=math.inf)
+    places = next((places for places in range(2, 10) if round(value, places) < missed), 10)
+    return f"{value:.{places}f}"
