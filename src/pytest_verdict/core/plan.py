@@ -61,6 +61,19 @@ class MetricPlan(BaseModel):
     judge: str | None = None
 
 
+class KnownFailure(BaseModel):
+    """A failed score that is tolerated while it is no lower, and its case has the same `task`."""
+
+    score: float
+    task: str
+    question: str = ""
+    reason: str = ""
+
+
+# By item name, and then by metric.
+KnownFailures = dict[str, dict[str, KnownFailure]]
+
+
 class SuitePlan(BaseModel):
     name: str
     # `tests` gathers the scores that one file's plain tests took.
@@ -76,6 +89,12 @@ class SuitePlan(BaseModel):
     all_items: list[str] = Field(default_factory=list)
     selected_items: list[str] | None = None
     selection: Selection = "whole"
+    # Plain tests that a mark skips. They are not among the items.
+    skipped_tests: list[str] = Field(default_factory=list)
+    # For each row with a transcript, a hash of the user's turns. A result may hold the target's.
+    conversations: dict[str, str] = Field(default_factory=dict)
+    # `None` when the suite has no file of known failures.
+    known: KnownFailures | None = None
     # What a reader of the results should be told.
     notes: list[str] = Field(default_factory=list)
 

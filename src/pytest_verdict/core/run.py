@@ -47,6 +47,8 @@ class CaseResult(Case, frozen=False, extra="ignore"):
     scores: dict[str, Score] = Field(default_factory=dict)
     repeats: list[Repeat] = Field(default_factory=list)
     thinking: str | None = None
+    # What a plain test raised, where its scores do not explain why it failed.
+    failure: str | None = None
     # Whether a failure lies with the `retriever`, the `generator` or `both`, where that is known.
     blame: Literal["retriever", "generator", "both"] | None = None
     usage: Usage = Field(default_factory=Usage)
@@ -99,6 +101,8 @@ class GateResult(BaseModel):
     details: list[str] = Field(default_factory=list)
     # Why an incomplete gate cannot be decided.
     obstacle: str | None = None
+    # Item names of the cases that kept it from passing, the worst first.
+    causes: list[str] = Field(default_factory=list)
 
     @property
     def finding(self) -> str:
@@ -125,6 +129,10 @@ def _new_run_id() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
 
 
+class NewerFormat(InputError):
+    """A run that a later version wrote."""
+
+
 class _Versioned(BaseModel):
     format: int
 
@@ -145,14 +153,29 @@ class Run(BaseModel):
     # Suites that were found but not selected, and those that only the baseline has.
     deselected: list[str] = Field(default_factory=list)
     only_in_baseline: list[str] = Field(default_factory=list)
+    # What a reader should be told of the run as a whole, such as evals that it passed over.
+    notes: list[str] = Field(default_factory=list)
+    # The folders and files, from the root, in which every eval was to run.
+    searched: list[str] = Field(default_factory=list)
+    # Of the plain tests that were selected, in all shards together.
+    tests_hash: str | None = None
+    # Whether it may be a baseline although it failed.
+    accepted: bool = False
     usage: Usage = Field(default_factory=Usage)
     suites: list[SuiteResult] = Field(default_factory=list)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it set out to judge every case of every suite that it found."""
+        plans = (suite.plan for suite in self.suites if suite.plan.kind != "tests")
+        whole = all(plan.selection in ("whole", "skipped") for plan in plans)
+        return whole and not self.deselected and self.shard is None
 
     @classmethod
     def parse(cls, data: str | bytes, *, where: object) -> Self:
         try:
             if (found := _Versioned.model_validate_json(data).format) > FORMAT:
-                raise InputError(
+                raise NewerFormat(
                     f"This run is in format {found}, and this version reads up to {FORMAT}.",
                     remedy="Upgrade pytest-verdict.",
                     where=where,
@@ -184,10 +207,13 @@ class Finding(NamedTuple):
     headline: str
     details: Sequence[str] = ()
     obstacle: str | None = None
+    causes: Sequence[str] = ()
 
     @classmethod
-    def incomplete(cls, obstacle: str, details: Sequence[str] = ()) -> Self:
-        return cls("incomplete", f"incomplete: {obstacle}", details, obstacle)
+    def incomplete(
+        cls, obstacle: str, details: Sequence[str] = (), causes: Sequence[str] = ()
+    ) -> Self:
+        return cls("incomplete", f"incomplete: {obstacle}", details, obstacle, causes)
 
     def of(self, id: str, kind: str, metric: str | None = None) -> GateResult:
         return GateResult(id=id, metric=metric, kind=kind, **self._asdict())

@@ -1,14 +1,19 @@
 """Every saved run."""
 
+import logging
 import zlib
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, Self
 
-from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.run import Run
+from pytest_verdict.core.errors import InputError, VerdictError
+from pytest_verdict.core.run import NewerFormat, Run
 from pytest_verdict.core.settings import Settings
+from pytest_verdict.core.text import printable
 from pytest_verdict.storage.connect import open_part, shared_store
-from pytest_verdict.storage.database import Database
+from pytest_verdict.storage.database import Database, StorageError
+
+_log = logging.getLogger(__name__)
 
 _SCHEMA = [
     "CREATE TABLE runs (id TEXT PRIMARY KEY, started_at DOUBLE PRECISION NOT NULL, label TEXT,"
@@ -24,8 +29,8 @@ _NOT_IN_OUTLINE: dict[str, Any] = {
             "missing": True,
             "baseline": True,
             "comparison": True,
-            "plan": {"all_items", "selected_items"},
-            "gates": {"__all__": {"details"}},
+            "plan": {"all_items", "selected_items", "conversations", "known"},
+            "gates": {"__all__": {"details", "causes"}},
             "metrics": {"__all__": {"by_tag", "agreement"}},
         }
     }
@@ -52,6 +57,8 @@ class History:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._database: Database | None = None
+        # By run id, why the last listing left a run out.
+        self.unreadable: dict[str, VerdictError] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -70,11 +77,30 @@ class History:
             database.execute("INSERT INTO run_bodies VALUES (?, ?)", [run.run_id, body])
 
     def runs(self, limit: int | None = None, *, label: str | None = None) -> list[Run]:
-        """Outlines, the newest first: figures and gates, but no cases."""
+        """Outlines, the newest first: figures and gates, but no cases.
+
+        One that is damaged, or in a newer format, is left out with a warning.
+        """
         where, values = ("", []) if label is None else ("WHERE label = ?", [label])
         most = "" if limit is None else f"LIMIT {int(limit)}"
-        rows = self._read(f"SELECT id, outline FROM runs {where} {_NEWEST_FIRST} {most}", values)
-        return [Run.parse(outline, where=f"run {run_id}") for run_id, outline in rows]
+        chosen = f"FROM runs {where} {_NEWEST_FIRST} {most}"
+        try:
+            rows = self._read(f"SELECT id, outline {chosen}", values)
+        except StorageError:
+            # One damaged row fails the whole query, so each is read by itself.
+            rows = self._read(f"SELECT id, NULL {chosen}", values)
+        runs, unreadable = [], {}
+        for run_id, outline in rows:
+            try:
+                if outline is None:
+                    [(outline,)] = self._read("SELECT outline FROM runs WHERE id = ?", [run_id])
+                runs.append(_parse(run_id, outline))
+            except VerdictError as error:
+                unreadable[run_id] = error
+                if run_id not in self.unreadable:
+                    _log.warning("Left out: %s", printable(str(error)))
+        self.unreadable = unreadable
+        return runs
 
     def count(self) -> int:
         return sum(row[0] for row in self._read("SELECT COUNT(*) FROM runs", []))
@@ -83,8 +109,9 @@ class History:
         """The run with this id, label or unique start of an id; or the `latest`."""
         run_id = self._identify(reference, "AND sound = 1" if as_baseline else "")
         for (body,) in self._read("SELECT body FROM run_bodies WHERE id = ?", [run_id]):
-            return Run.parse(zlib.decompress(body), where=f"run {run_id}")
-        raise _unknown(reference)
+            with suppress(zlib.error, TypeError):
+                return _parse(run_id, zlib.decompress(body))
+        raise _damaged(run_id)
 
     def prune(self, *, keep: int = 0, before: datetime | None = None) -> int:
         """Delete all but the newest `keep` runs, if older than `before`. Baselines stay."""
@@ -138,6 +165,23 @@ class History:
         if self._database is None:
             self._database = open_part(self._settings, "history", _SCHEMA)
         return self._database
+
+
+def _parse(run_id: str, data: str | bytes) -> Run:
+    try:
+        return Run.parse(data, where=f"run {run_id}")
+    except NewerFormat:
+        raise
+    except InputError:
+        raise _damaged(run_id) from None
+
+
+def _damaged(run_id: str) -> StorageError:
+    return StorageError(
+        "This saved run is damaged.",
+        remedy="Name another, which `verdict runs` lists, or run the evals again.",
+        where=f"run {run_id}",
+    )
 
 
 def _unknown(reference: str) -> InputError:
