@@ -52,7 +52,16 @@ _WRAPPED_PARTS = _table(
     file="inline_data file_data document",
 )
 _MEDIA = ("image", "audio", "video", "file")
-_ARGUMENTS = ("arguments", "args", "input", "input_parameters", "tool_kwargs", "parameters")
+_ARGUMENTS = (
+    "arguments",
+    "args",
+    "input",
+    "input_parameters",
+    "tool_kwargs",
+    "tool_input",
+    "parameters",
+)
+_PASSAGE_TEXTS = ("text", "content", "page_content", "chunk", "passage", "snippet")
 _CALL_IDS = ("tool_call_id", "call_id", "tool_use_id", "id")
 _FAILED = ("error", "failed", "denied", "interrupted", "retried", "skipped")
 _REMEDY = (
@@ -102,11 +111,13 @@ def read_call(given: object) -> ToolCall:
     """A tool call in any shape, with its result if that is kept on it. A bare name will do."""
     if isinstance(given, str):
         return ToolCall(name=given.strip())
+    if isinstance(given, tuple) and len(given) == 2:  # A step of LangChain's AgentExecutor.
+        return read_call(given[0]).model_copy(update={"result": _result_text(given[1], [])})
     call = field(given, "function", "function_call", "custom") or given
     kind = _type_of(given)
     # A hosted tool, such as `web_search_call`, is named by its type.
     hosted = kind.removesuffix("_call") if kind not in ("function_call", "tool_call") else ""
-    name = field(call, "name", "tool_name", "tool_type") or (hosted != kind and hosted)
+    name = field(call, "name", "tool_name", "tool", "tool_type") or (hosted != kind and hosted)
     if not name or not isinstance(name, str):
         raise _unreadable(given, "a tool call, as it has no name")
     arguments = _data(field(call, *_ARGUMENTS, "queries", "action"))
@@ -114,14 +125,24 @@ def read_call(given: object) -> ToolCall:
         # What a model wrote need not be JSON. It then stays as it is.
         with suppress(ValueError, RecursionError):
             arguments = plain(json.loads(arguments.strip() or "{}"))
-    result = field(given, "result", "output", "error")
+    output = field(given, "tool_output")  # LlamaIndex wraps a result.
+    result = field(output, "content") if output else field(given, "result", "output", "error")
     return ToolCall(
         name=plain(name),
         arguments=arguments,
         id=_text_or_none(field(given, *_CALL_IDS)),
         result=None if result is None else _result_text(result, []),
-        failed=_has_failed(given),
+        failed=_has_failed(given) or _has_failed(output),
     )
+
+
+def passage_text(item: object) -> str | None:
+    """The text of a retriever's document, or of a pair of a document and its score."""
+    if isinstance(item, tuple) and len(item) == 2 and isinstance(item[1], float):
+        item = item[0]
+    holders = (item, field(item, "node", "document", "payload", "_source"))
+    texts = (field(holder, name) for holder in holders for name in _PASSAGE_TEXTS)
+    return next((text for text in (item, *texts) if isinstance(text, str)), None)
 
 
 def read_usage(source: object) -> TurnUsage | None:
@@ -271,6 +292,9 @@ class _Reader:
         unread = self.turns[-1].unread if self.turns else []
         content = field(result, "content", "output", "response", "result")
         call.result = _result_text("" if content is None else content, unread)
+        # LangChain's retriever tools keep their documents beside the text.
+        if isinstance(found := field(result, "artifact"), list) and self.turns:
+            self.turns[-1].passages += filter(None, map(passage_text, found))
         # Gemini marks a failure by the key of its response.
         call.failed = _has_failed(result) or bool(field(field(result, "response"), "error"))
 

@@ -12,7 +12,7 @@ from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.text import one_line
 from pytest_verdict.engine.runtime import Runtime
-from pytest_verdict.engine.targets import EndpointSpec, OwnTarget, TargetError
+from pytest_verdict.engine.targets import EndpointSpec, OwnTarget, TargetError, history, session_id
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _LONGEST_REPLY = 16 * 2**20
@@ -26,7 +26,8 @@ class EndpointTarget(OwnTarget):
         super().__init__(re.sub(r"(?<=//)[^/]*@|[?#].*", "", spec.url), runtime, timeout)
         self._spec = spec
         self.takes_input = "input" in spec.send.values()
-        for field in spec.send.values():
+        self.remembers = bool({"messages", "session_id"} & set(spec.send.values()))
+        for field in set(spec.send.values()) - {"messages", "session_id"}:
             if field not in Case.model_fields or field == "origin":
                 problem = f"A case has no field {field!r} to send."
                 raise InputError(problem, remedy=suggest(field, Case.model_fields))
@@ -60,7 +61,8 @@ class EndpointTarget(OwnTarget):
         url = expand(self._spec.url)
         headers = {name: expand(value) for name, value in self._spec.headers.items()}
         secrets.extend(value.split()[-1] for value in headers.values() if len(value.strip()) > 11)
-        body = {key: getattr(case, field) for key, field in self._spec.send.items()}
+        offered = {**vars(case), "messages": history(case), "session_id": session_id.get()}
+        body = {key: offered[field] for key, field in self._spec.send.items()}
         try:
             status, content = await self._post(url, headers, body)
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:

@@ -5,7 +5,7 @@ import inspect
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -16,22 +16,33 @@ from pydantic import Field, ValidationError
 from pytest_verdict.core.case import Case, missing_field, passages_seen
 from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.core.text import lettered
+from pytest_verdict.core.transcript import TurnUsage, chat_messages
 from pytest_verdict.core.usage import Usage
 from pytest_verdict.core.validation import Section, violations
 from pytest_verdict.datasets import cells
-from pytest_verdict.datasets.fields import fields_from, fold_name
+from pytest_verdict.datasets.fields import fold_name
+from pytest_verdict.engine.returned import (
+    DOINGS,
+    OUTPUTS,
+    UNREAD_LISTS,
+    read_returned,
+    with_question,
+)
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.engine.threads import UserCodeRaised
 from pytest_verdict.engine.user_code import UserCodeError
 from pytest_verdict.models.spec import ModelSpec
 
-_DOINGS = ("actual_output", "tools_called", "retrieved_ids", "transcript", "target_usage")
-_OUTPUTS = {*_DOINGS, "context", "retrieval_context", "latency"}
+# Only a recorded candidate, whose columns the suite names, has a context of its own.
+_OUTPUTS = {*OUTPUTS, "context"}
+_HISTORY = ("messages", "session_id")
 _TOKEN_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 
 
 # The same for every turn of one conversation, and new for each case and repeat.
 session_id: ContextVar[str] = ContextVar("verdict_session_id", default="")
+# By name, the pytest fixtures that are up for the case.
+fixture_values: ContextVar[Mapping[str, object]] = ContextVar("verdict_fixture_values")
 
 
 class EndpointSpec(Section):
@@ -69,12 +80,15 @@ class TargetOutput:
 
     def applied_to(self, case: Case) -> Case:
         # What was recorded of the system's doings never stands in for what it did not do now.
-        fields: dict[str, Any] = {**dict.fromkeys(_DOINGS), "latency": self.latency}
+        fields: dict[str, Any] = {**dict.fromkeys(DOINGS), "latency": self.latency}
         fields.update({name: self.fields[name] for name in _OUTPUTS & self.fields.keys()})
         if "context" in fields:
             fields.setdefault("retrieval_context", None)
+        if fields["transcript"]:
+            fields["transcript"] = with_question(fields["transcript"], case)
         # What the output is held against is the golden set's to say, whatever a reply calls it.
-        others = {name: self.fields[name] for name in self.fields.keys() - _OUTPUTS - {"metadata"}}
+        unused = self.fields.keys() - _OUTPUTS - {"metadata", UNREAD_LISTS}
+        others = {name: self.fields[name] for name in unused}
         returned = {**self.fields.get("metadata", {}), **dict(sorted(others.items()))}
         fields["metadata"] = {**case.metadata, **returned}
         if case.actual_output not in (None, fields["actual_output"]):
@@ -91,6 +105,11 @@ class TargetOutput:
 class Target(ABC):
     name: str
     takes_input = False
+    # Whether it can know of a conversation's earlier turns.
+    remembers = False
+    # The pytest fixtures that it asks for. A decorator may supply some of these itself.
+    fixtures: Sequence[str] = ()
+    is_decorated = False
 
     @abstractmethod
     async def reply(self, case: Case) -> TargetOutput:
@@ -128,27 +147,18 @@ class OwnTarget(Target):
                     remedy="Allow more with `timeout:` or --evals-timeout.",
                     reason="target_timeout",
                 ) from None
-            return TargetOutput(self._fields(returned), time.perf_counter() - start)
+            latency = time.perf_counter() - start
+            return TargetOutput(self._fields(returned, case), latency)
 
-    def _fields(self, returned: object) -> Mapping[str, Any]:
-        if isinstance(returned, str | int | float):
-            return {"actual_output": returned}
-        if isinstance(returned, Case):
-            return returned.model_dump(include={*_OUTPUTS, "metadata"}, exclude_none=True)
-        if not isinstance(returned, Mapping):
-            kind = "None" if returned is None else f"a {type(returned).__name__}"
-            raise TargetError(
-                f"The target {self.name} returned {kind}.",
-                remedy="Return text, or a mapping such as {'answer': ..., 'contexts': [...]}.",
-            )
-        fields = fields_from(returned)
-        if not fields.keys() & _OUTPUTS - {"latency"}:
-            keys = ", ".join(map(str, returned)) or "none"
-            raise TargetError(
-                f"The target {self.name} returned no answer. Its keys: {keys}.",
-                remedy="Put the text under 'answer', and any passages under 'contexts'.",
-            )
-        return fields
+    def _fields(self, returned: object, case: Case) -> Mapping[str, Any]:
+        try:
+            return read_returned(returned, case)
+        except InputError as error:
+            problem = f"The target {self.name} {error.problem}"
+            raise TargetError(problem, remedy=error.remedy) from None
+        except Exception as error:  # Reading an object runs its properties.
+            what = f"Reading the {type(returned).__name__} from the target {self.name}"
+            raise UserCodeError(what, error, reason="target_error") from None
 
 
 class FunctionTarget(OwnTarget):
@@ -157,27 +167,53 @@ class FunctionTarget(OwnTarget):
     ) -> None:
         super().__init__(name, runtime, timeout)
         self._function = function
-        parameters = list(inspect.signature(function).parameters)
-        self._takes_case = "case" in parameters
-        self.takes_input = parameters[:1] != ["case"]
+        parameters = dict(inspect.signature(function).parameters)
+        # The input goes to the first parameter, though a session's id may stand before it.
+        self._after_session = list(parameters)[:1] == ["session_id"] and len(parameters) > 1
+        self._first = first = [*parameters, ""][self._after_session]
+        self.takes_input = first != "case"
+        if first != "case":
+            parameters.pop(first, None)
+        named = [p for p in parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        self._required = [p.name for p in named if p.default is p.empty or p.name == "case"]
+        self._history = [p.name for p in named if p.name in _HISTORY]
+        self.remembers = bool(self._history) or first == "messages"
+        self.fixtures = [name for name in self._required if name not in ("case", *_HISTORY)]
+        self.is_decorated = hasattr(function, "__wrapped__")
 
     async def _call(self, case: Case) -> object:
-        # A copy, so that a target which adds to a chat history cannot change the golden set.
-        if not isinstance(case.input, str) or self._takes_case:
-            case = case.model_copy(deep=True)
-        arguments = [case.input] if self.takes_input else []
-        keywords = {"case": case} if self._takes_case else {}
+        call = self._bound_to(case)
         try:
-            return await self._runtime.user_code.call(
-                partial(self._function, *arguments, **keywords)
-            )
+            return await self._runtime.user_code.call(call)
         except UserCodeRaised as raised:
             what = f"The target {self.name}"
             raise UserCodeError(what, raised.original, reason="target_error") from None
 
+    def _bound_to(self, case: Case) -> Callable[[], object]:
+        # A copy, so that a target which adds to a chat history cannot change the golden set.
+        if not isinstance(case.input, str) or "case" in self._required:
+            case = case.model_copy(deep=True)
+        offered = {**fixture_values.get({}), "case": case, "session_id": session_id.get()}
+        if self.remembers:
+            offered["messages"] = history(case)
+        # Outside a conversation, a parameter that has a default keeps it.
+        names = [*self._required, *(self._history if case.transcript is not None else ())]
+        if (absent := [name for name in names if name not in offered]) and not self.is_decorated:
+            raise TargetError(
+                f"The target {self.name} takes {absent[0]!r}, and only pytest has fixtures.",
+                remedy="Run the suite with `pytest --evals`, or give the parameter a default.",
+            )
+        keywords = {name: offered[name] for name in names if name in offered}
+        arguments = [keywords.pop("session_id", session_id.get())] if self._after_session else []
+        if self._first == "messages" and isinstance(case.input, str):
+            arguments.append(offered["messages"])
+        elif self.takes_input:
+            arguments.append(case.input)
+        return partial(self._function, *arguments, **keywords)
+
 
 class ModelTarget(Target):
-    takes_input = True
+    takes_input = remembers = True
 
     def __init__(self, spec: PromptedModel, runtime: Runtime, *, capped: bool) -> None:
         self.name = runtime.check_model(spec, capped=capped)
@@ -196,7 +232,9 @@ class ModelTarget(Target):
             if error.reason != "dry_run":
                 raise
             return stand_in(case)
-        fields = {"actual_output": generated.text}
+        spent = generated.usage.model_dump(include={"input_tokens", "output_tokens", "cost_usd"})
+        usage = TurnUsage(model=self.name, **spent)
+        fields = {"actual_output": generated.text, "target_usage": [usage]}
         return TargetOutput(
             fields, generated.latency, generated.thinking, generated.usage, generated.cut_off
         )
@@ -212,9 +250,9 @@ class ModelTarget(Target):
 
     def messages(self, case: Case) -> list[dict[str, Any]]:
         system = [{"role": "system", "content": self._spec.system}] if self._spec.system else []
-        *history, last = case.messages or [{"role": "user", "content": case.question}]
+        *earlier, last = history(case)
         if not isinstance(text := last.get("content"), str):
-            return [*system, *history, last]
+            return [*system, *earlier, last]
         parts = {
             "context": "\n\n".join(passages_seen(case)),
             "input": text,
@@ -227,7 +265,16 @@ class ModelTarget(Target):
         else:
             # One pass, so that braces in the case's own text stay as they are.
             text = re.sub(r"\{(input|context|choices)\}", lambda m: parts[m[1]], self._spec.prompt)
-        return [*system, *history, {**last, "content": text}]
+        return [*system, *earlier, {**last, "content": text}]
+
+
+def history(case: Case) -> list[dict[str, Any]]:
+    """The conversation so far, which ends with what the user has just said."""
+    turns = case.transcript or []
+    for index in reversed(range(len(turns))):
+        if turns[index].role == "user" and turns[index].content == case.input:
+            return chat_messages(turns[: index + 1])
+    return case.messages or [{"role": "user", "content": case.question}]
 
 
 def generation_params(case: Case) -> dict[str, Any]:

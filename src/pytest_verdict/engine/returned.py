@@ -1,0 +1,348 @@
+"""Reading what a target returned, whatever made it, into the fields of a case.
+
+As in `core.messages`, no framework is imported: its objects are known by their fields.
+"""
+
+import dataclasses
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+from pydantic import BaseModel
+
+from pytest_verdict.core.case import Case, told_by
+from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.messages import (
+    field,
+    holds_messages,
+    passage_text,
+    read_call,
+    read_transcript,
+    read_usage,
+)
+from pytest_verdict.core.text import one_line
+from pytest_verdict.core.transcript import Turn, TurnUsage
+from pytest_verdict.datasets import cells
+from pytest_verdict.datasets.fields import field_named, fields_from, fold_name
+
+DOINGS = ("actual_output", "tools_called", "retrieved_ids", "transcript", "target_usage")
+OUTPUTS = {*DOINGS, "retrieval_context", "latency"}
+# Among the fields: the keys of lists that may have been meant as passages, when none were found.
+UNREAD_LISTS = "unread_lists"
+
+
+def _names(words: str) -> tuple[str, ...]:
+    return tuple(map(fold_name, words.split()))
+
+
+# Beside the names that a golden set's columns may have, and in order of preference.
+_ANSWER_KEYS = _names("final_output final_answer output_text result reply text content completion")
+_PASSAGE_KEYS = _names(
+    "source_nodes source_documents retrieved_documents retrieved_docs retrieved_chunks"
+    " retrieved_passages documents docs chunks sources search_results hits"
+)
+# These have other uses too, so an empty one does not say that nothing was retrieved.
+_VAGUE_PASSAGE_KEYS = _names("nodes snippets citations references evidence matches results")
+_CALL_KEYS = _names("tool_calls intermediate_steps")
+_COST_KEYS = ("cost_usd", "cost", "total_cost")
+# An id, an address or a file's name says where a passage is, and not what it says.
+_POINTER = re.compile(r"[!-~]*[!-\-/-~]|\w+://\S+|.{1,200}\.(pdf|md|txt|html?|docx?|csv|json)")
+_REMEDY = "Return text, messages, or a mapping such as {'answer': ..., 'contexts': [...]}."
+
+
+def read_returned(returned: object, case: Case) -> dict[str, Any]:
+    """The fields that `returned` gives to `case`. Raises `InputError`, worded to follow a name."""
+    if isinstance(returned, str | bytes | int | float):
+        return {"actual_output": _data(returned)}
+    if isinstance(returned, Case):
+        return _from_case(returned, case)
+    keys = keys_of(returned)
+    if (messages := _as_messages(returned, keys)) is not None:
+        # The rest of a response is its envelope.
+        keys = {key: value for key, value in (keys or {}).items() if _is_evidence(key)}
+    elif keys is None:
+        kind = "None" if returned is None else f"a {type(returned).__name__}"
+        raise InputError(f"returned {kind}.", remedy=_REMEDY)
+    try:
+        fields = _read_keys(keys, returned, messages, case)
+    except InputError as error:
+        problem = f"returned a {type(returned).__name__} that cannot be read. {error.problem}"
+        raise InputError(problem, remedy=error.remedy) from None
+    found = {name for name in fields.keys() & OUTPUTS if fields[name] is not None}
+    if not found - {"latency", "target_usage"}:
+        what = "" if isinstance(returned, Mapping) else f" in its {type(returned).__name__}"
+        failure = f" Its error: {one_line(str(keys['error']), 300)}" if keys.get("error") else ""
+        raise InputError(
+            f"returned no answer{what}. Its keys: {', '.join(map(str, keys)) or 'none'}.{failure}",
+            remedy="Put the text or data under 'answer', and any passages under 'contexts'.",
+        )
+    return fields
+
+
+def keys_of(given: Any) -> dict[Any, Any] | None:
+    """The public fields of a mapping or a record. `None` for what has none."""
+    if isinstance(given, Mapping):
+        return dict(given)
+    if isinstance(given, BaseException | type):
+        return None
+    if isinstance(given, BaseModel):
+        names = [*type(given).model_fields, *type(given).model_computed_fields]
+        names += given.model_extra or ()
+    elif dataclasses.is_dataclass(given):
+        names = [each.name for each in dataclasses.fields(given)]
+    else:
+        names = list(getattr(given, "_fields", None) or getattr(given, "__dict__", ()))
+    return {name: getattr(given, name, None) for name in names if name[0] != "_"} or None
+
+
+def is_answer_key(key: object) -> bool:
+    return field_named(str(key)) == "actual_output" or fold_name(str(key)) in _ANSWER_KEYS
+
+
+def new_turns(turns: list[Turn], case: Case) -> list[Turn]:
+    """Those after the user's latest words. A target may return the history too."""
+    return turns[_asked_at(turns, case) + 1 :]
+
+
+def _asked_at(turns: list[Turn], case: Case) -> int:
+    asked = str(case.messages[-1].get("content")) if case.messages else case.question
+    users = [(index, turn.content) for index, turn in enumerate(turns) if turn.role == "user"]
+    same = [index for index, said in users if said.strip() == asked.strip()]
+    # Failing that, the target has put the words into a prompt of its own.
+    return (same or [index for index, said in users if asked.strip() in said] or [-1])[-1]
+
+
+def with_question(turns: list[Turn], case: Case) -> list[Turn]:
+    """The turns with what the user said before them, if the target left that out."""
+    if case.input is None or _asked_at(turns, case) >= 0:
+        return turns
+    start = next((i for i, turn in enumerate(turns) if turn.role != "system"), len(turns))
+    asked = [Turn(role="user", content=case.question)]
+    with suppress(InputError):
+        asked = read_transcript(case.messages) if case.messages else asked
+    return [*turns[:start], *asked, *turns[start:]]
+
+
+def _from_case(returned: Case, given: Case) -> dict[str, Any]:
+    fields = {name: getattr(returned, name) for name in (*OUTPUTS, "metadata")}
+    if returned.transcript == given.transcript:
+        fields["transcript"] = None
+    if returned.context != given.context and returned.retrieval_context in (
+        None,
+        given.retrieval_context,
+    ):
+        fields["retrieval_context"] = returned.context
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _is_evidence(key: object) -> bool:
+    is_field = field_named(str(key)) in ("context", "retrieval_context", "retrieved_ids")
+    return is_field or fold_name(str(key)) in (*_PASSAGE_KEYS, *_COST_KEYS)
+
+
+def _as_messages(given: object, keys: Mapping[Any, Any] | None) -> object | None:
+    """`given` as `read_transcript` takes it, if it is itself messages or a model's response."""
+    if keys is None and isinstance(given, list | tuple):
+        if holds_messages(given):
+            return given
+        are_parts = any(field(part, "type") in ("text", "tool_use") for part in given)
+        return {"role": "assistant", "content": given} if are_parts else None
+    if field(given, "object") == "response":
+        return given
+    if not keys or "messages" in keys or _run_messages(given):
+        return None
+    if any(field_named(str(key)) == "actual_output" for key in keys):
+        return None
+    # Ollama and LlamaIndex wrap one message.
+    return next((each for each in (given, keys.get("message")) if holds_messages(each)), None)
+
+
+def _run_messages(run: object) -> object:
+    """Of a run of pydantic-ai or of OpenAI's Agents SDK."""
+    method = getattr(run, "all_messages", None) or getattr(run, "to_input_list", None)
+    return method() if callable(method) else None
+
+
+def _read_keys(
+    keys: dict[Any, Any], source: object, messages: object, case: Case
+) -> dict[str, Any]:
+    if (run := _run_messages(source)) is not None:
+        keys, messages = {"answer": field(source, "output", "final_output")}, run
+    inner: dict[str, Any] = {}
+    if (key := _answer_key(keys)) is not None and not cells.is_missing(answer := keys[key]):
+        inner = _read_answer(answer, case)
+        keys = {"actual_output": inner["actual_output"], **_without(keys, key)}
+    elif messages is None and holds_messages(keys.get("messages")):
+        keys, messages = _without(keys, "messages"), keys["messages"]
+    fields = fields_from({key: _documents_read(key, value) for key, value in keys.items()})
+    _add_passages(fields, keys)
+    if (usage := _usage(source)) is not None:
+        fields["target_usage"] = [usage]
+    if (calls := _calls(keys)) is not None:
+        fields.setdefault("tools_called", calls)
+    if messages is not None or "transcript" in fields:
+        turns = fields["transcript"] if messages is None else read_transcript(messages)
+        _add_turns(fields, turns, case)
+    elif holds_messages(keys.get("messages")):
+        with suppress(InputError):
+            _add_turns(fields, read_transcript(keys["messages"]), case, beside_answer=True)
+    fields = {**inner, **fields}
+    if "retrieval_context" not in fields:
+        lists = [key for key, value in keys.items() if _is_unread_list(key, value)]
+        fields.update({UNREAD_LISTS: list(map(str, lists))} if lists else {})
+    return fields
+
+
+def _without(keys: Mapping[Any, Any], key: object) -> dict[Any, Any]:
+    return {name: value for name, value in keys.items() if name != key}
+
+
+def _answer_key(keys: Mapping[Any, Any]) -> object:
+    if named := [key for key in keys if field_named(str(key)) == "actual_output"]:
+        exact = [key for key in named if fold_name(str(key)) == "actualoutput"]
+        # Of several, `fields_from` says that it cannot choose.
+        return (exact or named)[0] if exact or not named[1:] else None
+    # Beside an error, a `text` or `result` is more likely its description.
+    folded = {} if keys.get("error") else {fold_name(str(key)): key for key in keys}
+    return next((folded[name] for name in _ANSWER_KEYS if name in folded), None)
+
+
+def _read_answer(answer: object, case: Case) -> dict[str, Any]:
+    """What stands under `answer`: text, data, or what a model or a framework gave."""
+    if not isinstance(answer, str | int | float):
+        keys = keys_of(answer)
+        is_message = _as_messages(answer, keys) is not None
+        if is_message or _run_messages(answer) or "source_nodes" in (keys or ()):
+            # Data may have a `role` or a `type` by chance.
+            is_data = isinstance(answer, Mapping | list | tuple)
+            with suppress(*[InputError] * is_data):
+                fields = read_returned(answer, case)
+                if fields.get("actual_output") or not is_data:
+                    return {"actual_output": None, **fields}
+    return {"actual_output": _data(answer)}
+
+
+def _data(value: Any, *, nested: bool = False) -> Any:
+    """An answer as text or JSON data. An object's `repr` is never an answer."""
+    if isinstance(value, float | Decimal) and not nested and not math.isfinite(value):
+        raise InputError(f"returned {value}, which is not an answer.", remedy=_REMEDY)
+    if isinstance(value, Enum):
+        return _data(value.value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, Mapping):
+        return {key: _data(item, nested=True) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        items = value if isinstance(value, list | tuple) else sorted(value, key=str)
+        return [_data(item, nested=True) for item in items]
+    if hasattr(value, "tolist"):
+        return _data(value.tolist(), nested=nested)
+    has_text = type(value).__str__ not in (object.__str__, BaseModel.__str__)
+    if has_text and not isinstance(value, BaseException | type):
+        return str(value)
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json")
+    if dataclasses.is_dataclass(value):
+        return _data(keys_of(value))
+    raise InputError(f"Its answer holds a {type(value).__name__}.", remedy=_REMEDY)
+
+
+def _documents_read(key: object, value: Any) -> object:
+    """Passages as text, where they are a retriever's objects."""
+    if field_named(str(key)) not in ("context", "retrieval_context"):
+        return value
+    if value is None or isinstance(value, str | int | float) or hasattr(value, "tolist"):
+        return value
+    items = value if isinstance(value, list | tuple | set | frozenset) else [value]
+    items = sorted(items, key=str) if isinstance(items, set | frozenset) else items
+    return [_passage(item) for item in items]
+
+
+def _passage(item: object) -> object:
+    if (text := passage_text(item)) is not None:
+        return text
+    try:
+        return _data(item, nested=True)
+    except InputError:
+        remedy = "Give each passage as text, or with a `text` or `page_content`."
+        raise InputError(f"A {type(item).__name__} is not a passage.", remedy=remedy) from None
+
+
+def _add_passages(fields: dict[str, Any], keys: Mapping[Any, Any]) -> None:
+    """The trusted context is the golden set's. What a target calls so is what it retrieved."""
+    context = fields.pop("context", None)
+    folded = {fold_name(str(key)): value for key, value in keys.items()}
+    named = {field_named(str(key)) for key in keys if fold_name(str(key)) != "referencecontexts"}
+    if "retrieved_ids" in named:
+        fields.setdefault("retrieved_ids", [])
+    if context is not None and "context" in named:
+        fields.setdefault("retrieval_context", context)
+    for name in (*_PASSAGE_KEYS, *_VAGUE_PASSAGE_KEYS):
+        if "retrieval_context" not in fields and (texts := _passages_in(folded.get(name))):
+            fields["retrieval_context"] = texts
+    usual = [folded[name] for name in _PASSAGE_KEYS if name in folded]
+    are_empty = all(isinstance(each, list | tuple | str | None) and not each for each in usual)
+    if named & {"context", "retrieval_context"} or (usual and are_empty):
+        fields.setdefault("retrieval_context", [])
+
+
+def _passages_in(value: object) -> list[str] | None:
+    if not isinstance(value, list | tuple):
+        return None
+    texts = [text for item in value if (text := passage_text(item)) is not None]
+    point = all(isinstance(item, str) and _POINTER.fullmatch(item.strip()) for item in value)
+    return texts if len(texts) == len(value) and not point else None
+
+
+def _is_unread_list(key: object, value: object) -> bool:
+    is_known = field_named(str(key)) or fold_name(str(key)) in (*_CALL_KEYS, "messages", "usage")
+    return isinstance(value, list | tuple) and not is_known
+
+
+def _calls(keys: Mapping[Any, Any]) -> list[Any] | None:
+    for key, given in keys.items():
+        if fold_name(str(key)) in _CALL_KEYS and isinstance(given, list | tuple):
+            with suppress(InputError):
+                turn = Turn(role="assistant", tool_calls=list(map(read_call, given)))
+                return list(told_by([turn])["tools_called"])
+    return None
+
+
+def _usage(source: object) -> TurnUsage | None:
+    """What is reported for the whole answer, under `usage` or `cost`."""
+    if _run_messages(source):
+        return None  # Its messages have it, each with its model.
+    usage, cost = read_usage(source), field(source, *_COST_KEYS)
+    if isinstance(cost, int | float | Decimal) and 0 <= float(cost) < math.inf:
+        return (usage or TurnUsage()).model_copy(update={"cost_usd": float(cost)})
+    return usage
+
+
+def _add_turns(
+    fields: dict[str, Any], turns: list[Turn], case: Case, *, beside_answer: bool = False
+) -> None:
+    answer = fields.get("actual_output")
+    if answer is not None:
+        # pydantic-ai gets a structured answer by a call that is to none of the agent's tools.
+        for turn in turns:
+            turn.tool_calls = [c for c in turn.tool_calls if not c.name.startswith("final_result")]
+    told = told_by(new := new_turns(turns, case))
+    if answer is None and not any(turn.role == "assistant" for turn in new):
+        raise InputError("No message after the user's is the assistant's.", remedy=_REMEDY)
+    if answer is not None and answer != told["actual_output"]:
+        turns = [*turns, Turn(role="assistant", content=answer)]
+    fields.setdefault("actual_output", told["actual_output"] or "")
+    fields.setdefault("tools_called", told["tools_called"])
+    if told["target_usage"]:
+        fields.setdefault("target_usage", told["target_usage"])
+    # A lone answer with messages beside it is judged as an answer, by the requests in its cache.
+    if not beside_answer or case.transcript is not None:
+        fields["transcript"] = turns
+        if passages := [passage for turn in new for passage in turn.passages]:
+            fields.setdefault("retrieval_context", passages)
