@@ -5,7 +5,7 @@ import inspect
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -31,6 +31,7 @@ from pytest_verdict.engine.returned import (
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.engine.threads import UserCodeRaised
 from pytest_verdict.engine.user_code import UserCodeError
+from pytest_verdict.metrics.metric import Metric
 from pytest_verdict.models.spec import ModelSpec
 
 # Only a recorded candidate, whose columns the suite names, has a context of its own.
@@ -100,6 +101,39 @@ class TargetOutput:
             wrong = violations(invalid)[0]
             problem = f"The target's {wrong.path[0]} is not valid: {wrong.message}."
             raise TargetError(problem) from None
+
+    def error_for(self, metric: Metric) -> TargetError | None:
+        """A retriever is not scored on recorded passages when its own may be under another key."""
+        if "retrieval_context" not in metric.needs or not (keys := self.fields.get(UNREAD_LISTS)):
+            return None
+        return TargetError(
+            f"The target returned no passages, but a list under {keys[0]!r} that was not read.",
+            remedy="Return the passages' text under 'contexts' (for an endpoint, with `receive:`)."
+            " If that list is something else, put it under 'metadata'.",
+        )
+
+    def notes(self, case: Case, metrics: Iterable[Metric]) -> list[str]:
+        """What the summary must say of `case`, as it was judged with this output."""
+        retrieved = any(turn.passages for turn in self.fields.get("transcript") or ())
+        if retrieved or "retrieval_context" in self.fields or not passages_seen(case):
+            return []
+        if not any(self._reads_recorded(metric, case) for metric in metrics):
+            return []
+        keys = self.fields.get(UNREAD_LISTS)
+        unread = f" Its list under {keys[0]!r} was not read as passages." if keys else ""
+        return [f"The target returned no passages, so the recorded ones stood in.{unread}"]
+
+    def _reads_recorded(self, metric: Metric, case: Case) -> bool:
+        if self.error_for(metric):
+            return False
+        # A model of ours was sent these very passages.
+        if self.usage is not None:
+            return "retrieval_context" in metric.needs
+        choices = (need.split("|") for need in metric.needs if "retrieval_context" in need)
+        if names := next(choices, None):
+            return names[0] == "retrieval_context" or getattr(case, names[0]) is None
+        # Criteria and custom metrics read whatever the case has.
+        return case.retrieval_context is not None and bool(metric.asks or not metric.needs)
 
 
 class Target(ABC):
