@@ -37,6 +37,13 @@ def texts(text):
         ["هل الشحن مجاني؟", "نعم."],
         ["वापसी मुफ़्त है।", "धन्यवाद।"],
         ["배송은 무료입니다.", "네.", "감사합니다."],
+        ["Die Frist endet am 2. Mai und die Prüfung ist am 3. Juni.", "1. Mai ist frei."],
+        ["Der Bau kostet 5 Mio. Euro.", "Geplant waren 3 Mio.", "Das ist viel."],
+        ["Sie wohnt im 3. Stock, z. B. Zimmer Nr. 4, für ca. 80 Euro inkl. Frühstück."],
+        ["Er wurde zum 2. Vorsitzenden gewählt.", "Die Zahl ist 25.", "Kinder zahlen nichts."],
+        ["Geöffnet vom 1. bis 15. April.", "Wir liefern am 3.", "Danach nicht mehr."],
+        ["The score was 2.", "April was better."],
+        ["I am 25.", "Mai is 30."],
     ],
     ids=lambda sentences: sentences[0],
 )
@@ -50,6 +57,32 @@ def test_scripts_without_spaces():
         "他说「可以！」",
         "价格是3.5元",
     ]
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["返品は無料です．", "重さは３．５kgです．", "型番はＡ．１です．"],
+        ["規約には「返品は無料です。送料は別です。」とあります。", "以上です。"],
+        ["「はい。」", "「いいえ。」", "彼は黙った。"],
+        ["『吾輩は猫である。』を読んだ。"],
+        ["送料（税込。離島を除く。）は500円です。", "（例外もあります。）", "以上。"],
+        ["「閉じていない。", "次の文。"],
+    ],
+    ids=lambda sentences: sentences[0],
+)
+def test_japanese(sentences):
+    assert texts("".join(sentences)) == sentences
+
+
+def test_a_full_width_list():
+    assert texts("１．箱に入れる．\n２．送る．") == ["箱に入れる．", "送る．"]
+
+
+def test_the_language_settles_what_the_words_do_not():
+    assert len(split_sentences("Termin: 2. April")) == 2
+    assert len(split_sentences("Termin: 2. April", "de-AT")) == 1
+    assert len(split_sentences("The score was 2. April was better.", "de")) == 2
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
@@ -114,6 +147,8 @@ def test_no_letter_is_lost(text):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("unit", [".", " ", "a", "A. ", "`", "- ", "1. ", "\n", '."', "[1]"])
+@pytest.mark.parametrize(
+    "unit", [".", " ", "a", "A. ", "`", "- ", "1. ", "\n", '."', "[1]", "「", "．"]
+)
 def test_long_runs_do_not_hang(unit):
     assert texts(unit * 50_000 + "\nThe end")[-1].endswith("The end")

@@ -4,21 +4,31 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from pytest_verdict.core.language import suite_language
+
 _LINE = re.compile(r"[^\n\r\u2028\u2029]*+(?:\r\n|.|\Z)", re.DOTALL)
 _FENCE = re.compile(r"\s*+(`{3,}+|~{3,}+)[^`]*")
 _MARKS = re.compile(r"\s*+(?:>+\s++|[-*+–]\s++(?:\[[ xX]\]\s++)?|[•◦▪‣·]\s*+|#{1,6}\s++)*+")
-_NUMBER_MARK = re.compile(r"(?<!\S)(?:\*\*|\()?(\d{1,3}|[a-h])(?:[.)](?:\*\*)?\s++|、)(?=\S)")
+_NUMBER_MARK = re.compile(
+    r"(?<!\S)(?:\*\*|\()?(\d{1,3}|[a-h])(?:[.)](?:\*\*)?\s++|、|．(?!\d)\s*+)(?=\S)"
+)
 _UNFINISHED = re.compile(
     r"(?:,|\b(?:an?|the|of|to|in|on|at|by|for|from|with|within|and|or|than|that|is|are))\Z"
 )
 _STOP = re.compile(
     r"""
     `[^`\n]{1,200}+`                                # Inline code is stepped over.
-    | (?P<wide>[。！？｡।॥۔؟።။។։]++[」』”’）)"]*+)
+    | (?P<quote>「[^「」\n]{1,300}+」|『[^『』\n]{1,300}+』|（[^（）\n]{1,300}+）)
+    | (?P<wide>(?:[。！？｡।॥۔؟።။។։]|(?<![\dA-Za-zＡ-Ｚａ-ｚ])．|．(?![\dA-Za-zＡ-Ｚａ-ｚ]))++
+      [」』”’）)"]*+)
     | (?<![.!?…])(?P<stop>[.!?…]++)(?:["'”’»)\]*_]|\ ?\[\^?\d{1,3}\])*+(?=\s)
     | (?P<colon>:)(?=\ 1[.)]\ )                     # A list that starts within the line.
     """,
     re.VERBOSE,
+)
+# A quotation that ends in a stop ends its sentence, unless a particle or a mark carries it on.
+_QUOTED_STOP = re.compile(
+    r"[。！？｡．][」』）]++(?![、，。．とのをがはにもでやへ]|って|など|」|』|）)"
 )
 _WORD_BEFORE = re.compile(r"(?<![\w.'’])[\w.]*\Z")
 _WORD_AFTER = re.compile(r"\W{0,20}(\w{0,20})")
@@ -27,6 +37,7 @@ _INITIALS = re.compile(r"(?:[^\W\d]{1,2}\.)*[^\W\d]")
 _NEVER_LAST = re.compile(
     r"Mrs?|Ms|Dr|Prof|Rev|Gen|Sen|Rep|Gov|Lt|Col|Sgt|Capt|Mt|Mme|Sra"
     r"|(?i:mrs?|dr|e\.g|i\.e|vs?|cf|viz|approx|incl|excl|esp|z\.b|bzw)"
+    r"|Mlle|Srta|Dra|Uds?|aprox|pág|núm"
 )
 _BEFORE_A_NUMBER = re.compile(r"(?i:nos?|nr|figs?|vol|pp?|ch|sec|art|ext|tel|ca|est|max|min|rs)")
 _SOMETIMES_LAST = re.compile(
@@ -39,6 +50,32 @@ _OPENER = re.compile(
     r"|After|But|However|Please|When|What|All|No"
 )
 
+# German writes an ordinal with a stop, and every noun with a capital, so it has rules of its own.
+_GERMAN = re.compile(
+    r"\b(?:(?P<german>[Dd](?:er|ie|as|e[mn])|[Ee]ine?[mnr]?|und|ist|sind|nicht|[Ff]ür|mit|vo[mn]"
+    r"|zu[mr]?|bis|auf|wird|[Ss]ie|[Ww]ir|[AaIi]m(?= \d\d?\. )|kostet|Mio|Mrd|[a-z]+[äöüß][a-z]+"
+    r"|Januar|Februar|März|Mai|Ju[nl]i|Oktober|Dezember)"
+    r"|[Tt]h(?:e|is|at|ey)|and|is|are|of|to|for|with|on|at|by|I|[Ii]t|[Hh]e|[Ss]he|[Yy]ou|has|have)\b"
+)
+_COUNTED = re.compile(
+    r"\s(?:J[aä]n(?:uar|ner)?|Feb(?:ruar)?|März|Apr(?:il)?|Mai|Ju[nl]i|Aug(?:ust)?|Sept?(?:ember)?"
+    r"|Okt(?:ober)?|(?:Nov|Dez)(?:ember)?|Jahrhunderts?|Jh|Klasse|Stock|Etage|Quartal|Auflage)\b"
+)
+_BEFORE_ORDINAL = re.compile(
+    r"(?i:\b(?:[aiu]m|vom|zu[mr]|beim|ins|d(?:e[mnrs]|ie|as)|(?:jed|[ms]?ein|ihr|unser)e[mnrs]?)"
+    r"|\d\.(?: und| oder| bis)?) \d{1,3}\Z"
+)
+_GERMAN_NEVER_LAST = re.compile(
+    r"(?i:ca|ggf|evtl|inkl|exkl|zzgl|abzgl|vgl|sog|bspw|bzgl|gem|mind|max|lt|nr|hr|dipl|ing)"
+)
+_GERMAN_SOMETIMES_LAST = re.compile(
+    r"Mio|Mrd|Tsd|usw|Std|Min|Sek|Stk|\w*[Ss]tr|Jh|Chr|Abs|Abb|Kap|Bd|Okt|Dez|Mo|Di|Mi|Do|Fr|Sa|MwSt"
+)
+_GERMAN_OPENER = re.compile(
+    r"D(?:e[mnr]|ie(?:se?[mnrs]?)?|as|a(?:nn|nach|bei|her|von|zu|für|mit)?)|Eine?[mnr]?|E[rs]|Sie"
+    r"|Wir|Ich|Ihre?|[AI]m|In|Für|Bei|Mit|Nach|Wenn|Aber|Auch|Außerdem|Bitte|Alle"
+)
+
 
 class Sentence(NamedTuple):
     """`text` is the original's `[start:end]`, without a list mark or surrounding space."""
@@ -48,15 +85,19 @@ class Sentence(NamedTuple):
     end: int
 
 
-def split_sentences(text: str) -> list[Sentence]:
+def split_sentences(text: str, language: str | None = None) -> list[Sentence]:
     """The sentences of `text` that hold a letter or a digit.
 
     A heading, a list item and a table row each end one, and a fenced block of code is one.
+    `language` is the suite's unless given, so a caller that caches the result must pass it.
     """
+    german = _is_german(text, language or suite_language.get() or "")
     marks = _numbered_marks(text)
+    if german:
+        marks = {start: end for start, end in marks.items() if not _is_date(text, end)}
     sentences = []
     for block_start, block_end, is_prose in _blocks(text, marks):
-        spans = _spans(text, block_start, block_end, marks) if is_prose else None
+        spans = _spans(text, block_start, block_end, marks, german) if is_prose else None
         for start, end in spans or [(block_start, block_end)]:
             piece = text[start:end].lstrip()
             if any(character.isalnum() for character in piece):
@@ -64,6 +105,16 @@ def split_sentences(text: str) -> list[Sentence]:
                 piece = piece.rstrip()
                 sentences.append(Sentence(piece, start, start + len(piece)))
     return sentences
+
+
+def _is_german(text: str, language: str) -> bool:
+    """By its small words. Where they do not tell, by the language that was given."""
+    lead = sum(1 if word["german"] else -1 for word in _GERMAN.finditer(text, 0, 500))
+    return lead > 0 or (lead == 0 and re.split("[-_]", language.lower())[0] == "de")
+
+
+def _is_date(text: str, end: int) -> bool:
+    return text[end - 2] == "." and bool(_COUNTED.match(text, end - 1))
 
 
 def _numbered_marks(text: str) -> dict[int, int]:
@@ -103,10 +154,12 @@ def _continues(previous: str, line: str) -> bool:
     return bool(_UNFINISHED.search(previous[-10:])) or (line[0].islower() and previous[-1] != ".")
 
 
-def _spans(text: str, start: int, end: int, marks: dict[int, int]) -> Iterator[tuple[int, int]]:
+def _spans(
+    text: str, start: int, end: int, marks: dict[int, int], german: bool
+) -> Iterator[tuple[int, int]]:
     start = _after_marks(text, start, end, marks)
     for stop in _STOP.finditer(text, start, end):
-        if stop.start() >= start and _ends_sentence(text, stop, start):
+        if stop.start() >= start and _ends_sentence(text, stop, start, german):
             yield start, stop.end()
             start = _after_marks(text, stop.end(), end, marks)
     yield start, end
@@ -118,7 +171,11 @@ def _after_marks(text: str, start: int, end: int, marks: dict[int, int]) -> int:
     return min(marks.get(start, start), end)
 
 
-def _ends_sentence(text: str, stop: re.Match[str], start: int) -> bool:
+def _ends_sentence(text: str, stop: re.Match[str], start: int, german: bool) -> bool:
+    if stop["quote"]:
+        # A remark in brackets belongs to the sentence around it, if there is one.
+        is_remark = stop[0][0] == "（" and stop.start() > start
+        return not is_remark and bool(_QUOTED_STOP.match(text, stop.end() - 2))
     if not stop["stop"]:
         return bool(stop["wide"] or stop["colon"])
     after = found[1] if (found := _WORD_AFTER.match(text, stop.end())) else ""
@@ -131,9 +188,17 @@ def _ends_sentence(text: str, stop: re.Match[str], start: int) -> bool:
     before = found[0] if found else ""
     if _NEVER_LAST.fullmatch(before) or (_BEFORE_A_NUMBER.fullmatch(before) and after.isdecimal()):
         return False
-    if _SOMETIMES_LAST.fullmatch(before) or _is_initials(before):
-        return bool(_OPENER.fullmatch(after)) and not text.startswith(f" {after}.", stop.end())
-    return True
+    opens = _OPENER.fullmatch(after) or (german and _GERMAN_OPENER.fullmatch(after))
+    is_short = _SOMETIMES_LAST.fullmatch(before) or _is_initials(before)
+    if german:
+        if _GERMAN_NEVER_LAST.fullmatch(before) or text.endswith(("z. B", "d. h"), 0, stop.start()):
+            return False
+        is_ordinal = before.isdecimal() and (
+            (len(before) < 3 and _COUNTED.match(text, stop.end()))
+            or _BEFORE_ORDINAL.search(text, max(start, stop.start() - 20), stop.start())
+        )
+        is_short = is_short or is_ordinal or _GERMAN_SOMETIMES_LAST.fullmatch(before)
+    return not is_short or (bool(opens) and not text.startswith(f" {after}.", stop.end()))
 
 
 def _is_initials(word: str) -> bool:
