@@ -8,6 +8,8 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from pytest_verdict.core.errors import JudgeError
 from pytest_verdict.core.score import Claim
+from pytest_verdict.core.transcript import Turn
+from pytest_verdict.judges.conversation import check_each_turn
 
 Ability = Literal["claims", "relevancy", "chat"]
 T = TypeVar("T")
@@ -60,6 +62,12 @@ class Backend(ABC):
         The list is empty when the text claims nothing. Unless `contradictions` is set, a judge that
         would need more work to find them may call them unsupported.
         """
+
+    async def check_turns(
+        self, turns: Sequence[Turn], passages: Sequence[str], *, contradictions: bool
+    ) -> list[Claim]:
+        """`check_claims` for every reply, against `passages` and what came before that reply."""
+        return await check_each_turn(self.check_claims, turns, passages, contradictions)
 
     @abstractmethod
     async def check_relevancy(self, text: str, *, question: str) -> Relevancy:

@@ -5,6 +5,9 @@ Only a clause that is one of these from end to end is set aside. The rest of its
 
 import re
 
+from pytest_verdict.judges.local import english, multilingual
+from pytest_verdict.judges.local.multilingual_asides import LANGUAGES
+
 # Where another clause begins, so that a claim may follow.
 _JOINER = (
     r"(?:but|however|(?:al)?though|because|since|while|yet|so(?! much| far)|which"
@@ -108,12 +111,23 @@ _ABSTENTIONS = (
     rf" (?:\w+ly )?(?:say|tell|determine|answer))\b{_TOPICS}|it cannot be determined{_TOPICS}",
     rf"without (?:more|further|additional) (?:context|{_NEWS})|as an AI(?: language model)?",
 )
-# This and `_POINTER` take long to compile, so that is left to their first use.
+# These and the pointers take long to compile, so that is left to their first use.
 _ASIDE = (
     rf"(?i)(?:^|[,;!—–] ?| - | (?={_JOINER}|and\b))(?:(?:{_JOINER}|and|or),? )?"
-    rf"(?:{'|'.join(_ABSTENTIONS + _COURTESIES)})"
+    rf"(?:(?P<abstention>{'|'.join(_ABSTENTIONS)})|{'|'.join(_COURTESIES)})"
     rf"(?=[.!) ]*+$| ?[,;:!(—–]| - | {_JOINER}| and (?:have|thank|sorry|let))"
 )
+_OTHER_COURTESY, _OTHER_ABSTENTION, _OTHER_POINTER, _OTHER_JOINER = (
+    "|".join(patterns) for patterns in zip(*LANGUAGES.values(), strict=True)
+)
+_OTHER_ASIDE = (
+    rf"(?i)(?:^|[,;!、—–] ?| (?={_OTHER_JOINER})|(?<=지만) |(?<=[すん]が))"
+    rf"¡?(?:(?:{_OTHER_JOINER}),? ?)?"
+    rf"(?:(?P<abstention>{_OTHER_ABSTENTION})|{_OTHER_COURTESY})"
+    rf"(?:[.!。) ]*+$|(?= ?[,;:!(、—–])| ?(?:{_OTHER_JOINER}))"
+)
+# The last clause of a question. Japanese asks with か, and needs no question mark.
+_OTHER_QUESTION = re.compile(r"(?:¿.*|(?:^|[,;、])[^,;、]*(?:\?|(?:[すん]|しょう)か。?))\W*$")
 
 _SAYS = (
     r"(?:also |further |specifically )?(?:(?:state|say|mention|note|suggest|indicate|explain"
@@ -163,6 +177,28 @@ def without_asides(sentence: str) -> str:
     if _CONDITION.fullmatch(text) and f"{text.rstrip('.!')}," in sentence:
         return ""
     return text if any(character.isalnum() for character in text) else ""
+
+
+def without_asides_in_any_language(sentence: str) -> str:
+    """The same for a sentence that is `multilingual.readable`."""
+    text = re.sub(_OTHER_ASIDE, "", re.sub(rf"(?i)^(?:{_OTHER_POINTER}) ?", "", sentence))
+    return without_asides(_OTHER_QUESTION.sub("", text).lstrip("、¡"))
+
+
+def asserts(sentence: str) -> bool:
+    """Whether a sentence, as it was written, is more than courtesies, questions and abstentions."""
+    in_english = without_asides(english.readable(sentence))
+    return bool(in_english and without_asides_in_any_language(multilingual.readable(sentence)))
+
+
+def abstains(sentence: str) -> bool:
+    """Whether a clause of a sentence, as it was written, says that the answer is not known."""
+    in_english = _trimmed(re.sub(_POINTER, "", english.readable(sentence)))
+    clauses = [
+        *re.finditer(_ASIDE, in_english),
+        *re.finditer(_OTHER_ASIDE, multilingual.readable(sentence)),
+    ]
+    return any(clause["abstention"] for clause in clauses)
 
 
 def _trimmed(text: str) -> str:

@@ -48,12 +48,17 @@ _STOP_WORDS = frozenset(_FUNCTION_WORDS.split())
 
 def readable(text: str) -> str:
     """One line without markup, accents or emoji, and with signs spelt out."""
-    text = _MARKUP.sub("", _LINK.sub(r"\1 (\2)", html.unescape(text)))
-    text = _AFTERNOON.sub(_on_both_clocks, _NO_CENTS.sub("", _KEY.sub(_field_in_words, text)))
+    text = _AFTERNOON.sub(_on_both_clocks, _NO_CENTS.sub("", without_markup(text)))
     text = unicodedata.normalize("NFKD", _FRACTION.sub(" ", _ARROW.sub(" to ", text)))
     if not text.isascii():
         text = "".join(filter(_is_read, text.translate(_SPELT)))
     return " ".join(text.translate(_SPELT).split())
+
+
+def without_markup(text: str) -> str:
+    """Markdown, HTML and the keys of JSON as plain words."""
+    text = _MARKUP.sub("", _LINK.sub(r"\1 (\2)", html.unescape(text)))
+    return _KEY.sub(_field_in_words, text)
 
 
 def _field_in_words(field: re.Match[str]) -> str:
