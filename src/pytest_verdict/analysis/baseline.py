@@ -2,11 +2,15 @@
 
 from statistics import fmean
 
+from pytest_verdict.analysis.changes import captions, moved_cases, movement
+from pytest_verdict.analysis.identity import is_same_task
 from pytest_verdict.core.plan import GateRule, MetricPlan, SuitePlan
 from pytest_verdict.core.run import CaseResult, Run, SuiteResult
 from pytest_verdict.core.statistics import chance_of_gain
 from pytest_verdict.core.summary import BaselineChange, MetricChange
 from pytest_verdict.core.text import count
+
+Pairs = list[tuple[CaseResult, CaseResult]]
 
 SIGNIFICANCE = 0.05
 _LEAST_PAIRED = 0.8
@@ -29,17 +33,18 @@ def compare_with_baseline(suite: SuiteResult, baseline: Run) -> BaselineChange:
     now, then = set(suite.plan.all_items), set(earlier.plan.all_items)
     change.added = [name for name in suite.plan.all_items if name not in then]
     change.removed = [name for name in earlier.plan.all_items if name not in now]
-    pairs = []
+    pairs: Pairs = []
     for case in suite.cases:
         if old := before.get(case.name):
-            if _task_of(old) == _task_of(case):
+            if is_same_task(old, earlier.plan, case, suite.plan):
                 pairs.append((old, case))
             else:
                 change.changed.append(case.name)
     for name, metric in suite.plan.metrics.items():
-        change.metrics[name] = found = _compare_metric(name, metric, pairs)
+        change.metrics[name] = found = _compare_metric(name, pairs)
         # Of the larger run, so that neither dropping nor adding rows can hide a regression.
-        size = max(_size(suite, name), _size(earlier, name))
+        silent = {new.name for old, new in pairs if _abstains(old, name) and _abstains(new, name)}
+        size = max(_size(suite, name, silent), _size(earlier, name, silent))
         found.problem = _incomparable(metric, earlier.plan.metrics.get(name))
         needed = _LEAST_PAIRED * size if suite.plan.selection == "whole" else 0
         if found.problem is None and found.paired < max(1, needed):
@@ -47,7 +52,15 @@ def compare_with_baseline(suite: SuiteResult, baseline: Run) -> BaselineChange:
             found.problem = f"only {share} pair with the baseline, and {_LEAST_PAIRED:.0%} must"
         if suite.plan.comparison and found.problem is None:
             controls = suite.plan.comparison.controls
-            change.metrics[name] = _worst_candidate(name, metric, pairs, controls)
+            change.metrics[name] = _worst_candidate(name, pairs, controls)
+    plans = suite.plan.metrics.items()
+    alike = [name for name, now in plans if not _incomparable(now, earlier.plan.metrics.get(name))]
+    change.moved = moved_cases([(old, _as_moved(old, new)) for old, new in pairs], alike)
+    change.captions = captions([*change.added, *change.removed, *change.changed], earlier, suite)
+    if len(earlier.cases) < len(then):
+        change.partial = (
+            f"the baseline ran only {len(earlier.cases):,} of {count(len(then), 'case')}"
+        )
     return change
 
 
@@ -59,17 +72,26 @@ def difference(change: MetricChange) -> str:
     )
 
 
-def _task_of(case: CaseResult) -> tuple[object, ...]:
-    return case.input, case.expected_output, case.grader, case.relevant_ids, case.expected_tools
+def _abstains(case: CaseResult, metric: str) -> bool:
+    return metric in case.scores and case.scores[metric].status == "not_applicable"
 
 
-def _size(suite: SuiteResult, metric: str) -> int:
-    """How many cases might have had a value: all but those with nothing for it to judge."""
-    unconcerned = sum(
-        metric not in case.scores or case.scores[metric].status == "not_applicable"
-        for case in suite.cases
-    )
+def _size(suite: SuiteResult, metric: str, silent: set[str]) -> int:
+    """How many cases might have paired: all that it concerns, but those `silent` in both runs."""
+    unconcerned = sum(metric not in case.scores or case.name in silent for case in suite.cases)
     return len(suite.plan.all_items) - unconcerned
+
+
+def _as_moved(old: CaseResult, new: CaseResult) -> CaseResult:
+    """`new` without the scores that only seem to move, since declining its row is right."""
+    if not new.unanswerable:
+        return new
+    scores = {
+        name: score
+        for name, score in new.scores.items()
+        if not (_abstains(new, name) or (_abstains(old, name) and score.status == "passed"))
+    }
+    return new.model_copy(update={"scores": scores})
 
 
 def _incomparable(now: MetricPlan, then: MetricPlan | None) -> str | None:
@@ -82,36 +104,53 @@ def _incomparable(now: MetricPlan, then: MetricPlan | None) -> str | None:
     return None
 
 
-def _worst_candidate(
-    name: str, metric: MetricPlan, pairs: list[tuple[CaseResult, CaseResult]], controls: list[str]
-) -> MetricChange:
+def _worst_candidate(name: str, pairs: Pairs, controls: list[str]) -> MetricChange:
     """Each by itself, so that one's gain cannot hide another's drop."""
-    tested = []
-    for who in dict.fromkeys(new.candidate for _, new in pairs if new.candidate not in controls):
-        change = _compare_metric(name, metric, [pair for pair in pairs if pair[1].candidate == who])
-        if change.p_value is not None:
-            tested.append((change.p_value, who, change))
+    each = {
+        who: _compare_metric(name, [pair for pair in pairs if pair[1].candidate == who])
+        for who in dict.fromkeys(new.candidate for _, new in pairs if name in new.scores)
+        if who is not None
+    }
+    tested = [
+        (change.p_value, who)
+        for who, change in each.items()
+        if change.p_value is not None and who not in controls
+    ]
     if not tested:
-        return MetricChange(paired=0, problem="no candidate under test pairs with the baseline")
-    p_value, who, worst = min(tested, key=lambda each: each[0])
-    return worst.model_copy(update={"candidate": who, "p_value": min(1.0, p_value * len(tested))})
+        problem = "no candidate under test pairs with the baseline"
+        return MetricChange(paired=0, problem=problem, by_candidate=each)
+    p_value, who = min(tested, key=lambda test: test[0])
+    corrected = min(1.0, p_value * len(tested))
+    return each[who].model_copy(
+        update={"candidate": who, "p_value": corrected, "by_candidate": each}
+    )
 
 
-def _compare_metric(
-    name: str, metric: MetricPlan, pairs: list[tuple[CaseResult, CaseResult]]
-) -> MetricChange:
+def _compare_metric(name: str, pairs: Pairs) -> MetricChange:
     change = MetricChange(paired=0)
     before, after = [], []
     for old, new in pairs:
         was, now = old.scores.get(name), new.scores.get(name)
-        if was is None or now is None or was.value is None or now.value is None:
+        if was is None or now is None or was.error or now.error:
             continue
-        before.append(was.value)
-        after.append(now.value)
-        # Both at today's threshold, so that moving it neither breaks nor fixes anything.
-        if bool(was.held_to(metric.threshold)) != bool(now):
-            (change.fixed if now else change.broke).append(new.name)
+        if was.value is None and now.value is None:
+            continue
+        before.append(_worth(old, name))
+        # From no answer to a wrong one is no gain.
+        is_no_gain = was.value is None and now.status == "failed" and not new.unanswerable
+        after.append(0.0 if is_no_gain else _worth(new, name))
+        how = movement(was, now) if name in _as_moved(old, new).scores else None
+        if how in ("broke", "fixed"):
+            (change.broke if how == "broke" else change.fixed).append(new.name)
     if before:
         change.paired, change.before, change.after = len(before), fmean(before), fmean(after)
-        change.p_value = chance_of_gain([old - new for old, new in zip(before, after, strict=True)])
+        drops = [old - new for old, new in zip(before, after, strict=True)]
+        change.p_value = chance_of_gain(drops)
+        change.p_gain = chance_of_gain([-drop for drop in drops])
     return change
+
+
+def _worth(case: CaseResult, metric: str) -> float:
+    """The score, with each abstention as 0, or as 1 where the row has no answer."""
+    silent = case.share_not_applicable(metric)
+    return (case.scores[metric].value or 0) * (1 - silent) + silent * case.unanswerable

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Literal
 
+from pytest_verdict.analysis.identity import task_hash
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.plan import GateRule, SuitePlan
+from pytest_verdict.core.plan import GateRule, KnownFailure, SuitePlan
 from pytest_verdict.core.run import CaseResult, Outcome
-from pytest_verdict.core.score import Score
+from pytest_verdict.core.score import Score, reaches
 from pytest_verdict.core.statistics import estimate_mean
 from pytest_verdict.core.summary import Tally
+from pytest_verdict.core.text import one_line
 
 _WORDS = {
     **dict.fromkeys(("true", "yes", "pass", "passed", "1", "1.0", "y", "t"), True),
@@ -75,9 +77,10 @@ def decide_outcome(result: CaseResult, plan: SuitePlan) -> Outcome:
     statuses = {name: score.status for name, score in result.scores.items()}
     if not statuses or "error" in statuses.values():
         return "error"
-    if _is_critical(result, plan):
-        silent = any(result.share_not_applicable(name) for name in statuses)
-        return "passed" if set(statuses.values()) == {"passed"} and not silent else "failed"
+    if is_critical(result, plan):
+        silent = not result.unanswerable and any(map(result.share_not_applicable, statuses))
+        if silent or "failed" in statuses.values():
+            return "failed"
     if failed := [name for name, status in statuses.items() if status == "failed"]:
         covered = all(why_tolerated(name, result, plan) for name in failed)
         return "tolerated" if covered else "failed"
@@ -86,20 +89,43 @@ def decide_outcome(result: CaseResult, plan: SuitePlan) -> Outcome:
 
 def why_tolerated(metric: str, result: CaseResult, plan: SuitePlan) -> str | None:
     """Why a failed score on `metric` does not fail this case's test, if it does not."""
+    if excuse := _why_unheld(metric, result, plan):
+        return excuse
+    known = known_failure(metric, result, plan)
+    if known and reaches(float(result.scores[metric]), known.score):
+        return "a known failure" + (f" ({one_line(known.reason)})" if known.reason else "")
+    gate = covering_gate(metric, result, plan)
+    return f"gate[{gate.id}] decides" if gate else None
+
+
+def failed_metrics(result: CaseResult, plan: SuitePlan) -> list[str]:
+    """Those on which the case falls short of a bar that it is held to."""
+    failed = (name for name, score in result.scores.items() if score.status == "failed")
+    return [name for name in failed if not _why_unheld(name, result, plan)]
+
+
+def known_failure(metric: str, result: CaseResult, plan: SuitePlan) -> KnownFailure | None:
+    """The entry for this score, unless it has lapsed or the row is critical."""
+    entry = (plan.known or {}).get(result.name, {}).get(metric)
+    if entry is None or result.critical or entry.task != task_hash(result, plan):
+        return None
+    return entry
+
+
+def _why_unheld(metric: str, result: CaseResult, plan: SuitePlan) -> str | None:
     if _is_control(result, plan):
         return f"{result.candidate} is a control"
     answered = (result.actual_output or "").strip()
     if plan.comparison and metric in plan.comparison.only_measured and answered:
         return f"the suite sets no bar for {metric}"
-    gate = covering_gate(metric, result, plan)
-    return f"gate[{gate.id}] decides" if gate else None
+    return None
 
 
 def _is_control(result: CaseResult, plan: SuitePlan) -> bool:
     return plan.comparison is not None and result.candidate in plan.comparison.controls
 
 
-def _is_critical(result: CaseResult, plan: SuitePlan) -> bool:
+def is_critical(result: CaseResult, plan: SuitePlan) -> bool:
     return result.critical and not _is_control(result, plan)
 
 
@@ -122,8 +148,8 @@ def fails_item(metric: str, result: CaseResult, plan: SuitePlan) -> bool:
     status = result.scores[metric].status
     if result.outcome not in ("failed", "error") or status in ("passed", "error"):
         return False
-    if _is_critical(result, plan):
-        return True
+    if is_critical(result, plan):
+        return status == "failed" or not result.unanswerable
     return status == "failed" and not why_tolerated(metric, result, plan)
 
 

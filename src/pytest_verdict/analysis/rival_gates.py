@@ -1,5 +1,6 @@
 """Holding one candidate against another. Such a gate passes only on what the cases show."""
 
+from collections.abc import Iterable
 from statistics import fmean
 
 from pytest_verdict.analysis.scorecards import (
@@ -10,8 +11,8 @@ from pytest_verdict.analysis.scorecards import (
     tied_by_order,
 )
 from pytest_verdict.analysis.significance import within_margin
-from pytest_verdict.core.comparison import CONSISTENCY, PREFERENCE, RUBRIC
-from pytest_verdict.core.plan import GateRule
+from pytest_verdict.core.comparison import CONSISTENCY, PREFERENCE, RUBRIC, VERSUS
+from pytest_verdict.core.plan import GateRule, item_name
 from pytest_verdict.core.run import Finding, SuiteResult
 from pytest_verdict.core.text import at_most, count, one_line
 
@@ -27,7 +28,9 @@ def against_rival(rule: GateRule, suite: SuiteResult) -> Finding:
     if errors := paired.errors:
         share = f"{len(errors)} of {count(len(errors) + len(values), 'case')}"
         details = at_most([f"{case}: {one_line(why, 160)}" for case, why in errors.items()])
-        return Finding.incomplete(f"{share} could not be compared", details)
+        return Finding.incomplete(
+            f"{share} could not be compared", details, _items(errors, rule, suite)
+        )
     if not values:
         return Finding.incomplete(f"no case has a {metric} score for both")
     tested = next(
@@ -57,13 +60,23 @@ def against_rival(rule: GateRule, suite: SuiteResult) -> Finding:
         return Finding("passed", f"{name} {claim} {rival} on {metric} ({basis})")
     lost = sorted((gap, case) for case, gap in paired.differences.items() if gap < 0)
     details = at_most([f"{case}: {name} is {-gap:.2f} behind" for gap, case in lost])
+    causes = _items([case for _, case in lost], rule, suite)
     if holds is False:
-        return Finding("failed", f"{name} {denial} {rival} on {metric} ({basis})", details)
+        headline = f"{name} {denial} {rival} on {metric} ({basis})"
+        return Finding("failed", headline, details, causes=causes)
     headline = (
         f"cannot tell whether {name} {claim} {rival} on {metric} ({basis});"
         f" about {needed:,} cases would settle it"
     )
-    return Finding("failed", headline, details)
+    return Finding("failed", headline, details, causes=causes)
+
+
+def _items(ids: Iterable[str], rule: GateRule, suite: SuiteResult) -> list[str]:
+    """For these cases, the candidate's own items and those that pair it with its rival."""
+    name, rival = rule.candidate, rule.rival
+    items = set(suite.plan.all_items)
+    whose = (name, f"{name}{VERSUS}{rival}", f"{rival}{VERSUS}{name}")
+    return [item for id in ids for who in whose if (item := item_name(id, who)) in items]
 
 
 def _only_looks_level(

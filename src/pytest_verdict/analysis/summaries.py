@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from math import comb
+from pathlib import PurePosixPath
 
 from pytest_verdict.analysis.agreement import measure_agreement
-from pytest_verdict.analysis.baseline import compare_with_baseline
+from pytest_verdict.analysis.baseline import baseline_rules, compare_with_baseline
 from pytest_verdict.analysis.gates import apply_gates
 from pytest_verdict.analysis.outcomes import tally
 from pytest_verdict.core.plan import SuitePlan
-from pytest_verdict.core.run import CaseResult, Run, SuiteResult, Verdict
+from pytest_verdict.core.run import CaseResult, Finding, Run, SuiteResult, Verdict
 from pytest_verdict.core.statistics import estimate_mean
 from pytest_verdict.core.summary import MetricSummary
+from pytest_verdict.core.text import count, some
 
 
 def summarise_suite(
@@ -25,8 +27,9 @@ def summarise_suite(
         name: _summarise_metric(name, metric.threshold, cases)
         for name, metric in plan.metrics.items()
     }
+    plan = _with_case_notes(plan, cases)
     suite = SuiteResult(name=plan.name, plan=plan, cases=cases, missing=missing, metrics=metrics)
-    suite.size = len(plan.all_items)
+    suite.size, suite.ran = len(plan.all_items), len(cases)
     if baseline is not None and plan.kind not in ("tests", "records"):
         suite.baseline = compare_with_baseline(suite, baseline)
     if plan.comparison:
@@ -46,6 +49,8 @@ def conclude(run: Run, baseline: Run | None = None) -> Run:
         run.only_in_baseline = [suite.name for suite in earlier if suite.name not in known]
         if run.suites and run.shard is None and not any(suite.baseline for suite in run.suites):
             run.interruptions.append("Only suites can be held against a baseline, and none ran.")
+        if not (run.shard or run.dry_run or run.interruptions):
+            _add_lost_suites(run, baseline)
     verdicts = {suite.verdict for suite in run.suites if suite.plan.selection != "skipped"}
     if run.interruptions or "incomplete" in verdicts:
         run.verdict = "incomplete"
@@ -56,13 +61,41 @@ def conclude(run: Run, baseline: Run | None = None) -> Run:
     return run
 
 
+def _add_lost_suites(run: Run, baseline: Run) -> None:
+    """Give a red gate to each of the baseline's suites that this run looked for and did not run."""
+    ran = {suite.name for suite in run.suites if suite.plan.selection != "skipped"}
+    for earlier in baseline.suites:
+        name, path = earlier.name, PurePosixPath(earlier.name.partition("::")[0])
+        is_held = earlier.cases and baseline_rules(earlier.plan) and name not in run.deselected
+        if is_held and name not in ran and any(map(path.is_relative_to, run.searched)):
+            remedy = "Restore it or, if it is meant to be gone, make a new baseline."
+            finding = Finding.incomplete(
+                "the baseline has this suite, but it did not run", [remedy]
+            )
+            gates = [finding.of("baseline", "baseline")]
+            lost = SuiteResult(name=name, plan=SuitePlan(name=name), gates=gates, ran=0)
+            run.suites = [*(suite for suite in run.suites if suite.name != name), lost]
+
+
+def _with_case_notes(plan: SuitePlan, cases: Sequence[CaseResult]) -> SuitePlan:
+    noted: dict[str, list[str]] = defaultdict(list)
+    for case in cases:
+        for note in dict.fromkeys(case.notes):
+            noted[note].append(case.name)
+    said = [f"{count(len(names), 'case')} ({some(names)}): {note}" for note, names in noted.items()]
+    own = [note for note in plan.notes if note not in plan.case_notes]
+    return plan.model_copy(update={"notes": own + said, "case_notes": said})
+
+
 def _suite_verdict(suite: SuiteResult) -> Verdict:
     states = {case.outcome for case in suite.cases} | {gate.status for gate in suite.gates}
     if suite.missing or states & {"error", "incomplete"}:
         return "incomplete"
     if "failed" in states:
         return "failed"
-    return "passed" if suite.plan.selection == "whole" else "partial"
+    is_whole = suite.plan.selection == "whole" and not suite.plan.skipped_tests
+    is_idle = suite.plan.kind == "tests" and not any(m.scored for m in suite.metrics.values())
+    return "passed" if is_whole and not is_idle else "partial"
 
 
 def _summarise_metric(name: str, threshold: float, results: Sequence[CaseResult]) -> MetricSummary:

@@ -79,6 +79,8 @@ class SuitePlan(BaseModel):
     # `tests` gathers the scores that one file's plain tests took.
     kind: Literal["cases", "tests", "records", "comparison"] = "cases"
     hash: str = ""
+    # Of the cases alone, whatever the metrics.
+    cases_hash: str = ""
     judge: str | None = None
     generator: str | None = None
     metrics: dict[str, MetricPlan] = Field(default_factory=dict)
@@ -97,6 +99,8 @@ class SuitePlan(BaseModel):
     known: KnownFailures | None = None
     # What a reader of the results should be told.
     notes: list[str] = Field(default_factory=list)
+    # Those of the notes that sum up the cases' own, and so are made afresh when shards are merged.
+    case_notes: list[str] = Field(default_factory=list)
 
     @property
     def expected_items(self) -> list[str]:

@@ -49,6 +49,8 @@ class CaseResult(Case, frozen=False, extra="ignore"):
     thinking: str | None = None
     # What a plain test raised, where its scores do not explain why it failed.
     failure: str | None = None
+    # Fixed sentences on how the case was run. The suite's notes sum them up.
+    notes: list[str] = Field(default_factory=list)
     # Whether a failure lies with the `retriever`, the `generator` or `both`, where that is known.
     blame: Literal["retriever", "generator", "both"] | None = None
     usage: Usage = Field(default_factory=Usage)
@@ -66,7 +68,7 @@ class CaseResult(Case, frozen=False, extra="ignore"):
     def of(cls, case: Case, **results: Any) -> Self:
         # The case has been checked already, and checking is a large share of a cheap metric's time.
         # So is `model_construct` inspecting a default's factory, so none is left for it to call.
-        fresh = {"scores": {}, "repeats": [], "usage": Usage()}
+        fresh = {"scores": {}, "repeats": [], "notes": [], "usage": Usage()}
         return cls.model_construct(**{**vars(case), **fresh, **results})
 
     @property
@@ -115,6 +117,8 @@ class SuiteResult(BaseModel):
     verdict: Verdict = "incomplete"
     # How many items the whole suite has, selected or not.
     size: int = 0
+    # How many gave a result. Runs that were saved before this was counted have `None`.
+    ran: int | None = None
     metrics: dict[str, MetricSummary] = Field(default_factory=dict)
     gates: list[GateResult] = Field(default_factory=list)
     baseline: BaselineChange | None = None
@@ -170,6 +174,14 @@ class Run(BaseModel):
         plans = (suite.plan for suite in self.suites if suite.plan.kind != "tests")
         whole = all(plan.selection in ("whole", "skipped") for plan in plans)
         return whole and not self.deselected and self.shard is None
+
+    @property
+    def is_green(self) -> bool:
+        """Whether it is whole and nothing failed. It may be `partial` for its plain tests' sake."""
+        judged = any(metric.scored for suite in self.suites for metric in suite.metrics.values())
+        return self.is_whole and (
+            self.verdict == "passed" or (self.verdict == "partial" and judged)
+        )
 
     @classmethod
     def parse(cls, data: str | bytes, *, where: object) -> Self:

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, Field
 
+from pytest_verdict.core.changes import MovedCase
+
 Interval = tuple[float, float]
 
 
@@ -59,7 +61,7 @@ class MetricSummary(Tally):
 
 
 class MetricChange(BaseModel):
-    """One metric against a baseline, over the cases that both runs scored."""
+    """One metric against a baseline, over the cases that pair. An abstention counts as 0."""
 
     paired: int
     # In a comparison, the figures are those of the candidate or pair whose drop is clearest.
@@ -68,10 +70,13 @@ class MetricChange(BaseModel):
     after: float | None = None
     # One-sided: the chance of a drop this large if nothing had changed.
     p_value: float | None = None
+    p_gain: float | None = None
     broke: list[str] = Field(default_factory=list)
     fixed: list[str] = Field(default_factory=list)
     # Why the two runs cannot be compared on this metric.
     problem: str | None = None
+    # Each with its own p, not corrected for the others.
+    by_candidate: dict[str, "MetricChange"] = Field(default_factory=dict)
 
 
 class BaselineChange(BaseModel):
@@ -83,3 +88,8 @@ class BaselineChange(BaseModel):
     removed: list[str] = Field(default_factory=list)
     changed: list[str] = Field(default_factory=list)
     metrics: dict[str, MetricChange] = Field(default_factory=dict)
+    moved: list[MovedCase] = Field(default_factory=list)
+    # The id and question of each case that was added, removed or changed.
+    captions: dict[str, str] = Field(default_factory=dict)
+    # Says so when the earlier run judged only part of the suite.
+    partial: str | None = None

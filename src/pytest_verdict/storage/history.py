@@ -28,7 +28,13 @@ _NOT_IN_OUTLINE: dict[str, Any] = {
             "cases": True,
             "missing": True,
             "baseline": True,
-            "comparison": True,
+            "comparison": {
+                "by_task",
+                "by_length",
+                "notable_failures",
+                "split_cases",
+                "label_agreement",
+            },
             "plan": {"all_items", "selected_items", "conversations", "known"},
             "gates": {"__all__": {"details", "causes"}},
             "metrics": {"__all__": {"by_tag", "agreement"}},
@@ -39,16 +45,18 @@ _NEWEST_FIRST = "ORDER BY started_at DESC, id DESC"
 
 
 def is_sound(run: Run) -> bool:
-    """Whether a run may stand as its label's baseline.
+    """Whether a run may stand as a baseline.
 
-    One that regressed may not, or running the same change twice would pass.
+    One that failed may not, unless it was accepted, or running the same change twice would pass.
+    Nothing makes a baseline of a run that lacks results.
     """
-    whole = all(suite.plan.selection in ("whole", "skipped") for suite in run.suites)
-    whole = whole and not run.deselected and run.shard is None
-    gates = (gate for suite in run.suites for gate in suite.gates if gate.kind == "baseline")
-    return (
-        whole and run.verdict in ("passed", "failed") and all(g.status != "failed" for g in gates)
+    if not run.accepted:
+        return run.is_green
+    lacking = (
+        suite.missing or any(metric.errors for metric in suite.metrics.values())
+        for suite in run.suites
     )
+    return run.is_whole and not run.dry_run and not run.interruptions and not any(lacking)
 
 
 class History:
@@ -66,6 +74,13 @@ class History:
     def __exit__(self, *exception: object) -> None:
         if self._database:
             self._database.close()
+
+    @property
+    def place(self) -> str:
+        """Where it is kept, for a reader. A store's URL may hold a password."""
+        if self._settings.store is None:
+            return str(self._settings.home / "history.db")
+        return "nowhere" if self._settings.store == "none" else "the shared PostgreSQL store"
 
     def save(self, run: Run) -> None:
         body = zlib.compress(run.model_dump_json().encode(), 1)
@@ -140,8 +155,9 @@ class History:
         if self._read("SELECT id FROM runs WHERE label = ? LIMIT 1", [reference]):
             raise InputError(
                 f"No run labelled {reference!r} can be a baseline:"
-                " each was partial, incomplete or a regression itself.",
-                remedy=f"Run all the evals with --evals-label {reference}.",
+                " each was partial, incomplete or failed.",
+                remedy=f"Run all the evals with --evals-label {reference},"
+                " and add --evals-accept-baseline if their failures are to stand.",
                 reason="not_found",
             )
         if reference == "latest":
@@ -152,6 +168,12 @@ class History:
         if len(found) > 1:
             problem = f"Several runs begin with {reference!r}."
             raise InputError(problem, remedy="Give more of the id.", reason="not_found")
+        if not found and reference == "latest" and self.count():
+            raise InputError(
+                "No saved run can be a baseline: each was partial, incomplete or failed.",
+                remedy="Name one by its id, or run all the evals with --evals-accept-baseline.",
+                reason="not_found",
+            )
         if not found:
             raise _unknown(reference)
         return str(found[0][0])
