@@ -40,6 +40,7 @@ def _add_check(commands: Commands) -> None:
         metavar="PATH",
         help="a passage from a file; repeatable",
     )
+    add("--transcript", metavar="FILE_OR_JSON", help="a conversation or an agent's run, as JSON")
     add("--case", metavar="FILE_OR_JSON", help="a golden set of one row, for any other field")
     add(
         "--metric",
@@ -81,8 +82,22 @@ def _case(args: argparse.Namespace) -> "Case":
         "actual_output": text_or_stdin(args.output),
         "expected_output": args.expected,
         "retrieval_context": passages or None,
+        "transcript": _transcript(args.transcript) if args.transcript else None,
     }
     return case.replace(**{name: value for name, value in given.items() if value is not None})
+
+
+def _transcript(given: str) -> object:
+    from pytest_verdict.datasets.text_files import decode, read_bytes
+
+    is_inline = given.lstrip().startswith(("{", "["))
+    text = given if is_inline else text_or_stdin(given) if given == "-" else None
+    try:
+        return json.loads(text or decode(read_bytes(Path(given)), given))
+    except (ValueError, RecursionError) as error:
+        where = "--transcript" if is_inline else given
+        remedy = "Give a JSON list of messages."
+        raise InputError(f"This is not JSON ({error}).", remedy=remedy, where=where) from None
 
 
 def _metrics(args: argparse.Namespace, case: "Case") -> dict[str, Any]:
@@ -106,7 +121,8 @@ def _metrics(args: argparse.Namespace, case: "Case") -> dict[str, Any]:
     usual = map(
         find_metric, ["faithfulness", "answer_relevancy", *(["grader"] * bool(case.grader))]
     )
-    if fitting := [metric.name for metric in usual if metric and metric.has_fields(case)]:
+    fitting = [metric.name for metric in usual if metric and metric.has_fields(case)]
+    if fitting or case.checks:
         return dict.fromkeys(fitting)
     remedy = "Give --output, with --context, --input or --metric."
     raise InputError("There is nothing to check.", remedy=remedy)
@@ -195,7 +211,7 @@ def _add_metric(commands: Commands) -> None:
 
 
 def _list(args: argparse.Namespace, settings: Settings) -> int:
-    from pytest_verdict.engine.find_metric import list_metrics
+    from pytest_verdict.engine.metric_list import list_metrics
     from pytest_verdict.reports.terminal import table
 
     metrics = list_metrics(settings.root, Path.cwd())

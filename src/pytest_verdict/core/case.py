@@ -12,7 +12,7 @@ from pytest_verdict.core.messages import read_transcript
 from pytest_verdict.core.text import plain
 from pytest_verdict.core.transcript import Turn, TurnUsage, calls_in, last_exchange, transcript_text
 
-_FROM_A_TARGET = {"retrieval_context", "retrieved_ids", "tools_called"}
+FROM_A_TARGET = {"retrieval_context", "retrieved_ids", "tools_called"}
 
 
 def _as_text(value: object) -> str | None:
@@ -77,6 +77,8 @@ class Case(BaseModel):
     relevant_ids: Annotated[list[str] | None, _Texts] = None
     latency: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     transcript: Annotated[list[Turn] | None, BeforeValidator(_as_turns)] = None
+    # A row with its own answer and passages is judged on those, whatever transcript is beside them.
+    transcript_is_aside: bool = Field(default=False, exclude=True, repr=False)
     # A conversation to hold with the target: by a script of the user's turns, or by a goal.
     turns: Annotated[list[Any] | None, _Plain] = None
     simulate: Annotated[dict[str, Any] | None, _Plain] = None
@@ -98,7 +100,11 @@ class Case(BaseModel):
             return given
         turns = read_transcript(given["transcript"])
         told = {name: value for name, value in told_by(turns).items() if given.get(name) is None}
-        return {**given, **told, "transcript": turns}
+        passages = given.get("retrieval_context"), given.get("context")
+        is_whole = given.get("actual_output") is not None and passages != (None, None)
+        if aside := given.get("transcript_is_aside", is_whole):
+            told.pop("input", None)
+        return {**given, **told, "transcript": turns, "transcript_is_aside": aside}
 
     @property
     def messages(self) -> list[dict[str, Any]] | None:
@@ -121,6 +127,8 @@ class Case(BaseModel):
 
     def replace(self, **changes: object) -> Self:
         """A copy with some fields changed, checked as a new case would be."""
+        if "transcript" in changes:
+            changes.setdefault("transcript_is_aside", False)
         return type(self)(**{**self.__dict__, **changes})
 
 
@@ -146,8 +154,8 @@ def missing_field(
     """The refusal of a case that has none of these fields, most often for a column's name."""
     columns = case.origin.columns if case.origin else ()
     found = f" Columns found: {', '.join(columns)}." if columns else ""
-    remedy = f"Add it, or name its column with `columns: {{{names[0]}: COLUMN}}`."
-    for name in set(names) & _FROM_A_TARGET:
+    remedy = f"Add it, or name its column in the suite with `columns: {{{names[0]}: COLUMN}}`."
+    for name in set(names) & FROM_A_TARGET:
         remedy += f' A target returns it as {{"answer": ..., "{name}": [...]}}.'
     problem = f"{needer} needs {' or '.join(names)}, which {of} lacks.{found}"
     return InputError(problem, remedy=remedy, where=where, reason="missing_field")

@@ -57,7 +57,7 @@ def authored_files(folder: Path, root: Path) -> dict[str, Path]:
 
 
 def load_authored(name: str, path: Path, steps_for: StepSource = write_steps) -> Metric:
-    if name in registered_metrics():
+    if _is_taken(name):
         raise InputError(f"{name} is a built-in metric.", remedy="Rename this file.", where=path)
     if not isinstance(data := read_yaml(path), dict):
         remedy = "Give it `criteria:` and `steps:`, or write it with `verdict metric new`."
@@ -114,9 +114,13 @@ def _checked_name(given: str) -> str:
             f"{one_line(given)!r} cannot be a metric's name.",
             remedy="Use up to 64 letters, digits and underscores, starting with a letter.",
         )
-    if name in registered_metrics():
+    if _is_taken(name):
         raise InputError(f"{name} is a built-in metric.", remedy="Choose another name.")
     return name
+
+
+def _is_taken(name: str) -> bool:
+    return name in (known := registered_metrics()) and not known[name].gives_way
 
 
 def _as_yaml(definition: MetricFile) -> str:

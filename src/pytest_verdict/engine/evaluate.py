@@ -3,7 +3,7 @@
 import hashlib
 import json
 import uuid
-from collections.abc import Awaitable, Mapping, Sequence, Set
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from pytest_verdict.core.run import CaseResult, Repeat
 from pytest_verdict.core.score import Score
 from pytest_verdict.core.text import plain
 from pytest_verdict.core.usage import charging
+from pytest_verdict.engine.conversation import SimulatedUser, converse, is_conversation
 from pytest_verdict.engine.targets import Target, TargetOutput, session_id
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.panel import Panel, reduce_scores
@@ -30,6 +31,7 @@ class Answer(NamedTuple):
     case: Case
     output: TargetOutput | None = None
     error: VerdictError | None = None
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,8 @@ class Evaluator:
     panel: Panel
     target: Target | None = None
     repeats: int = 1
-    # Metrics that concern only the cases which have the fields that they need.
-    optional: Set[str] = frozenset()
     language: str | None = None
+    user: SimulatedUser | None = None
 
     async def evaluate(self, case: Case) -> CaseResult:
         return await self.score(await self.answer(case))
@@ -59,6 +60,8 @@ class Evaluator:
             session_id.set(uuid.uuid4().hex)
             try:
                 with charging(repeat=repeat):
+                    if is_conversation(case):
+                        return Answer(*await converse(case, target, self.user))
                     output = await target.reply(case)
                 return Answer(output.applied_to(case), output)
             except FatalError:
@@ -85,15 +88,24 @@ class Evaluator:
         return result
 
     async def _score_one(self, answer: Answer, *, but: str = "") -> CaseResult:
-        case, output, error = answer
+        case, output, error, notes = answer
         metrics = [metric for metric in self._metrics_for(case) if metric.name != but]
         if error:
             failure = Score.from_error(error)
             errors = {metric.name: failure.held_to(metric.threshold) for metric in metrics}
             return CaseResult.of(case, actual_output=None, scores=errors)
-        scores = await together([self._ask(metric, case) for metric in metrics])
+
+        async def score(metric: Metric) -> Score:
+            if output and (unread := output.error_for(metric)):
+                return Score.from_error(unread).held_to(metric.threshold)
+            return await self._ask(metric, case)
+
+        scores = await together([score(metric) for metric in metrics])
         named = {metric.name: score for metric, score in zip(metrics, scores, strict=True)}
-        return CaseResult.of(case, scores=named, thinking=output.thinking if output else None)
+        if output is None:
+            return CaseResult.of(case, scores=named)
+        notes = [*notes, *output.notes(case, metrics)]
+        return CaseResult.of(case, scores=named, thinking=output.thinking, notes=notes)
 
     async def _ask(self, metric: Metric, case: Case) -> Score:
         panel = self.panel
@@ -103,18 +115,15 @@ class Evaluator:
 
     def _metrics_for(self, case: Case) -> list[Metric]:
         """Those that concern this case; or all, which then say why none has anything to judge."""
-        return [
-            metric
-            for metric in self.metrics.values()
-            if (metric.name not in self.optional or metric.has_fields(case, but="actual_output"))
-            and metric.concerns(case)
-        ] or list(self.metrics.values())
+        metrics = list(self.metrics.values())
+        return [metric for metric in metrics if metric.concerns(case)] or metrics
 
 
 def _joined(repeats: Sequence[CaseResult]) -> CaseResult:
     result = min(repeats, key=lambda repeat: repeat.margin) if repeats[1:] else repeats[0]
     if repeats[1:]:
         result.repeats = [Repeat.model_validate(each, from_attributes=True) for each in repeats]
+        result.notes = list(dict.fromkeys(note for each in repeats for note in each.notes))
         result.scores = {
             name: reduce_scores(
                 [r.scores[name] for r in repeats if name in r.scores], "mean", shown

@@ -1,25 +1,29 @@
 """From a metric's name and options to a `Metric` that is ready to score."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
+from pytest_verdict.core.case import Case
 from pytest_verdict.core.comparison import RUBRIC
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.score import Fraction
-from pytest_verdict.core.validation import Section, keys_of
+from pytest_verdict.core.validation import Section
+from pytest_verdict.datasets.loading import is_url
 from pytest_verdict.datasets.yaml import typed
 from pytest_verdict.engine.authored import authored_files, load_authored
+from pytest_verdict.engine.checks import RowChecks
+from pytest_verdict.engine.conversation import script_of
 from pytest_verdict.engine.custom import CustomFunction, LendJudge, custom_metric, declared_metrics
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.engine.source import SuiteSource
 from pytest_verdict.engine.user_code import import_function
 from pytest_verdict.judges.backend import Backend
-from pytest_verdict.judges.registry import kinds_able_to
 from pytest_verdict.metrics.checks import spelt_out
 from pytest_verdict.metrics.criteria import Criteria, criteria_metric
 from pytest_verdict.metrics.metric import Metric, Options, plain_name
@@ -104,7 +108,7 @@ class MetricFinder:
         source, options = self.source, dict(spec.model_extra or {})
         named = key if spec.metric is None else spec.metric
         with source.at("metrics", key):
-            if found := self._coded(named):
+            if found := self._coded(named, is_defined=bool(options.keys() & _DEFINING_KEYS)):
                 found = _with_options(found, options, source, key)
             elif options.keys() & _DEFINING_KEYS:
                 criteria = source.parse(Criteria, options, "metrics", key, beside=_BESIDE)
@@ -114,6 +118,46 @@ class MetricFinder:
         if spec.metric is not None:
             found = replace(found, name=str(key))
         return found if spec.threshold is None else replace(found, threshold=spec.threshold)
+
+    def row_checks(self, cases: Sequence[Case], beside: Sequence[Metric] = ()) -> RowChecks | None:
+        """The rows' own checks, all found and checked. `None` if no row has any.
+
+        A column `checks` in which nothing is even close to a metric's name holds something else.
+        """
+        checks = RowChecks(self._checks_in, beside)
+        rows = [case for case in cases if case.checks or case.turns]
+        if not any(script_of(case) or self._names_a_metric(case.checks) for case in rows):
+            return None
+        return checks if [check for case in rows for check in checks.of(case)] else None
+
+    def _names_a_metric(self, entry: object) -> bool:
+        entries = _as_metrics(entry) if entry else {}
+        known = [*self.known_names, OUTPUT_FORMAT]
+        return isinstance(entries, dict) and any(
+            (isinstance(given, dict) and given.keys() & {*_DEFINING_KEYS, "metric"})
+            or any(mark in str(name) for mark in (":", "@", RUBRIC))
+            or get_close_matches(plain_name(str(name)), known, cutoff=0.75)
+            for name, given in entries.items()
+        )
+
+    def _checks_in(self, entry: object, case: Case) -> list[Metric]:
+        source = replace(self.source, data={"checks": entry}, points_at_lines=False)
+        finder, metrics = replace(self, source=source), []
+        try:
+            # A list may name one metric twice, as for two texts that must both be there.
+            for part in entry if isinstance(entry, list) else [entry]:
+                for name, given in part.items() if isinstance(part, dict) else ():
+                    # Or the text of a misspelt `contains` would be blamed, as a bad threshold.
+                    if isinstance(given, str | list) and not finder._coded(name, is_defined=False):
+                        finder._authored(name)
+                specs = source.parse(MetricsSection, {"metrics": part}).metrics
+                for key, spec in specs.items():
+                    _refuse_in_a_row(key, spec, case)
+                    metrics.append(finder.resolve(key, spec))
+        except InputError as error:
+            error.problem, error.where = f"In checks: {error.problem}", case.origin
+            raise
+        return metrics
 
     @cached_property
     def constraints(self) -> ConstraintReader:
@@ -129,7 +173,7 @@ class MetricFinder:
     def _folders(self) -> tuple[Path, ...]:
         return self.source.folder, self.runtime.settings.root, Path.cwd()
 
-    def _coded(self, key: object) -> Metric | None:
+    def _coded(self, key: object, *, is_defined: bool) -> Metric | None:
         """The built-in metric or user's function that `key` names, if any."""
         if callable(key):
             return self._custom(key)
@@ -145,9 +189,9 @@ class MetricFinder:
         stem, _, k = plain.partition("@")
         if k.isdecimal() and (found := find_metric(f"{stem}@k")) and not found.is_raw:
             return replace(found, name=plain, options={"k": int(k)})
-        if found := find_metric(name, plain):
+        found, function = find_metric(name, plain), declared_metrics(self.source.path).get(name)
+        if found and not (found.gives_way and (function or is_defined or plain in self._files)):
             return self._custom(found.function) if found.is_raw else found
-        function = declared_metrics(self.source.path).get(name)
         return self._custom(function) if function else None
 
     def _custom(self, function: Callable[..., Any]) -> Metric:
@@ -165,12 +209,30 @@ class MetricFinder:
         return metrics[name]
 
     def _authored(self, name: str) -> Metric:
-        files = authored_files(self.source.folder, self.runtime.settings.root)
-        if path := files.get(plain_name(name)):
+        if path := self._files.get(plain_name(name)):
             return load_authored(plain_name(name), path, self.runtime.criteria_steps.steps_for)
-        known = [*registered_metrics(), *declared_metrics(self.source.path), *files]
-        remedy = f"{suggest(name, known)} To define a metric of this name, give it `criteria:`."
+        nearest = suggest(name, self.known_names)
+        remedy = f"{nearest} To define a metric of this name, give it `criteria:`."
         raise InputError(f"Unknown metric {name!r}.", remedy=remedy)
+
+    @cached_property
+    def known_names(self) -> list[str]:
+        return [*registered_metrics(), *declared_metrics(self.source.path), *self._files]
+
+    @cached_property
+    def _files(self) -> dict[str, Path]:
+        return authored_files(self.source.folder, self.runtime.settings.root)
+
+
+def _refuse_in_a_row(key: object, spec: MetricSpec, case: Case) -> None:
+    for gate in sorted(spec.model_fields_set & {"mean", "pass_rate", "agreement", "tags"}):
+        remedy = (
+            "Remove it, or gate on all rows' checks with `metrics: {checks: {pass_rate: 0.9}}`."
+        )
+        raise InputError(f"One row cannot have the gate {gate!r}.", remedy=remedy)
+    if ":" in f"{key}{spec.metric}" and case.origin and is_url(case.origin.path):
+        problem = f"{key!r} names Python code, which a downloaded row may not run."
+        raise InputError(problem, remedy="Declare the function with @metric, and give its name.")
 
 
 def require_ability(metric: Metric, judge: Backend) -> None:
@@ -241,41 +303,3 @@ def _find_rubric(name: str, folders: tuple[Path, ...]) -> Path:
     versions = {file.stem for place in places for file in place.glob("*.md")}
     remedy = f"Give a path from the suite's folder, or a version. {suggest(name, versions)}"
     raise InputError(f"There is no rubric {name!r}.", remedy=remedy)
-
-
-class MetricInfo(NamedTuple):
-    """`judges` is empty when none is needed. `path` is the file of an authored metric."""
-
-    name: str
-    description: str
-    needs: tuple[str, ...]
-    judges: tuple[str, ...]
-    threshold: float
-    options: tuple[str, ...]
-    version: str
-    path: str | None
-
-
-def list_metrics(root: Path, folder: Path | None = None) -> list[MetricInfo]:
-    """The registered metrics, then those authored for `folder`. Judged ones come first."""
-    built_in = sorted(registered_metrics().values(), key=lambda m: (m.asks is None, m.name))
-    files = sorted(authored_files(folder or root, root).items())
-    return [
-        *map(_describe, built_in),
-        *(_describe(load_authored(name, path), str(path)) for name, path in files),
-    ]
-
-
-def _describe(metric: Metric, path: str | None = None) -> MetricInfo:
-    model = metric.options_model
-    usual_needs = model.model_construct().needs() if model and issubclass(model, Options) else ()
-    return MetricInfo(
-        metric.name,
-        metric.description,
-        metric.needs + usual_needs,
-        kinds_able_to(metric.asks),
-        metric.threshold,
-        tuple(keys_of(model)) if model else (),
-        metric.version,
-        path,
-    )

@@ -66,9 +66,8 @@ class Judge:
         """Fail, as a suite's case would, unless `case` reaches each metric's threshold."""
         __tracebackhide__ = True
         entries: dict[Any, Any] = dict(metrics or {}, **thresholds)
-        if not entries:
+        if not (asked := _called(partial(self._metrics, entries, case))):
             raise InputError("There is nothing to check.", remedy="Add, say, faithfulness=0.8.")
-        asked = _called(partial(self._metrics, entries))
         result = self._wait(case, asked)
         idle = Score.not_applicable("This case does not call for the metric.")
         scores = {metric.name: result.scores.get(metric.name, idle) for metric in asked}
@@ -128,11 +127,16 @@ class Judge:
     def _source(self, entries: Mapping[Any, Any]) -> SuiteSource:
         return SuiteSource("", self._caller, {"metrics": dict(entries)}, points_at_lines=False)
 
-    def _metrics(self, entries: Mapping[Any, Any]) -> list[Metric]:
+    def _metrics(self, entries: Mapping[Any, Any], case: object = None) -> list[Metric]:
+        """Those of `entries`, and with a `case`, its own checks."""
         source, runtime = self._source(entries), self._runtime
         finder = metric_finder(source, runtime, runtime.settings.timeout)
         specs = source.parse(MetricsSection, source.data).metrics
-        return [finder.resolve(key, spec) for key, spec in specs.items()]
+        metrics = [finder.resolve(key, spec) for key, spec in specs.items()]
+        checks = finder.row_checks([case]) if isinstance(case, Case) and case.checks else None
+        for metric in checks.metrics if checks else ():
+            require_ability(metric, self._backend())
+        return [*metrics, checks.as_metric()] if checks else metrics
 
     def _submit(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Future[T]:
         return self._runtime.submit(work)
@@ -210,7 +214,7 @@ class BoundJudge(Judge):
 
     def evaluate(self, case: Case, metrics: Mapping[str, Any]) -> CaseResult:
         """Score `case`, with `metrics` as a suite has them. A missing field is refused at once."""
-        asked = self._metrics(metrics)
+        asked = self._metrics(metrics, case)
         for metric in asked:
             metric.require_fields(case)
         self._scorecard.usage = usage = Usage()

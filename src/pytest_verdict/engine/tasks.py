@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from pytest_verdict.analysis.outcomes import decide_outcome
@@ -13,6 +13,7 @@ from pytest_verdict.core.plan import SuitePlan, item_name
 from pytest_verdict.core.run import CaseResult, Run
 from pytest_verdict.core.usage import Cap, Usage, charging
 from pytest_verdict.engine.runtime import Runtime
+from pytest_verdict.engine.targets import Target
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,7 @@ class LoadedSuite:
     # It calls the user's code or server, which may depend on this suite's fixtures being up.
     live: bool = False
     runs_python: bool = False
+    targets: Sequence[Target] = ()
 
     async def run(self, task: Task, usage: Usage) -> CaseResult:
         """Evaluate one task. `usage` grows as calls are made, so it is right even if cancelled."""

@@ -1,8 +1,11 @@
 """Keeping what a client names to the project's own data: no code, and no file outside it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+
+from pydantic import ValidationError
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
@@ -11,6 +14,8 @@ from pytest_verdict.core.text import one_line
 from pytest_verdict.datasets import source_files
 from pytest_verdict.datasets.loading import is_text, is_url
 from pytest_verdict.engine.authored import authored_files
+from pytest_verdict.engine.find_metric import MetricsSection
+from pytest_verdict.mcp.golden_sets import FOLDER
 from pytest_verdict.metrics.metric import plain_name
 from pytest_verdict.suites.keys import SuiteSpec
 
@@ -56,8 +61,15 @@ def confined_source(source: str, settings: Settings) -> str | list[Path]:
     return files
 
 
-def check_cases(cases: Iterable[Case], settings: Settings, *folders: Path) -> None:
-    """A case can name one file, its JSON Schema, which is sought in the root and in `folders`."""
+def check_cases(cases: Sequence[Case], settings: Settings, *folders: Path) -> None:
+    """A case can name metrics, and a JSON Schema, which is sought in the root and `folders`."""
+    for case in cases:
+        turns = (turn.get("checks") for turn in case.turns or () if isinstance(turn, dict))
+        for entry in filter(None, (case.checks, *turns)):
+            for part in entry if isinstance(entry, list) else [entry]:
+                # What does not parse is no check, and is refused or passed over when it is loaded.
+                with suppress(ValidationError):
+                    check_metrics(MetricsSection(metrics=part), settings, settings.root / FOLDER)
     forms = ((case.constraints or {}).get("output_format") for case in cases)
     named = {str(form.get("json_schema_ref") or "") for form in forms if isinstance(form, dict)}
     for reference in filter(None, named):
@@ -65,7 +77,7 @@ def check_cases(cases: Iterable[Case], settings: Settings, *folders: Path) -> No
             check_path(folder / reference, settings)
 
 
-def check_metrics(spec: SuiteSpec, settings: Settings, folder: Path) -> None:
+def check_metrics(spec: SuiteSpec | MetricsSection, settings: Settings, folder: Path) -> None:
     files = authored_files(folder, settings.root)
     for key, entry in spec.metrics.items():
         if ":" in (name := str(key if entry.metric is None else entry.metric)):

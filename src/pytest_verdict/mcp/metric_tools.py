@@ -11,8 +11,8 @@ from pydantic import BaseModel, Field
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.score import Fraction
 from pytest_verdict.engine.authored import FOLDER, authored_files
-from pytest_verdict.engine.find_metric import list_metrics
 from pytest_verdict.engine.judge import BoundJudge
+from pytest_verdict.engine.metric_list import list_metrics
 from pytest_verdict.mcp.confinement import check_path
 from pytest_verdict.mcp.scoring_tools import JudgeName
 from pytest_verdict.mcp.workspace import Workspace

@@ -14,12 +14,13 @@ from pydantic import Field, PlainValidator, TypeAdapter, ValidationError, WithJs
 
 from pytest_verdict.core.case import Case, Origin
 from pytest_verdict.core.errors import FatalError, InputError
+from pytest_verdict.core.messages import holds_messages
 from pytest_verdict.core.run import CaseResult, Run
 from pytest_verdict.core.score import Fraction
 from pytest_verdict.core.text import count, one_line, some
 from pytest_verdict.datasets import load_cases
-from pytest_verdict.datasets.fields import fields_from
 from pytest_verdict.datasets.web_pages import UnreadablePage, page_case
+from pytest_verdict.engine.returned import read_returned
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.engine.source import SuiteSource
 from pytest_verdict.engine.targets import TargetOutput
@@ -105,12 +106,16 @@ def with_outputs(cases: Sequence[Case], outputs: Sequence[Any] | Mapping[str, An
 
 
 def _answered(case: Case, output: object) -> Case:
-    fields = fields_from(output) if isinstance(output, Mapping) else {"actual_output": output}
+    whose = f"The output for {one_line(case.id or '')!r}"
+    remedy = 'Give text, messages, or {"answer": ..., "contexts": [...]}.'
+    try:
+        # A list that is not messages is a structured answer.
+        is_data = isinstance(output, list) and not holds_messages(output)
+        fields = read_returned({"answer": output} if is_data else output, case)
+    except InputError as error:
+        raise InputError(f"{whose} holds no answer: it {error.problem}", remedy=remedy) from None
     if fields.get("actual_output") is None:
-        raise InputError(
-            f"The output for {one_line(case.id or '')!r} holds no answer.",
-            remedy='Give text, or {"answer": ..., "contexts": [...]}.',
-        )
+        raise InputError(f"{whose} holds no answer.", remedy=remedy)
     # The recorded latency was the old answer's.
     return TargetOutput({"latency": None, **fields}, latency=0).applied_to(case)
 
@@ -184,7 +189,8 @@ class ScoringTools:
         cases: Annotated[
             list[dict[str, Any]] | None,
             Field(
-                description="[{input, actual_output, expected_output?, retrieval_context?, id?}]"
+                description="[{input, actual_output, expected_output?, retrieval_context?, id?}],"
+                " or [{transcript}]"
             ),
         ] = None,
         golden_set: Annotated[str | None, Field(description="In place of `cases`")] = None,
@@ -269,6 +275,12 @@ class ScoringTools:
         metadata: dict[str, Any] | None = None,
         threshold: _Threshold = None,
         judge: JudgeName = None,
+        transcript: Annotated[
+            list[Any] | dict[str, Any] | None,
+            Field(description="A conversation or an agent's run, as messages in any usual shape"),
+        ] = None,
+        acceptable: list[str] | None = None,
+        unanswerable: bool | None = None,
     ) -> CaseReply:
         """Score one case, with every offending sentence. Nothing is saved."""
         given = dict(locals())

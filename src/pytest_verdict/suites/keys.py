@@ -120,6 +120,8 @@ class SuiteSpec(ComparisonKeys, title="pytest-verdict suite"):
     """The cases' language, such as ja or de, for where the text alone is ambiguous."""
     decomposer: ModelChoice | None = None
     """The chat model that splits answers into claims for jev."""
+    simulator: ModelChoice | None = None
+    """The chat model that plays the user in rows with `simulate`. By default, the judge's."""
     prompts: Path | None = None
     """A folder of prompt files that replace the built-in ones."""
     budget: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None

@@ -14,7 +14,12 @@ from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.core.usage import Cap
 from pytest_verdict.datasets import load_cases, source_files
 from pytest_verdict.datasets.yaml import typed
-from pytest_verdict.engine.custom import CustomFunction
+from pytest_verdict.engine.conversation import (
+    SimulatedUser,
+    is_conversation,
+    simulation_of,
+    with_last_references,
+)
 from pytest_verdict.engine.evaluate import Evaluator, plan_metric
 from pytest_verdict.engine.find_metric import MetricFinder, require_ability
 from pytest_verdict.engine.judge import metric_finder
@@ -26,19 +31,31 @@ from pytest_verdict.engine.targets import (
     ModelTarget,
     PromptedModel,
     Target,
-    generation_params,
 )
 from pytest_verdict.engine.tasks import LoadedSuite, Task
 from pytest_verdict.engine.user_code import import_function
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.panel import Panel
+from pytest_verdict.judges.registry import CHAT, judge_kind
 from pytest_verdict.models.spec import ModelSpec
 from pytest_verdict.records.detect import holds_records
 from pytest_verdict.suites.keys import Overrides, SuiteSpec
+from pytest_verdict.suites.preflight import refuse_misspelt_columns, require_fields, unrun_columns
 from pytest_verdict.suites.scoring_plan import ScoringPlan
 
 if TYPE_CHECKING:
     from pytest_verdict.suites.of_records import RecordCases
+
+
+_NO_SIMULATOR = (
+    "A simulated user needs a chat model."
+    " Name one with `simulator: PROVIDER:MODEL`, or choose a chat judge with --evals-judge."
+)
+
+
+def _added_fields(case: Case) -> list[object]:
+    """What else sets a row's task. Nothing for a plain row, whose suite keeps its hash."""
+    return [case.turns, case.simulate] if is_conversation(case) else []
 
 
 def choose_target(
@@ -101,24 +118,28 @@ class SuiteLoader:
         cases = scoring.assign_labels(self.cases, self.notes)
         target = self._target()
         self.check_fields(scoring, target)
-        spec = self.spec
+        spec, user = self.spec, self.simulated_user() if target else None
         panel = Panel.of(self.judge, spec.judge_repeats, spec.judge_reduce)
-        evaluate = Evaluator(
-            scoring.metrics, panel, target, spec.repeats, scoring.optional, spec.language
-        ).evaluate
+        evaluator = Evaluator(scoring.metrics, panel, target, spec.repeats, spec.language, user)
+        evaluate = evaluator.evaluate
         tasks = [Task(case, evaluate) for case in cases]
         if self.records:
             tasks += self.records.failing_tasks(list(scoring.metrics))
+        if target and not target.remembers and any(map(is_conversation, cases)):
+            self.notes.append(
+                f"Warning: {target.name} takes neither `messages` nor `session_id`, so it cannot"
+                " tell which conversation a turn belongs to."
+            )
         plan = self.plan(scoring, tasks)
         plan.generator = spec.generator or (target.name if target else None)
-        custom = any(isinstance(m.function, CustomFunction) for m in scoring.metrics.values())
         return LoadedSuite(
             plan,
             tasks,
             caps=self.caps,
+            targets=[target] if target else [],
             skip=self.reason_to_skip(scoring),
-            live=custom or not isinstance(target, ModelTarget | None),
-            runs_python=custom or isinstance(target, FunctionTarget),
+            live=scoring.runs_python or not isinstance(target, ModelTarget | None),
+            runs_python=scoring.runs_python or isinstance(target, FunctionTarget),
         )
 
     @cached_property
@@ -137,7 +158,7 @@ class SuiteLoader:
             return self.records.cases
         spec = self.spec
         with self.source.at("cases"):
-            return load_cases(
+            rows = load_cases(
                 spec.cases,
                 columns=spec.columns,
                 list_separator=spec.list_separator,
@@ -147,6 +168,7 @@ class SuiteLoader:
                 base=self.source.folder,
                 origin=self.source.where("cases"),
             )
+        return list(map(with_last_references, rows))
 
     @cached_property
     def judge(self) -> Backend:
@@ -188,7 +210,10 @@ class SuiteLoader:
 
     def scoring(self) -> ScoringPlan:
         scoring = ScoringPlan(self.source, self.finder)
+        refuse_misspelt_columns(self.cases)
+        scoring.add_row_checks(self.cases, self.spec)
         scoring.add_declared(self.spec)
+        self.notes += unrun_columns(self.cases, checked=bool(scoring.row_metrics))
         scoring.add_row_graders(self.cases)
         scoring.add_overrides(self.overrides, self.cases)
         scoring.check_tags(self.cases)
@@ -201,26 +226,35 @@ class SuiteLoader:
         return scoring
 
     def check_fields(self, scoring: ScoringPlan, target: Target | None) -> None:
-        """Refuse a column that is missing. One empty cell is only that case's error."""
-        cases = self.cases
-        if target and cases and all(case.input is None for case in cases):
-            target.require_input(cases[0], where=cases[0].origin, of="every case")
-        if not isinstance(target, ModelTarget | None):
-            return
-        if target is not None:
-            for case in cases:
-                generation_params(case)
-            supplied = {"actual_output": "", "latency": 0.0}
-            cases = [case.model_copy(update=supplied) for case in cases]
-        for metric in scoring.metrics.values():
-            if not any(map(metric.has_fields, cases)):
-                metric.require_fields(cases[0], where=cases[0].origin, of="every case")
+        bare = self.source.data.get("cases") == self.source.path
+        require_fields(self.cases, scoring.metrics.values(), target, bare=bare)
+
+    def simulated_user(self) -> SimulatedUser | None:
+        """`None` if no row needs one, or if the suite is to be skipped for want of one."""
+        if not any(map(simulation_of, self.cases)):
+            return None
+        if (model := self._simulator) is None:
+            if self.spec.requires:
+                return None
+            raise InputError(_NO_SIMULATOR, where=self.source.where("cases"), reason="judge_unable")
+        with self.source.at("simulator"):
+            self.runtime.check_model(model, capped=bool(self.caps))
+        return SimulatedUser(model, self.runtime.gateway, self.spec.language)
+
+    @cached_property
+    def _simulator(self) -> ModelSpec | None:
+        if own := self.spec.simulator:
+            return own.model_copy(update={"params": typed(own.params)})
+        models = filter(None, map(self._model, ("judge", "decomposer")))
+        return next((model for model in models if judge_kind(model) is CHAT), None)
 
     def reason_to_skip(self, scoring: ScoringPlan) -> str | None:
         """Why the judge will not do, if the suite would rather be skipped than refused."""
-        for name, metric in scoring.metrics.items():
+        if self.spec.requires and any(map(simulation_of, self.cases)) and not self._simulator:
+            return _NO_SIMULATOR
+        for metric in (*scoring.row_metrics, *scoring.metrics.values()):
             try:
-                with self.source.at("metrics", scoring.keys.get(name)):
+                with self.source.at("metrics", scoring.keys.get(metric.name)):
                     require_ability(metric, self.judge)
             except InputError as error:
                 if self.spec.requires is None:
@@ -232,11 +266,14 @@ class SuiteLoader:
         metrics = {name: plan_metric(m, self.judge) for name, m in scoring.metrics.items()}
         judged = any(plan.judge for plan in metrics.values())
         limits = (self.overrides.max_not_applicable, self.spec.max_not_applicable)
-        content = [(case.id, case.input, case.expected_output) for case in self.cases]
+        content = [
+            (case.id, case.input, case.expected_output, *_added_fields(case)) for case in self.cases
+        ]
         versions = {name: plan.version for name, plan in metrics.items()}
         return SuitePlan(
             name=self.source.name,
             hash=hashlib.sha256(json.dumps([content, versions]).encode()).hexdigest()[:16],
+            cases_hash=hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16],
             judge=self.judge.name if judged else None,
             metrics=metrics,
             rules=list(scoring.rules.values()),

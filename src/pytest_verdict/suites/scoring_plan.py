@@ -7,6 +7,8 @@ from pytest_verdict.analysis.outcomes import label_of, misspelt_labels, with_lab
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.plan import GateRule
+from pytest_verdict.engine.checks import CHECKS
+from pytest_verdict.engine.custom import CustomFunction
 from pytest_verdict.engine.find_metric import MetricFinder, MetricSpec
 from pytest_verdict.engine.source import SuiteSource
 from pytest_verdict.metrics.metric import Metric
@@ -21,11 +23,18 @@ class ScoringPlan:
     rules: dict[str, GateRule] = field(default_factory=dict)
     # For each metric, its key under `metrics:`, to point errors at.
     keys: dict[str, object] = field(default_factory=dict)
-    optional: set[str] = field(default_factory=set)
+    # What the rows name under `checks`.
+    row_metrics: list[Metric] = field(default_factory=list)
+    _checks: Metric | None = None
+
+    @property
+    def runs_python(self) -> bool:
+        every = (*self.metrics.values(), *self.row_metrics)
+        return any(isinstance(metric.function, CustomFunction) for metric in every)
 
     def add_declared(self, spec: SuiteSpec) -> None:
         for key, entry in spec.metrics.items():
-            metric = self.finder.resolve(key, entry)
+            metric = self._resolve(key, entry)
             if metric.name in self.metrics:
                 raise InputError(
                     f"Two metrics are called {metric.name}.",
@@ -39,6 +48,8 @@ class ScoringPlan:
             for tag, kind, value in bars:
                 if value is not None:
                     self._add_rule(GateRule(metric=metric.name, kind=kind, value=value, tag=tag))
+        if self._checks:
+            self.metrics.setdefault(CHECKS, self._checks)
 
     def add_row_graders(self, cases: Sequence[Case]) -> None:
         if not (graded := [case for case in cases if case.grader]):
@@ -54,8 +65,28 @@ class ScoringPlan:
             except InputError as error:
                 error.where = case.origin
                 raise
-        self.metrics["grader"] = metric
-        self.optional.add("grader")
+        self.metrics["grader"] = replace(metric, condition=self._needs_grader)
+
+    def _needs_grader(self, case: Case) -> bool:
+        """Under a gate, a row with no grader is an error, or the gate would go by the rest."""
+        gates = (rule for rule in self.rules.values() if rule.metric == "grader")
+        return case.grader is not None or any(rule.selects(case) for rule in gates)
+
+    def add_row_checks(self, cases: Sequence[Case], spec: SuiteSpec) -> None:
+        """Before the suite's own metrics, so that it can give `checks` a threshold and gates."""
+        if not any(case.checks or case.turns for case in cases):
+            return
+        own = spec.metrics.get(CHECKS)
+        if CHECKS in self.finder.known_names or (own and (own.model_extra or own.metric)):
+            return  # The project has a metric of its own by that name.
+        beside = [self.finder.resolve(*item) for item in spec.metrics.items() if item[0] != CHECKS]
+        if checks := self.finder.row_checks(cases, beside):
+            self._checks, self.row_metrics = checks.as_metric(), checks.metrics
+
+    def _resolve(self, key: object, entry: MetricSpec) -> Metric:
+        if key != CHECKS or self._checks is None:
+            return self.finder.resolve(key, entry)
+        return replace(self._checks, threshold=1.0 if entry.threshold is None else entry.threshold)
 
     def add_overrides(self, overrides: Overrides, cases: Sequence[Case]) -> None:
         had_metrics = bool(self.metrics)
@@ -116,7 +147,7 @@ class ScoringPlan:
         if name in self.metrics:
             return self.metrics[name]
         try:
-            metric = self.finder.resolve(name, MetricSpec())
+            metric = self._resolve(name, MetricSpec())
         except InputError as error:
             error.where = flag
             raise

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 
 class Suite:
@@ -13,6 +13,9 @@ class Suite:
     It takes the keys of a suite file. `target` and the keys of `metrics` may also be functions.
     Nothing is read or checked until the suite is collected.
     """
+
+    # Under `--evals`, every suite that has been made, so that none is passed over in silence.
+    _made: ClassVar["list[Suite] | None"] = None
 
     def __init__(
         self,
@@ -27,3 +30,5 @@ class Suite:
         caller = frame.f_back if frame else None
         self._path = Path(caller.f_code.co_filename) if caller else None
         self._line = caller.f_lineno if caller else None
+        if Suite._made is not None:
+            Suite._made.append(self)

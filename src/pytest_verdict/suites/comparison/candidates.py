@@ -120,7 +120,7 @@ class Candidate(Target):
         dry_run: bool,
         slots: AbstractAsyncContextManager[object],
     ) -> None:
-        self.name, self.target = name, target
+        self.name, self.target, self.remembers = name, target, target.remembers
         self._constraints, self._needs_text, self._slots = constraints, needs_text, slots
         self._stands_in = dry_run and not isinstance(target, ColumnTarget)
 

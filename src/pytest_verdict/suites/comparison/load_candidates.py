@@ -18,7 +18,6 @@ from pytest_verdict.core.comparison import (
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.engine.comparison import ComparisonEvaluator, PairJudge
-from pytest_verdict.engine.custom import CustomFunction
 from pytest_verdict.engine.evaluate import Evaluator
 from pytest_verdict.engine.find_metric import MetricSpec
 from pytest_verdict.engine.runtime import Runtime
@@ -87,17 +86,18 @@ class ComparisonLoader:
         for loader in self._columns:
             loader.check_fields(scoring, None)
         for target in targets:
-            if isinstance(target, ModelTarget):
+            if not isinstance(target, ColumnTarget):
                 base.check_fields(scoring, target)
         evaluator = self._evaluator(candidates, scoring)
         comparison = self._comparison(candidates, evaluator, scoring)
         tasks = list(self._tasks(evaluator, comparison))
-        custom = any(isinstance(m.function, CustomFunction) for m in scoring.metrics.values())
+        custom = scoring.runs_python
         reasons = [loader.reason_to_skip(scoring) for loader in self._judges.values()]
         return LoadedSuite(
             self._plan(scoring, comparison, tasks),
             tasks,
             caps=base.caps,
+            targets=targets,
             skip=next(filter(None, reasons), None),
             live=custom or any(isinstance(target, OwnTarget) for target in targets),
             runs_python=custom or any(isinstance(target, FunctionTarget) for target in targets),
@@ -253,10 +253,9 @@ class ComparisonLoader:
             for name, metric in scoring.metrics.items()
             if name in (CONSISTENCY, OUTPUT_FORMAT) or not (pairs_only or name == PREFERENCE)
         }
+        user = self._base.simulated_user()
         evaluators = {
-            name: Evaluator(
-                metrics, panel, candidate, spec.repeats, scoring.optional, spec.language
-            )
+            name: Evaluator(metrics, panel, candidate, spec.repeats, spec.language, user)
             for name, candidate in candidates.items()
         }
         return ComparisonEvaluator(evaluators, pair_judge, pairs_only, labels)

@@ -31,7 +31,11 @@ class Measures:
         """Whether each answer is scored by the rubric, which is what a suite gets by default."""
         if self.spec.rubric or any(n.startswith(RUBRIC) and n != CONSISTENCY for n in self.named):
             return True
-        return not (self.named or has_other_metrics or any(case.grader for case in self.cases))
+        return not (
+            self.named
+            or has_other_metrics
+            or any(case.grader or case.checks for case in self.cases)
+        )
 
     def weights(self, rubric: Rubric, judges: Collection[str], *, rest: float) -> dict[str, float]:
         """The metrics that make up the overall score. `rest` is for those that others leave out."""
