@@ -6,7 +6,8 @@
         assert len(wire.requests) == 1
 
 `reply` returns `None` for a placeholder that fits the schema (the first of each enum), text, JSON
-data, a `Say`, a `Respond` or `DROP`. It may be async. Any attribute can be changed at any time.
+data, a `Say`, a `Respond`, `DROP`, or `HALF` for a 200 that is billed and breaks off.
+It may be async. Any attribute can be changed at any time.
 """
 
 import asyncio
@@ -29,6 +30,7 @@ from support.wire_schemas import instance
 
 KEY = "scripted-key-0123456789"
 DROP = object()
+HALF = Say("Half of this reply arrives.")
 
 
 def material(prompt):
@@ -176,6 +178,7 @@ class Wire:
         try:
             if not isinstance(say := await self._say(call), Say):
                 return say
+            headers = {"Content-Length": 10**6, "Connection": "close"} if say is HALF else {}
             if fault == "prose":
                 say = Say("Sorry, I am unable to assess that.")
             elif fault == "cut_off":
@@ -188,7 +191,7 @@ class Wire:
             stats.output_tokens += say.output_tokens + say.reasoning_tokens
             await asyncio.sleep(self.latency)
             stats.last_reply = time.time()
-            return Respond(200, api.write(call, say))
+            return Respond(200, api.write(call, say), headers)
         finally:
             self.in_flight -= 1
 
@@ -205,6 +208,8 @@ class Wire:
                     return
                 writer.write(_encoded(response))
                 await writer.drain()
+                if response.headers.get("Connection") == "close":
+                    return
 
 
 def _encoded(response):

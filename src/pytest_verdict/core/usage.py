@@ -54,6 +54,8 @@ class Account:
     repeat: int = 0
     # What the calls are for, such as a case's id, for messages.
     purpose: str = ""
+    # The start of the cache key of each reply that was used, by which to look the call up later.
+    call_keys: set[str] = field(default_factory=set)
 
 
 _account: ContextVar[Account | None] = ContextVar("verdict_account", default=None)

@@ -5,7 +5,7 @@ import atexit
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, wait
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -71,6 +71,7 @@ class Runtime:
         self._owner = owner
         self._models, self._owns_models = models or LoadedModels(), models is None
         self._judges: dict[str, Backend] = {}
+        self._interrupted = False
         self._closing = threading.Lock()
         self._closers: list[Callable[[], Coroutine[Any, Any, None]]] = []
 
@@ -142,7 +143,7 @@ class Runtime:
         if jobs is not None:
             future.add_done_callback(lambda _: jobs.put(None))
         try:
-            while not future.done():
+            while not (future.done() or self._interrupted):
                 with suppress(TimeoutError, Empty):
                     if jobs is None:
                         future.exception(_HEARTBEAT_SECONDS)
@@ -151,7 +152,20 @@ class Runtime:
                 self.heartbeat()
         finally:
             future.cancel()
+        if self._interrupted:
+            raise KeyboardInterrupt
         return future.result()
+
+    def interrupt(self) -> None:
+        """As Ctrl-C, from any thread: no call starts, and whoever waits is interrupted."""
+        self._interrupted = True
+        if "gateway" in vars(self):
+            self.gateway.stop()
+
+    def settle(self) -> None:
+        """End all calls, and enter those that were in flight."""
+        if "loop" in vars(self) and "gateway" in vars(self):
+            wait([self.loop.submit(self.gateway.aclose())], _SETTLING_SECONDS)
 
     def on_close(self, closer: Callable[[], Coroutine[Any, Any, None]]) -> None:
         self._closers.append(closer)
@@ -160,21 +174,22 @@ class Runtime:
         """Cancel what is still running, and write out the cassette."""
         with self._closing:
             if "loop" in vars(self):
-                if "gateway" in vars(self):
-                    # First, or a cancelled call's entry in the ledger could be cancelled too.
-                    wait([self.loop.submit(self.gateway.aclose())], _SETTLING_SECONDS)
+                # First, or a cancelled call's entry in the ledger could be cancelled too.
+                self.settle()
                 self.loop.cancel_all()
                 for closer in self._closers:
                     self.loop.submit(closer()).result()
                 vars(self).pop("loop").close()
-            self.user_code.close()
-            if self._owns_models:
-                self._models.close()
-            for judge in self._judges.values():
-                judge.close()
-            self.cache.close()
-            if coordinator := vars(self).pop("coordinator", None):
-                coordinator.close()
+            # What was paid for goes first: a job that is being cancelled has only seconds.
+            with ExitStack() as later:
+                for judge in self._judges.values():
+                    later.callback(judge.close)
+                if self._owns_models:
+                    later.callback(self._models.close)
+                later.callback(self.user_code.close)
+                later.callback(self.cache.close)
+                if coordinator := vars(self).pop("coordinator", None):
+                    coordinator.close()
 
 
 @dataclass

@@ -43,7 +43,7 @@ class CriteriaSteps:
         file = home / "steps" / f"{key}.json"
         async with AsyncExitStack() as held:
             try:
-                (make_home(home) / "steps").mkdir(exist_ok=True)
+                await asyncio.to_thread(lambda: (make_home(home) / "steps").mkdir(exist_ok=True))
                 await held.enter_async_context(AsyncFileLock(file.with_suffix(".lock")))
             except OSError as error:
                 _log.warning(
@@ -51,7 +51,7 @@ class CriteriaSteps:
                     " Set EVALS_HOME to a writable folder.",
                     error.strerror,
                 )
-            last = _read(file)
+            last = await asyncio.to_thread(_read, file)
             if run and (last.get("run"), last.get("prompts")) == (run, judge.version):
                 return list(last["steps"])
             # Each of a judge's repeats follows the same steps.
@@ -65,7 +65,7 @@ class CriteriaSteps:
                 )
             note = {"format": 1, "run": run, "prompts": judge.version, "steps": steps}
             with suppress(OSError):
-                file.write_text(json.dumps(note), encoding="utf-8")
+                await asyncio.to_thread(file.write_text, json.dumps(note), encoding="utf-8")
             return steps
 
 

@@ -6,7 +6,7 @@ import inspect
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, thread, wait
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from queue import SimpleQueue
@@ -19,6 +19,8 @@ Jobs = SimpleQueue[Callable[[], None] | None]
 host: contextvars.ContextVar[Jobs | None] = contextvars.ContextVar("verdict_host", default=None)
 
 _GRACE_SECONDS = 2
+# For `asyncio.to_thread`. The usual few would limit the concurrency, and calls that hang fill them.
+_MOST_POOL_THREADS = 1024
 
 
 class LoopThread:
@@ -26,6 +28,7 @@ class LoopThread:
 
     def __init__(self, name: str) -> None:
         self._loop = asyncio.new_event_loop()
+        self._loop.set_default_executor(ThreadPoolExecutor(_MOST_POOL_THREADS, name))
         self._thread = threading.Thread(target=self._loop.run_forever, name=name, daemon=True)
         self._thread.start()
 
@@ -72,6 +75,8 @@ class UserCode:
         self._threads = 0
         self._finished: deque[tuple[asyncio.Future[object], Callable[[], None]]] = deque()
         self._is_waking = False
+        # Whether a call was given up, and so may still be running.
+        self.has_abandoned = False
         # For a debugger, which needs the exception itself rather than a description.
         self.last_raised: BaseException | None = None
 
@@ -90,6 +95,9 @@ class UserCode:
             return await self._call(function)
         except UserCodeRaised as raised:
             self.last_raised = raised.original
+            raise
+        except asyncio.CancelledError:
+            self.has_abandoned = True
             raise
 
     async def _call(self, function: Callable[[], object]) -> object:
@@ -141,6 +149,11 @@ class UserCode:
             self._jobs.put(None)
         with suppress(KeyError):
             self.__dict__.pop("_loop").close()
+        if self.has_abandoned:
+            # A pool's threads are daemons if ours started them, yet Python joins them at exit.
+            joined_at_exit = getattr(thread, "_threads_queues", {})
+            for pooled in [each for each in joined_at_exit if each.daemon]:
+                del joined_at_exit[pooled]
 
 
 async def _await(function: Callable[[], Awaitable[object]]) -> object:

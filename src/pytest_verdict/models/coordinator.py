@@ -6,11 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol, TypedDict
 
 from pytest_verdict.core.errors import BudgetExceeded, FatalError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.storage.cache import Cassette
+from pytest_verdict.storage.connect import StorageThread
 from pytest_verdict.storage.database import StorageError
 from pytest_verdict.storage.ledger import Ledger
 
@@ -27,6 +29,9 @@ class Charge(TypedDict):
     input_tokens: int
     output_tokens: int
     usd: float | None
+
+
+_LOST = Charge(model="(lost worker)", input_tokens=0, output_tokens=0, usd=None)
 
 
 class Coordinator(Protocol):
@@ -60,6 +65,8 @@ class _Reservation:
     owner: str
     usd: float
     caps: dict[str, float]
+    # It counts against this run's caps already while the ledger is being asked.
+    held: bool = False
     granted: bool = False
 
 
@@ -69,6 +76,7 @@ class RunCoordinator:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._ledger = Ledger(settings)
+        self._thread = StorageThread("verdict-ledger")
         self._cassette = Cassette(settings.cassette) if settings.cassette else None
         if self._cassette and not (settings.offline or settings.dry_run):
             self._cassette.check_writable()
@@ -86,7 +94,7 @@ class RunCoordinator:
         run_cap = {} if self._settings.budget is None else {_RUN: self._settings.budget}
         wanted = self._reservations[ticket] = _Reservation(owner, usd, dict(caps) | run_cap)
         try:
-            while ticket in self._reservations and not self._grant(ticket, wanted):
+            while ticket in self._reservations and not await self._grant(ticket, wanted):
                 alone = self._settings.total_budget is None
                 with suppress(TimeoutError):
                     async with asyncio.timeout(None if alone else _POLL_SECONDS):
@@ -95,57 +103,71 @@ class RunCoordinator:
             if not wanted.granted:
                 self._reservations.pop(ticket, None)
 
-    def _grant(self, ticket: str, wanted: _Reservation) -> bool:
+    async def _grant(self, ticket: str, wanted: _Reservation) -> bool:
         for name, cap in wanted.caps.items():
             _check_room(name, cap, self._spent[name], wanted.usd, "Raise it")
         for name, cap in wanted.caps.items():
             if _over(self._spent[name] + self._held[name] + wanted.usd, cap):
                 return False
-        if (total := self._settings.total_budget) is not None and not self._hold(
-            ticket, wanted.usd, total
-        ):
-            return False
-        for name in wanted.caps:
-            self._held[name] += wanted.usd
-        wanted.granted = True
-        return True
-
-    def _hold(self, ticket: str, usd: float, total: float) -> bool:
+        self._set_held(wanted, True)
         try:
-            if self._ledger_error:
-                raise self._ledger_error
-            held, spent = self._ledger.hold(ticket, usd, total)
-        except StorageError as error:
-            raise FatalError(
-                f"The total budget cannot be checked, so nothing more is spent. {error}"
-            ) from None
+            total = self._settings.total_budget
+            wanted.granted = total is None or await self._hold(ticket, wanted.usd, total)
+        finally:
+            if not wanted.granted:
+                self._set_held(wanted, False)
+        return wanted.granted
+
+    def _set_held(self, reservation: _Reservation, held: bool) -> None:
+        if reservation.held != held:
+            reservation.held = held
+            for name in reservation.caps:
+                self._held[name] += reservation.usd if held else -reservation.usd
+
+    async def _hold(self, ticket: str, usd: float, total: float) -> bool:
+        def hold() -> tuple[bool, float]:
+            try:
+                if not self._ledger_error:
+                    return self._ledger.hold(ticket, usd, total)
+            except StorageError as error:
+                self._ledger_error = error
+            problem = "The total budget cannot be checked, so nothing more is spent."
+            raise FatalError(f"{problem} {self._ledger_error}")
+
+        held, spent = await self._thread.run(hold)
         remedy = "Run `verdict budget reset`, or raise it"
         _check_room("all runs (--evals-total-budget)", total, spent, usd, remedy)
         return held
 
     async def settle(self, ticket: str | None, charge: Charge | None) -> None:
-        reservation = self._reservations.pop(ticket or "", None)
-        if reservation and reservation.granted:
-            if charge and charge["usd"] is None:
+        self._settle(ticket, charge)
+        self._settled.set()
+        self._settled.clear()
+
+    def _settle(self, ticket: str | None, charge: Charge | None) -> None:
+        if reservation := self._reservations.pop(ticket or "", None):
+            self._set_held(reservation, False)
+        if reservation and reservation.granted and charge:
+            if charge["usd"] is None:
                 charge = {**charge, "usd": reservation.usd}
             for name in reservation.caps:
-                self._held[name] -= reservation.usd
-                self._spent[name] += (charge["usd"] or 0.0) if charge else 0.0
+                self._spent[name] += charge["usd"] or 0.0
+        self._thread.submit(partial(self._enter, ticket, charge))
+
+    def _enter(self, ticket: str | None, charge: Charge | None) -> None:
         try:
             self._ledger.settle(ticket, charge)
         except StorageError as error:
             if not self._ledger_error:
-                logging.getLogger("pytest_verdict").warning("Spending is not recorded. %s", error)
+                effect = "Spending is not recorded until the ledger can be used again."
+                logging.getLogger("pytest_verdict").warning("%s %s", effect, error)
             self._ledger_error = error
-        self._settled.set()
-        self._settled.clear()
 
     async def abandon(self, owner: str) -> None:
         """Close the reservations of a process that died. Its calls were made, so they are spent."""
-        lost = Charge(model="(lost worker)", input_tokens=0, output_tokens=0, usd=None)
         for ticket, reservation in list(self._reservations.items()):
             if reservation.owner == owner:
-                await self.settle(ticket, lost if reservation.granted else None)
+                await self.settle(ticket, _LOST if reservation.granted else None)
 
     async def replay(self, key: str) -> dict[str, Any] | None:
         return self._cassette.get(key) if self._cassette else None
@@ -160,11 +182,20 @@ class RunCoordinator:
         self._invalid[model] += not valid
         return 0 if model in self._validated else self._invalid[model]
 
-    def close(self) -> None:
-        """Write the cassette. Raises `InputError` if that fails."""
-        self._ledger.close()
+    def save_cassette(self) -> None:
+        """Raises `InputError`."""
         if self._cassette:
             self._cassette.save()
+
+    def close(self) -> None:
+        """Call it once the loop is done. Raises `InputError` if the cassette cannot be written."""
+        for ticket, reservation in list(self._reservations.items()):
+            self._settle(ticket, _LOST if reservation.granted else None)
+        try:
+            self.save_cassette()
+        finally:
+            self._thread.finish()
+            self._ledger.close()
 
 
 def _over(usd: float, cap: float) -> bool:

@@ -29,6 +29,11 @@ Kind = Literal[
     "parameter",
 ]
 
+Billed = Literal["yes", "no", "unknown"]
+_BILLED_BY_KIND: dict[Kind, Billed] = {"timeout": "yes", "dropped": "unknown"}
+# A proxy gave up on the model, or lost its reply. The model may well have finished.
+_BILLED_BY_STATUS: dict[int, Billed] = {502: "unknown", 504: "yes", 520: "unknown", 524: "yes"}
+
 _QUOTA = re.compile(
     r"insufficient_quota|credit.balance.(is too low|exhausted)|API usage limits"
     r"|(spend|usage)_limit_(exceeded|reached)|\"quotaId\": ?\"[^\"]*PerDay|limit: 0\b",
@@ -62,13 +67,25 @@ _GEMINI_DELAY = re.compile(r'"retryDelay": ?"(\d+(?:\.\d+)?)s"')
 
 
 class Fault(Exception):
-    """`wait` is the pause, in seconds, that the server asked for."""
+    """`wait` is the pause, in seconds, that the server asked for.
 
-    def __init__(self, kind: Kind, detail: str, *, wait: float | None = None) -> None:
+    `billed` says whether the model did the work. By default it is unknown for a lost connection.
+    """
+
+    def __init__(
+        self, kind: Kind, detail: str, *, wait: float | None = None, billed: Billed | None = None
+    ) -> None:
         super().__init__(detail)
         self.kind = kind
         self.detail = detail
         self.wait = wait
+        self.billed = billed or _BILLED_BY_KIND.get(kind, "no")
+
+
+def lost_reply(status: int | None, detail: str) -> Fault:
+    """A connection that closed. `status` is that of the response, if one had begun."""
+    billed: Billed = "unknown" if status is None else "yes" if status < 300 else "no"
+    return Fault("dropped", detail or "the connection was closed", billed=billed)
 
 
 def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
@@ -83,7 +100,8 @@ def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
         kind = "rejected"
     elif kind == "rejected" and headers.get("x-should-retry") == "true":
         kind = "server"
-    return Fault(kind, f"HTTP {status}: {message}".rstrip(": "), wait=wait)
+    detail = f"HTTP {status}: {message}".rstrip(": ")
+    return Fault(kind, detail, wait=wait, billed=_BILLED_BY_STATUS.get(status))
 
 
 def _without_echoes(fields: dict[str, Any]) -> dict[str, Any]:

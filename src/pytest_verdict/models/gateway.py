@@ -18,7 +18,7 @@ from pytest_verdict.models.provider import Reply, Request, Tokens
 from pytest_verdict.models.resolve import MOST_OUTPUT_TOKENS, Model
 from pytest_verdict.models.sender import ATTEMPTS, GatewayState, ModelSender, around_call, usage_of
 from pytest_verdict.models.spec import ModelSpec
-from pytest_verdict.storage.cache import Cache, cache_key
+from pytest_verdict.storage.cache import SHORT_KEY, Cache, cache_key
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -145,22 +145,27 @@ class Gateway:
 
         async def fetch() -> tuple[T, T]:
             usage = current_account().usage
-            if (data := self._cache.get(key)) is not None:
+            if (data := await self._cache.fetch(key)) is not None:
                 usage.cached += 1
             elif self._settings.dry_run:
                 self._estimate(model, key, Usage(calls=1))
             else:
                 data = await around_call.get()("judge", model.partition(":")[0], model, work())
-                self._cache.put(key, model, data)
+                self._cache.keep(key, model, data)
                 usage.calls += 1
             return data, data
 
+        current_account().call_keys.add(key[:SHORT_KEY])
         if self._settings.dry_run:
             return (await fetch())[0]
         return await self._share(key, fetch, lambda data: data)
 
-    async def aclose(self) -> None:
+    def stop(self) -> None:
+        """Make no further call. Any thread may ask."""
         self._state.stop(FatalError("The run is over."))
+
+    async def aclose(self) -> None:
+        self.stop()
         for flight in self._flights.values():
             flight.task.cancel()
         await self._state.finish()
@@ -182,6 +187,7 @@ class Gateway:
         key = cache_key(model.name, model.spec.endpoint, model.params, model.output_limit, *asked)
         request = replace(request, output_limit=model.limit_for(answer_tokens))
         job = _Job(sender, request, read, answer_tokens, key)
+        current_account().call_keys.add(job.cache_key[:SHORT_KEY])
         try:
             if self._settings.offline or self._settings.dry_run:
                 return (await self._recall(job) or self._miss(job))[1]
@@ -201,7 +207,8 @@ class Gateway:
         """
         account = current_account()
         joined = self._flights.get(key)
-        if joined is None or joined.task.done() or joined.task.cancelling():
+        # Not `cancelling()`: that is also true of a task while its HTTP client is connecting.
+        if joined is None or joined.task.done():
             joined = None
             self._flights[key] = _Flight(self._state.start(fetch(), stops=False), account.caps)
         flight = self._flights[key]
@@ -226,8 +233,11 @@ class Gateway:
     async def _fetch(self, job: _Job[T]) -> tuple[Reply, T]:
         if found := await self._recall(job):
             return found
-        reply, result = await self._retry_until_valid(job)
-        self._cache.put(job.cache_key, job.sender.model.name, to_entry(reply))
+        sent, reply, result = await self._retry_until_valid(job)
+        # For `verdict show --calls`. A cassette is committed, and so holds no prompt.
+        asked = {"messages": sent.messages, "questions": sent.questions}
+        entry = to_entry(reply) | {"request": asked if sent.questions else sent.messages}
+        self._cache.keep(job.cache_key, job.sender.model.name, entry)
         await self._record(job, reply)
         await self._note_valid(job.role)
         return reply, result
@@ -237,7 +247,7 @@ class Gateway:
         settings, found = self._settings, None
         if settings.cassette and (settings.offline or settings.cache != "refresh"):
             found = _reread(job, await self._coordinator.replay(job.key))
-        if not found and (found := _reread(job, self._cache.get(job.cache_key))):
+        if not found and (found := _reread(job, await self._cache.fetch(job.cache_key))):
             await self._record(job, found[0])
         if found:
             current_account().usage.cached += 1
@@ -271,7 +281,7 @@ class Gateway:
         self._estimated.add(key)
         raise VerdictError(f"A dry run does not call {model}.", reason="dry_run")
 
-    async def _retry_until_valid(self, job: _Job[T]) -> tuple[Reply, T]:
+    async def _retry_until_valid(self, job: _Job[T]) -> tuple[Request, Reply, T]:
         """Ask until a reply can be used, saying each time what was wrong with the last."""
         sender, request, attempts = job.sender, job.request, Counter[str]()
         name, fixed_limit, is_answer = sender.model.name, sender.model.output_limit, job.is_answer
@@ -296,7 +306,7 @@ class Gateway:
                 flaw = sender.quote(reply.detail)
             else:
                 try:
-                    return reply, job.read(reply)
+                    return request, reply, job.read(reply)
                 except ValueError as error:
                     flaw = sender.quote(str(error))
             if request.schema is not None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from pytest_verdict.models.faults import Fault, http_fault
+from pytest_verdict.models.faults import Fault, http_fault, lost_reply
 from pytest_verdict.models.provider import Access, Connection, Reply, Request
 
 if TYPE_CHECKING:
@@ -60,12 +60,16 @@ class JsonConnection(Connection):
         import httpx
 
         client = self._idle.pop() if self._idle else self._new_client()
+        status = None
         try:
-            return await client.post(self.url, json=body)
+            async with client.stream("POST", self.url, json=body) as response:
+                status = response.status_code
+                await response.aread()
+            return response
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             raise Fault("unreachable", str(error) or "no answer") from None
         except httpx.RequestError as error:
-            raise Fault("dropped", str(error) or "the connection was closed") from None
+            raise lost_reply(status, str(error)) from None
         finally:
             self._idle.append(client)
 

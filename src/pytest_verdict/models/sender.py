@@ -33,7 +33,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
 _NEVER_REACHED_SECONDS, _LOST_SECONDS = 1.0, 8.0
 # Requests that may use up their attempts, with no reply between them, before the run stops.
 _HOPELESS_REQUESTS = 3
-# A connection that closes sooner than this was dead before the model began to work.
+# A connection that closes sooner than this was probably dead before the model began to work.
 _STALE_SECONDS = 2.0
 _NOTICE_SECONDS = 5.0
 _LEAST_OUTPUT_TOKENS = 256
@@ -256,11 +256,13 @@ class ModelSender:
                     )
                 except Fault as fault:
                     at_work = time.monotonic() - started > _STALE_SECONDS
-                    if not (fault.kind == "timeout" or (fault.kind == "dropped" and at_work)):
-                        charge = None
-                    else:
+                    if fault.billed == "yes" or (fault.billed == "unknown" and at_work):
                         usd = self.price.worst_case(request) if self.price.load() else None
                         account.usage.add(Usage(cost_usd=usd))
+                        charge = charge if ticket else self._charge(None, usd)
+                    # A cap takes no chances, even on a call that was probably not billed.
+                    elif fault.billed == "no" or not ticket:
+                        charge = None
                     raise
             reply = replace(reply, latency=time.monotonic() - started)
             reply = replace(reply, cost_usd=self.price.of_reply(reply))

@@ -8,8 +8,10 @@ import asyncio
 import itertools
 import json
 import os
+import threading
+import time
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Generator
 from concurrent.futures import Future, InvalidStateError
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -29,6 +31,9 @@ from pytest_verdict.plugin.results import Collected, ResultCollector
 
 if TYPE_CHECKING:
     from pytest_verdict.models.coordinator import Coordinator
+
+# How long an interrupted run waits for its workers to say what they have spent.
+_PARTING_SECONDS = 4
 
 
 class ToppedUpScheduling(LoadScheduling):  # type: ignore[misc]
@@ -92,13 +97,15 @@ class Controller:
         self._turns_held: Counter[str] = Counter()
         self._failures = 0
         self._crashed = False
+        self._settled: dict[str, threading.Event] = {}
 
     def pytest_configure_node(self, node: Any) -> None:
         worker, workers = node.gateway.id, node.workerinput["workercount"]
         seat = self._seats[worker] = min(set(range(len(self._seats) + 1)) - {*self._seats.values()})
         share, spare = divmod(self._runtime.settings.concurrency, workers)
         channel = self._channels[worker] = node.gateway.newchannel()
-        channel.setcallback(partial(self._receive, worker))
+        self._settled[worker] = threading.Event()
+        channel.setcallback(partial(self._receive, worker), endmarker='["settled"]')
         stealing = self._config.getoption("dist") == "worksteal"
         if stealing:
             self._collector.say("With --dist worksteal, a worker runs only two cases at a time.")
@@ -129,8 +136,22 @@ class Controller:
         if report.failed and 0 < (self._config.getoption("maxfail") or 0) <= self._failures:
             self._tell_all("stop")
 
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        except BaseException:
+            # The signal may have come to this process alone.
+            self._tell_all("interrupt")
+            deadline = time.monotonic() + _PARTING_SECONDS
+            for settled in self._settled.values():
+                settled.wait(deadline - time.monotonic())
+            raise
+
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         worker = node.gateway.id
+        if error == "keyboard-interrupt":
+            self._tell_all("stop")
         if error:
             self._crashed = True
             self._tell_all("crash")
@@ -143,6 +164,8 @@ class Controller:
             self._collector.announce(Collected.model_validate(content[0]))
         elif kind == "say":
             self._collector.say(content[0])
+        elif kind == "settled":
+            self._settled[worker].set()
         elif kind == "usage":
             self._collector.add_usage(Usage.model_validate(content[0]))
         else:
@@ -193,10 +216,21 @@ class WorkerLink:
         self._numbers = itertools.count()
         self._calls: dict[int, Future[Any]] = {}
         self._session: pytest.Session | None = None
+        self.runtime: Runtime | None = None
         channel.setcallback(self._receive, endmarker=None)
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._session = session
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        finally:
+            # Now, since the controller takes what a finished worker still holds as spent.
+            if self.runtime:
+                self.runtime.settle()
+            self._send("settled")
 
     def announce(self, collected: Collected) -> None:
         self._send("announce", collected.model_dump(mode="json"))
@@ -242,6 +276,7 @@ class WorkerLink:
 
     def _receive(self, text: str | None) -> None:
         if text is None:
+            self._interrupt()
             for number in list(self._calls):
                 self._settle(number, error=errors.FatalError("The xdist controller has gone."))
             return
@@ -254,8 +289,16 @@ class WorkerLink:
             self._settle(content[0], error=error)
         elif kind == "crash":
             self.after_crash = True
+        elif kind == "interrupt":
+            self._interrupt()
         elif self._session:
             self._session.shouldstop = "stopping after a failure in another worker"
+
+    def _interrupt(self) -> None:
+        if self._session:
+            self._session.shouldstop = "the run was interrupted"
+        if self.runtime:
+            self.runtime.interrupt()
 
     def _settle(self, number: int, result: object = None, error: Exception | None = None) -> None:
         if future := self._calls.pop(number, None):

@@ -56,6 +56,7 @@ class Progress(logging.Handler):
             self.flush()
 
     def pytest_unconfigure(self) -> None:
+        self.flush()
         self._logger.removeHandler(self)
         self._logger.setLevel(self._before[0])
         self._logger.propagate = self._before[1]

@@ -16,6 +16,7 @@ from pytest_verdict.core.errors import VerdictError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.engine.runtime import Runtime, scope
 from pytest_verdict.plugin.collection import Collection
+from pytest_verdict.plugin.ending import Ending
 from pytest_verdict.plugin.execution import Execution
 from pytest_verdict.plugin.plain_tests import PlainTests
 from pytest_verdict.plugin.progress import Progress, terminal_printer
@@ -89,6 +90,7 @@ def _start_worker(config: pytest.Config, given: Mapping[str, Any]) -> None:
         coordinator=link.coordinator,
         owner=given["owner"],
     )
+    link.runtime = runtime
     if given["takes_turns"]:
         runtime.turn = link.turn
     _register(config, link)
@@ -108,11 +110,11 @@ def _evaluate_here(
         Execution(config, runtime, sink, progress, may_read_queue=may_read_queue),
         PlainTests(runtime),
         Garbage(config),
+        Ending(config, runtime),
     )
     # Restored afterwards, since a test may itself run pytest in this process.
     outer, scope.runtime = scope.runtime, runtime
     config.add_cleanup(lambda: setattr(scope, "runtime", outer))
-    config.add_cleanup(runtime.close)
 
 
 def _settings(config: pytest.Config, environment: Mapping[str, str]) -> Settings:

@@ -13,8 +13,6 @@ from filelock import FileLock
 from pytest_verdict.core.errors import VerdictError
 from pytest_verdict.core.files import make_home
 
-_BUSY_SECONDS = 30
-
 
 class StorageError(VerdictError):
     """The database cannot be opened, read or written."""
@@ -41,6 +39,15 @@ class Database(ABC):
 
     def migrate(self, part: str, steps: Sequence[str]) -> None:
         """Bring the tables of `part` up to date. Steps are only ever appended."""
+        # Asked first, so that a database which is locked, or only to be read, still opens.
+        current = "SELECT 1 FROM schema_versions WHERE part = ? AND version = ?"
+        if not (self._has_versions() and self.execute(current, [part, len(steps)])):
+            self._apply(part, steps)
+
+    @abstractmethod
+    def _has_versions(self) -> bool: ...
+
+    def _apply(self, part: str, steps: Sequence[str]) -> None:
         with self.transaction():
             self.execute(
                 "CREATE TABLE IF NOT EXISTS schema_versions"
@@ -64,15 +71,17 @@ class Database(ABC):
 
 
 class SQLite(Database):
-    def __init__(self, path: Path) -> None:
+    """It waits up to `patience` seconds for a lock."""
+
+    def __init__(self, path: Path, patience: float) -> None:
         self._path = path
         self._lock = threading.RLock()
         with self._explained():
             make_home(path.parent)
             # Switching to WAL does not wait for a busy database, so openers take turns.
-            with FileLock(path.with_suffix(".lock")):
+            with FileLock(path.with_suffix(".lock"), timeout=patience):
                 self._connection = sqlite3.connect(
-                    path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                    path, timeout=patience, isolation_level=None, check_same_thread=False
                 )
                 self._connection.execute("PRAGMA journal_mode = WAL")
             self._connection.execute("PRAGMA synchronous = NORMAL")
@@ -88,6 +97,9 @@ class SQLite(Database):
             with self._connection:
                 yield
 
+    def _has_versions(self) -> bool:
+        return bool(self.execute("SELECT 1 FROM sqlite_master WHERE name = 'schema_versions'"))
+
     def compact(self) -> None:
         # Otherwise the file keeps its size, and the deleted text.
         self.execute("VACUUM")
@@ -101,8 +113,9 @@ class SQLite(Database):
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            raise StorageError(
-                f"Cannot use this database ({error}).",
-                remedy="Set EVALS_HOME to a writable folder, or delete the file if it is damaged.",
-                where=self._path,
-            ) from error
+            remedy = "Set EVALS_HOME to a writable folder, or delete the file if it is damaged."
+            is_busy = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+            if is_busy or isinstance(error, TimeoutError):
+                remedy = "Close the program that holds it."
+            problem = f"Cannot use this database ({error})."
+            raise StorageError(problem, remedy=remedy, where=self._path) from error

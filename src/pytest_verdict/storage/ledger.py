@@ -3,13 +3,13 @@
 import threading
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.storage.connect import open_part
+from pytest_verdict.storage.connect import Outbox, open_part
 from pytest_verdict.storage.database import Database, StorageError
 
 _SCHEMA = [
@@ -43,6 +43,7 @@ class Ledger:
         self._run = uuid.uuid4().hex
         self._holds: dict[str, float] = {}
         self._unopened: StorageError | None = None
+        self._failed = False
         self._closing = threading.Event()
         self._renewer: threading.Thread | None = None
 
@@ -52,13 +53,30 @@ class Ledger:
         if self._unopened:
             raise self._unopened.with_traceback(None)
         try:
-            return open_part(self._settings, "ledger", _SCHEMA)
+            database = open_part(self._settings, "ledger", _SCHEMA)
+            try:
+                self._outbox.hand_over("spending", partial(_add, database))
+            except StorageError:
+                database.close()
+                raise
         except StorageError as error:
             self._unopened = error
             raise
+        return database
+
+    @cached_property
+    def _outbox(self) -> Outbox:
+        return Outbox(self._settings, "ledger", _SCHEMA)
 
     def hold(self, ticket: str, usd: float, cap: float) -> tuple[bool, float]:
         """Set `usd` aside if it fits under `cap`. Returns whether it did, and the total spent."""
+        try:
+            return self._hold(ticket, usd, cap)
+        except StorageError:
+            self._failed = True
+            raise
+
+    def _hold(self, ticket: str, usd: float, cap: float) -> tuple[bool, float]:
         with self._database.transaction():
             ((spent, others),) = self._database.execute(
                 "SELECT (SELECT COALESCE(SUM(usd), 0) FROM spending),"
@@ -75,22 +93,25 @@ class Ledger:
         return True, spent
 
     def settle(self, ticket: str | None, charge: Mapping[str, Any] | None) -> None:
-        """Drop the ticket's hold, if any, and add the charge, if any, as one step."""
-        was_held = self._holds.pop(ticket or "", None) is not None
-        # One statement needs no transaction, which saves three round trips to a shared store.
-        with self._database.transaction() if was_held else nullcontext():
-            if was_held:
-                self._publish_holds()
-            if charge:
-                self._add(**charge)
+        """Drop the ticket's hold, if any, and add the charge, if any, as one step.
 
-    def _add(self, model: str, input_tokens: int, output_tokens: int, usd: float | None) -> None:
-        sums = ", ".join(f"{n} = spending.{n} + excluded.{n}" for n in Spending._fields[1:-1])
-        self._database.execute(
-            f"INSERT INTO spending VALUES (?, 1, ?, ?, ?, ?, ?) ON CONFLICT (model)"
-            f" DO UPDATE SET {sums}",
-            [model, int(usd is None), input_tokens, output_tokens, usd or 0.0, time.time()],
-        )
+        From the first failure on, charges are set aside for the next run to enter.
+        """
+        was_held = self._holds.pop(ticket or "", None) is not None
+        rows = [_spending(**charge)] if charge else []
+        try:
+            if not self._failed:
+                # One statement needs no transaction, which saves round trips to a shared store.
+                with self._database.transaction() if was_held else nullcontext():
+                    if was_held:
+                        self._publish_holds()
+                    _add(self._database, rows)
+        except StorageError:
+            self._failed = True
+            raise
+        finally:
+            if self._failed and rows:
+                _add(self._outbox.open(), rows)
 
     def _publish_holds(self) -> None:
         self._database.execute(
@@ -123,6 +144,11 @@ class Ledger:
 
     def close(self) -> None:
         self._closing.set()
+        # A ledger that has failed is not waited for again: the hold lapses by itself.
+        if self._failed:
+            self._outbox.close()
+            threading.Thread(target=self._disconnect, daemon=True).start()
+            return
         if renewer := self._renewer:
             self._renewer = None
             renewer.join()
@@ -131,5 +157,25 @@ class Ledger:
                     "DELETE FROM holds WHERE run = ? OR expires_at < ?",
                     [self._run, time.time() - 24 * 3600],
                 )
-        if database := self.__dict__.pop("_database", None):
-            database.close()
+        self._disconnect()
+
+    def _disconnect(self) -> None:
+        for name in ("_database", "_outbox"):
+            if opened := self.__dict__.pop(name, None):
+                opened.close()
+
+
+def _spending(model: str, input_tokens: int, output_tokens: int, usd: float | None) -> Spending:
+    return Spending(
+        model, 1, int(usd is None), input_tokens, output_tokens, usd or 0.0, time.time()
+    )
+
+
+def _add(database: Database, rows: Sequence[Spending]) -> None:
+    sums = ", ".join(f"{n} = spending.{n} + excluded.{n}" for n in Spending._fields[1:-1])
+    if rows:
+        database.execute(
+            f"INSERT INTO spending VALUES {', '.join(['(?, ?, ?, ?, ?, ?, ?)'] * len(rows))}"
+            f" ON CONFLICT (model) DO UPDATE SET {sums}",
+            [value for row in rows for value in row],
+        )

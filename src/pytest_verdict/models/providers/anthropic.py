@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pytest_verdict.models.faults import Fault, http_fault
+from pytest_verdict.models.faults import Fault, http_fault, lost_reply
 from pytest_verdict.models.http import CONNECT_SECONDS, SYSTEM_ROLES, text_of
 from pytest_verdict.models.provider import (
     Access,
@@ -55,14 +55,16 @@ class Anthropic(Connection):
             timeout=anthropic.Timeout(None, connect=CONNECT_SECONDS),
         )
         # Looked up now, so that the imports behind it are no part of the first call's latency.
-        self._messages = self._client.messages.with_raw_response
+        self._messages = self._client.messages.with_streaming_response
 
     async def send(self, request: Request) -> Reply:
         import anthropic
 
-        with_schema = request.schema is not None and self._takes_schema
+        with_schema, status = request.schema is not None and self._takes_schema, None
         try:
-            response = await self._messages.create(**self._arguments(request, with_schema))
+            async with self._messages.create(**self._arguments(request, with_schema)) as response:
+                status = response.status_code
+                await response.read()
         except anthropic.APIStatusError as error:
             fault = http_fault(error.status_code, error.response.headers, error.response.text)
             refused = fault.kind in ("rejected", "parameter")
@@ -75,7 +77,13 @@ class Anthropic(Connection):
             cause = error.__cause__
             never_reached = type(cause).__name__ in ("ConnectError", "ConnectTimeout", "ProxyError")
             detail = str(cause or "") or error.message
-            raise Fault("unreachable" if never_reached else "dropped", detail) from None
+            lost = lost_reply(status, detail)
+            raise (Fault("unreachable", detail) if never_reached else lost) from None
+        except Exception as error:
+            # The SDK does not wrap what goes wrong while the body is read.
+            if status is None:
+                raise
+            raise lost_reply(status, str(error)) from None
         try:
             return _read(response.http_response.json())
         except (ValueError, LookupError, TypeError, AttributeError):
