@@ -32,7 +32,7 @@ _PROVIDER_PREFIXES = (
 def _clean_environment(monkeypatch):
     """No test sees the developer's keys or settings, or takes this run for its own."""
     for name in list(os.environ):
-        if name.startswith(("EVALS_", "MCP_", "PYTEST_XDIST_", *_PROVIDER_PREFIXES)):
+        if name.startswith(("EVALS_", "MCP_", "RETRIEVAL_", "PYTEST_XDIST_", *_PROVIDER_PREFIXES)):
             monkeypatch.delenv(name)
 
 

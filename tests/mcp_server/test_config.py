@@ -140,3 +140,41 @@ def test_starting_imports_no_heavy_library():
     code = "import sys, pytest_verdict.mcp.serving; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
     assert not heavy & set(loaded.decode().split())
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({"RETRIEVAL_BUDGET_USD": "5"}, {"total_budget": 5, "budget": None}),
+        ({"RETRIEVAL_BUDGET_USD": "0"}, {"total_budget": None}),
+        ({"RETRIEVAL_BUDGET_USD": "5", "EVALS_TOTAL_BUDGET": "2"}, {"total_budget": 2}),
+        ({"RETRIEVAL_JUDGE_MODEL": "m"}, {"judge": "anthropic:m"}),
+        (
+            {"RETRIEVAL_JUDGE_BACKEND": "Ollama", "RETRIEVAL_JUDGE_MODEL": "q:8b"},
+            {"judge": "ollama:q:8b"},
+        ),
+        ({"RETRIEVAL_JUDGE_BACKEND": "anthropic", "EVALS_JUDGE": "local"}, {"judge": "local"}),
+        (
+            {"RETRIEVAL_JUDGE_BACKEND": "jev", "RETRIEVAL_DECOMPOSER_BACKEND": "openai"}
+            | {"RETRIEVAL_JUDGE_MODEL": "m", "RETRIEVAL_PRICE_IN": "1", "RETRIEVAL_PRICE_OUT": "2"},
+            {"judge": "jev", "decomposer": "openai:m", "price": (("openai", 1, 2),)},
+        ),
+    ],
+)
+def test_retrievals_variables_count_below_our_own(monkeypatch, tmp_path, variables, expected):
+    served = []
+    monkeypatch.setattr(serving, "serve", lambda config, settings: served.append(settings))
+    monkeypatch.chdir(tmp_path)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert main(["mcp"]) == 0
+    assert {name: getattr(served[0], name) for name in expected} == expected
+
+
+def test_retrievals_token_guards_the_server_and_its_cap_is_never_dropped(monkeypatch, capsys):
+    theirs = {"MCP_TRANSPORT_TYPE": "http", "RETRIEVAL_TOKEN": "t" * 20}
+    assert (configured(**theirs).auth.mode, configured(**theirs).auth.secret) == ("token", "t" * 20)
+    assert configured(**theirs, MCP_AUTH_TOKEN="o" * 20).auth.secret == "o" * 20
+    monkeypatch.setenv("RETRIEVAL_BUDGET_USD", "five")
+    assert main(["mcp"]) == 2
+    assert "RETRIEVAL_BUDGET_USD" in capsys.readouterr().err

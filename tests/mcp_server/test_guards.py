@@ -6,6 +6,7 @@ from ipaddress import ip_address, ip_network
 
 import jsonschema_rs
 import pytest
+from mcp.shared.exceptions import MCPError
 from support.mcp_servers import jsonl, rag_rows
 
 from pytest_verdict.core.errors import InputError
@@ -231,7 +232,6 @@ def test_oversized_arguments_are_refused_under_stdio(agent):
 @pytest.mark.slow
 def test_mistakes_get_a_reason_and_a_hint(agent):
     for tool, arguments, reason, hint in [
-        ("run_evals", {}, "unknown_tool", "'run_eval'"),
         ("run_eval", {"cases": [CASE]}, "invalid_arguments", "metrics"),
         ("run_eval", {"metrics": "bias"}, "bad_input", "golden_set"),
         ("run_eval", {"metrics": "bias", "cases": []}, "bad_input", "empty"),
@@ -267,3 +267,33 @@ def test_a_crash_shows_nothing_of_itself(in_process, monkeypatch):
     agent = in_process()
     assert agent.refused("get_budget") == "internal_error"
     assert "secret" not in agent.said
+
+
+@pytest.mark.slow
+def test_an_unknown_tool_is_an_error_of_the_protocol(any_agent):
+    with pytest.raises(MCPError, match="Did you mean 'run_eval'") as refused:
+        any_agent.call("run_evals")
+    assert (refused.value.code, refused.value.data["reason"]) == (-32602, "unknown_tool")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"answer": "a", "checks": {"mine:run": 1}},
+        {"answer": "a", "checks": [{"safe": {"metric": "mine:run"}}]},
+        {"answer": "a", "turns": [{"user": "a", "checks": ["mine:run"]}]},
+    ],
+)
+def test_a_rows_checks_cannot_name_code(agent, row):
+    assert agent.refused("run_eval", cases=[row], metrics={"contains": "a"}) == "code_refused"
+
+
+@pytest.mark.slow
+def test_the_tools_take_transcripts(agent):
+    call = {"role": "assistant", "tool_calls": [{"name": "refund", "args": {}}]}
+    chat = [{"role": "user", "content": "Refund."}, call, {"role": "assistant", "content": "Done."}]
+    case = {"transcript": chat, "expected_tools": ["refund"]}
+    assert agent.call("evaluate_case", metrics="tool_calls", **case)["verdict"] == "passed"
+    rows = [case | {"expected_tools": ["cancel"]}]
+    assert agent.call("run_eval", metrics="tool_calls", cases=rows)["verdict"] == "failed"

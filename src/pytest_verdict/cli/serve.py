@@ -10,7 +10,7 @@ from pytest_verdict.cli.options import JUDGING, Commands, add_settings, find_pro
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import count, printable
-from pytest_verdict.mcp.config import FLAGS, read_config
+from pytest_verdict.mcp.config import FLAGS, read_config, with_retrieval_settings
 
 
 def add_commands(commands: Commands) -> None:
@@ -113,7 +113,7 @@ def _run_mcp(arguments: argparse.Namespace, settings: Settings) -> int:
     finally:
         gc.freeze()
         gc.enable()
-    serve(config, settings)
+    serve(config, with_retrieval_settings(settings, os.environ))
     return 0
 
 

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.settings import Settings
 
 T = TypeVar("T")
 
@@ -78,7 +79,7 @@ def read_config(flags: Mapping[str, Any], environment: Mapping[str, str]) -> Con
     """`flags` holds, by variable, the list of what each flag was given. A flag beats a variable."""
     from pytest_verdict.dashboard.app import is_loopback
 
-    given = _Given(flags, environment)
+    given = _Given(flags, _with_retrieval_token(environment))
     http = given.choice("MCP_TRANSPORT_TYPE", _TRANSPORTS)
     config = Config(
         http=http,
@@ -101,6 +102,51 @@ def read_config(flags: Mapping[str, Any], environment: Mapping[str, str]) -> Con
             where=given.place("MCP_HTTP_HOST"),
         )
     return config
+
+
+def _with_retrieval_token(environment: Mapping[str, str]) -> Mapping[str, str]:
+    """retriEVAL's token stands in for ours, and turns authentication on as it does there."""
+    if not (token := environment.get("RETRIEVAL_TOKEN", "").strip()):
+        return environment
+    theirs = {"MCP_AUTH_MODE": "token", "MCP_AUTH_TOKEN": token}
+    return {**environment, **{name: environment.get(name) or theirs[name] for name in theirs}}
+
+
+def with_retrieval_settings(settings: Settings, environment: Mapping[str, str]) -> Settings:
+    """Fill what our own settings leave open from the variables of retriEVAL's server."""
+
+    def given(name: str) -> str:
+        return environment.get(f"RETRIEVAL_{name}", "").strip()
+
+    def parsed(name: str, variable: str, text: str) -> Any:
+        try:
+            return getattr(Settings.resolve(settings.root, {name: text}, environment={}), name)
+        except InputError as error:
+            error.where = variable
+            raise
+
+    found: dict[str, Any] = {}
+    # There, 0 means that there is no cap.
+    if (text := given("BUDGET_USD")) and (
+        cap := parsed("total_budget", "RETRIEVAL_BUDGET_USD", text)
+    ):
+        found["total_budget"] = cap
+    backend, model = given("JUDGE_BACKEND").lower(), given("JUDGE_MODEL")
+    if backend or model:
+        from pytest_verdict.judges.registry import judge_kind
+
+        # The model is always the chat model's, which for some backends is the decomposer.
+        splits = judge_kind(backend or "anthropic").takes_decomposer
+        provider = (given("DECOMPOSER_BACKEND").lower() if splits else backend) or "anthropic"
+        chat = f"{provider}:{model}".removesuffix(":")
+        found |= {"judge": backend, "decomposer": chat} if splits else {"judge": chat}
+    settings = replace(settings, **{k: v for k, v in found.items() if k not in settings.origins})
+    if given("PRICE_IN") and given("PRICE_OUT"):
+        provider = (settings.decomposer or settings.judge).partition(":")[0]
+        text = f"{provider}={given('PRICE_IN')},{given('PRICE_OUT')}"
+        price = parsed("price", "RETRIEVAL_PRICE_IN and RETRIEVAL_PRICE_OUT", text)
+        settings = replace(settings, price=settings.price or price)
+    return settings
 
 
 def is_tamper_proof(url: str) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 from anyio.to_thread import run_sync
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.shared.exceptions import MCPError
 from mcp.types import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -60,7 +61,10 @@ class ExplainingServer(MCPServer):
             if known is None:
                 problem = f"There is no tool {one_line(name)!r}."
                 remedy = suggest(name[:100], self._tools)
-                raise InputError(problem, remedy=remedy, reason="unknown_tool")
+                unknown = InputError(f"{problem} {remedy}", remedy=remedy, reason="unknown_tool")
+                outcome = unknown.reason
+                # The protocol has this as an error of the request, and not as a tool's result.
+                raise MCPError.from_error_data(error_data(unknown))
             _check_arguments(arguments, list(known.input_schema["properties"]))
             with self.around_tool():
                 result = await super().call_tool(name, arguments, context)
