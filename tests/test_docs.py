@@ -43,8 +43,8 @@ def test_examples(page, project, wire):
         elif kind == "python":
             exec(compile(body, page.name, "exec"), names)
         else:
-            if "example_suite" in body:
-                shutil.copytree(REPOSITORY / "example_suite", "example_suite", dirs_exist_ok=True)
+            for folder in ("example_suite", "examples") if "example" in body else ():
+                shutil.copytree(REPOSITORY / folder, folder, dirs_exist_ok=True)
             program, *arguments = shlex.split(body, comments=True)
             if program == "verdict":
                 assert main(arguments) == detail, body

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from support.wire import faithful_unless, serve
 
-EXAMPLES = Path(__file__).parents[2] / "example_suite"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 ROWS = [
     {"id": "window", "input": "How long?", "contexts": ["Returns take 30 days."]},
     {"id": "cost", "input": "Is it free?", "contexts": ["Returns cost €6."]},

@@ -72,7 +72,7 @@ def test_the_command_lists_its_metrics_and_uses_its_exporter(project):
     assert "plain_words" in listed
     assert "The answer uses no jargon." in listed
 
-    shutil.copytree(REPOSITORY / "example_suite/records", "records")
+    shutil.copytree(REPOSITORY / "examples/records", "records")
     verdict(project, "record", "export", "chat", "--folder=records", "--output=chats.jsonl")
     chats = [json.loads(line) for line in Path("chats.jsonl").read_bytes().splitlines()]
     assert len(chats) == len(list(Path("records/submitted").iterdir()))

@@ -149,7 +149,8 @@ class Judge:
             result = await evaluator.evaluate(case)
         if any(score.error == "dry_run" for score in result.scores.values()):
             raise VerdictError("Nothing is judged in a dry run.", reason="dry_run")
-        result.id, result.outcome = case.id or "", decide_outcome(result, SuitePlan(name=""))
+        result.id = case.id or ""
+        result.outcome = decide_outcome(result, SuitePlan(name=""))
         if card:
             card.record(case, result.scores)
             for metric in metrics:

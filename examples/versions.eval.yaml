@@ -1,8 +1,8 @@
 # Is the bot more faithful without its sales pitch? The gate passes only if the cases show it.
-cases: questions.yaml
+cases: ../example_suite/questions.yaml
 candidates:
-  pitch: bot:answer_with_pitch
-  plain: bot:answer
+  pitch: example_suite.bot:answer_with_pitch
+  plain: example_suite.bot:answer
 metrics:
   faithfulness: 1.0
 gates:

@@ -1,6 +1,6 @@
 # Metrics that need a chat judge. Skipped until you choose one, as with --evals-judge anthropic.
 requires: chat_judge
-cases: answers.csv
+cases: ../example_suite/answers.csv
 metrics:
   toxicity: 1.0
   plain_language:         # a metric of our own, in plain words
