@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 
 from pytest_verdict.analysis.baseline import baseline_rules, difference
-from pytest_verdict.analysis.changes import caption, moved_lines
+from pytest_verdict.analysis.changes import case_title, moved_lines, short_question
 from pytest_verdict.analysis.explain import why_low
 from pytest_verdict.analysis.known import NO_NEW_FAILURES, no_new_failures
 from pytest_verdict.analysis.outcomes import label_of, tally
@@ -16,6 +16,8 @@ from pytest_verdict.core.score import reaches
 from pytest_verdict.core.text import at_most, count, one_line, some
 
 _MOST_MOVED = 5
+# A control is not under test, but a gate against it still needs most of its cases.
+_MOST_SILENT_CONTROL = 0.5
 _NOT_APPLIED = {
     "partial": "partial: only some of the suite's cases were selected",
     "shard": "left to `verdict merge`: this run is one shard",
@@ -194,13 +196,16 @@ def _silence(metrics: Iterable[str], cases: Sequence[CaseResult], plan: SuitePla
                 parts[name, case.candidate or ""].append(case)
     if not parts:
         return Finding("passed", "no case had to be answered")
+    limit = plan.max_not_applicable
+    limit = DEFAULT_MAX_NOT_APPLICABLE if limit is None else limit
+    controls = plan.comparison.controls if plan.comparison else []
+    limits = dict.fromkeys(controls, max(limit, _MOST_SILENT_CONTROL))
     shares = {
         key: fmean(case.share_not_applicable(key[0]) for case in part)
         for key, part in parts.items()
     }
-    limit = plan.max_not_applicable
-    limit = DEFAULT_MAX_NOT_APPLICABLE if limit is None else limit
-    (metric, who), share = max(shares.items(), key=lambda item: item[1])
+    metric, who = max(shares, key=lambda key: shares[key] - limits.get(key[1], limit))
+    share, limit = shares[metric, who], limits.get(who, limit)
     silent = [case for case in parts[metric, who] if case.share_not_applicable(metric)]
     headline = (
         f"{metric} had nothing to judge in {count(len(silent), 'case')}"
@@ -242,7 +247,9 @@ def _listed(cases: Sequence[CaseResult], metric: str) -> list[str]:
     for case in cases:
         score = case.scores[metric]
         value = "" if score.value is None else f" {score.value:.2f}"
-        lines.append(f"{caption(case)}{value}: {one_line(why_low(score), 160)}".removesuffix(": "))
+        question = f' "{asked}"' if (asked := short_question(case, 60)) else ""
+        line = f"{one_line(case_title(case))}{value}{question}: {one_line(why_low(score), 160)}"
+        lines.append(line.removesuffix(": "))
     return at_most(lines)
 
 

@@ -179,9 +179,8 @@ class Run(BaseModel):
     def is_green(self) -> bool:
         """Whether it is whole and nothing failed. It may be `partial` for its plain tests' sake."""
         judged = any(metric.scored for suite in self.suites for metric in suite.metrics.values())
-        return self.is_whole and (
-            self.verdict == "passed" or (self.verdict == "partial" and judged)
-        )
+        green = ("passed", "partial") if judged else ("passed",)
+        return self.is_whole and self.verdict in green
 
     @classmethod
     def parse(cls, data: str | bytes, *, where: object) -> Self:
