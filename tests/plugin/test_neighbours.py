@@ -291,8 +291,8 @@ def test_no_source_needs_fork_signals_or_posix_locks():
     files = list(Path(pytest_verdict.__file__).parent.rglob("*.py"))
     assert files
     found = [file for file in files if posix.search(file.read_text(encoding="utf-8"))]
-    # The MCP server tidies up when it is told to stop, on two signals that every platform has.
-    assert {file.parts[-2:] for file in found} == {("mcp", "serving.py"), ("plugin", "ending.py")}
-    source = found[0].read_text(encoding="utf-8")
-    assert posix.findall(source) == ["import signal"]
-    assert set(re.findall(r"\bSIG[A-Z0-9]+", source)) == {"SIGINT", "SIGTERM"}
+    # The MCP server and a run tidy up when told to stop, on signals that every platform has.
+    assert {file.name for file in found} == {"serving.py", "ending.py"}
+    for source in (file.read_text(encoding="utf-8") for file in found):
+        assert set(posix.findall(source)) <= {"import signal", "os.kill"}
+        assert set(re.findall(r"signal\.(SIG[A-Z0-9]+)", source)) <= {"SIGINT", "SIGTERM"}

@@ -26,6 +26,7 @@ from dataclasses import dataclass, field, replace
 import pytest
 
 from support.wire_apis import ROUTES, Call, Respond, Say
+from support.wire_batches import Batches
 from support.wire_schemas import instance
 
 KEY = "scripted-key-0123456789"
@@ -94,6 +95,7 @@ class Wire:
     in_flight: int = 0
     requests: list[Call] = field(default_factory=list)
     stats: Stats = field(default_factory=Stats)
+    batches: Batches = field(default_factory=lambda: Batches(Stats()))
     _attempts: Counter = field(default_factory=Counter)
     _script_errors: list = field(default_factory=list)
 
@@ -120,6 +122,7 @@ class Wire:
 
     def reset(self):
         self.requests, self.stats, self._attempts = [], Stats(), Counter()
+        self.batches.requests, self.batches.stats = [], Stats()
 
     def _fault(self, raw):
         """Drawn from the seed, the body and its attempt number, so order of arrival has no say."""
@@ -148,14 +151,14 @@ class Wire:
             said = json.dumps(said)
         return Say(said) if isinstance(said, str) else said
 
-    async def _answer(self, path, headers, raw):
+    async def _answer(self, path, headers, raw, *, batched=False):
         api = next((api for route, api in ROUTES.items() if re.fullmatch(route, path)), None)
         if api is None:
             return Respond(404, f"No route for {path}.")
         key = headers.get("authorization", "").removeprefix("Bearer ") or None
         call = Call(api.__name__.lower(), path, headers, json.loads(raw), key=key)
         self.stats.first_request = self.stats.first_request or time.time()
-        self.requests.append(call)
+        (self.batches if batched else self).requests.append(call)
         try:
             api.read(call)
             if self.strict:
@@ -172,7 +175,7 @@ class Wire:
             return Respond(429, "Too many requests.", {"Retry-After": self.retry_after})
         if fault in ("500", "dropped"):
             return Respond(500) if fault == "500" else DROP
-        stats = self.stats
+        stats = self.batches.stats if batched else self.stats
         self.in_flight += 1
         stats.peak_in_flight = max(stats.peak_in_flight, self.in_flight)
         try:
@@ -189,7 +192,7 @@ class Wire:
             stats.calls += fault is None
             stats.input_tokens += call.input_tokens
             stats.output_tokens += say.output_tokens + say.reasoning_tokens
-            await asyncio.sleep(self.latency)
+            await asyncio.sleep(0 if batched else self.latency)
             stats.last_reply = time.time()
             return Respond(200, api.write(call, say), headers)
         finally:
@@ -203,7 +206,9 @@ class Wire:
                 pairs = (line.partition(":") for line in lines)
                 headers = {name.lower(): value.strip() for name, _, value in pairs}
                 raw = await reader.readexactly(int(headers.get("content-length", 0)))
-                response = await self._answer(first.split()[1].partition("?")[0], headers, raw)
+                method, target, _ = first.split()
+                response = await self.batches.answer(self, method, target, headers, raw)
+                response = response or await self._answer(target.partition("?")[0], headers, raw)
                 if response is DROP:
                     return
                 writer.write(_encoded(response))

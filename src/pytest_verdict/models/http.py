@@ -57,40 +57,56 @@ class JsonConnection(Connection):
             return Reply(response.text, ending="invalid", detail="not a reply of this API")
 
     async def _post(self, body: dict[str, Any]) -> "httpx.Response":
-        import httpx
-
         client = self._idle.pop() if self._idle else self._new_client()
-        status = None
         try:
-            async with client.stream("POST", self.url, json=body) as response:
-                status = response.status_code
-                await response.aread()
-            return response
-        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-            raise Fault("unreachable", str(error) or "no answer") from None
-        except httpx.RequestError as error:
-            raise lost_reply(status, str(error)) from None
+            return await exchange(client, "POST", self.url, json=body)
         finally:
             self._idle.append(client)
 
     def _new_client(self) -> "httpx.AsyncClient":
-        import httpx
-
-        timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
-        return httpx.AsyncClient(headers=self.headers, timeout=timeout, verify=self._trust)
+        return new_client(self.headers, self._trust)
 
     @cached_property
     def _trust(self) -> ssl.SSLContext:
-        import httpx
-
-        # Loading the root certificates takes longer than many requests, so plain HTTP gets none.
-        if self.url.startswith("http://"):
-            return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        return httpx.create_ssl_context()
+        return trust_for(self.url)
 
     async def aclose(self) -> None:
         while self._idle:
             await self._idle.pop().aclose()
+
+
+def trust_for(url: str) -> ssl.SSLContext:
+    import httpx
+
+    # Loading the root certificates takes longer than many requests, so plain HTTP gets none.
+    if url.startswith("http://"):
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return httpx.create_ssl_context()
+
+
+def new_client(headers: Mapping[str, str], trust: ssl.SSLContext) -> "httpx.AsyncClient":
+    import httpx
+
+    timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
+    return httpx.AsyncClient(headers=headers, timeout=timeout, verify=trust)
+
+
+async def exchange(
+    client: "httpx.AsyncClient", method: str, url: str, **content: Any
+) -> "httpx.Response":
+    """The whole response, of any status. Raises `Fault` when there is none."""
+    import httpx
+
+    status = None
+    try:
+        async with client.stream(method, url, **content) as response:
+            status = response.status_code
+            await response.aread()
+        return response
+    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+        raise Fault("unreachable", str(error) or "no answer") from None
+    except httpx.RequestError as error:
+        raise lost_reply(status, str(error)) from None
 
 
 def text_of(turn: Mapping[str, Any]) -> str:

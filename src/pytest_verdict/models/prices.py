@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.settings import Settings
@@ -10,13 +11,15 @@ from pytest_verdict.models.resolve import Model
 
 # What a provider adds around the messages: the chat template and its words about the schema.
 _FRAMING_TOKENS = 400
+# Of a price that the user gave, which is for direct calls.
+_BATCH_SHARE = 0.5
 
 
 class Price:
     """One model's price. The table is slow to load, so it is read only when a sum is wanted."""
 
-    def __init__(self, model: Model, settings: Settings) -> None:
-        self._model = model
+    def __init__(self, model: Model, settings: Settings, *, batch: bool = False) -> None:
+        self._model, self._batch = model, batch
         given = {name.strip().lower(): rates for name, *rates in settings.price}
         names = (model.name.lower(), model.id.lower(), model.provider.name, "")
         self._rates = next((given[name] for name in names if name in given), None)
@@ -40,9 +43,10 @@ class Price:
         if self.is_free:
             return 0.0
         if self._rates is not None:
-            return (tokens.input * self._rates[0] + tokens.output * self._rates[1]) / 1e6
+            usd = (tokens.input * self._rates[0] + tokens.output * self._rates[1]) / 1e6
+            return usd * _BATCH_SHARE if self._batch else usd
         provider = self._model.provider
-        listed = _listed(provider.priced_as or provider.name, self._model.id)
+        listed = _listed(provider.priced_as or provider.name, self._model.id, self._batch)
         return listed(tokens) if listed else None
 
     def of_reply(self, reply: Reply) -> float | None:
@@ -67,11 +71,13 @@ class Price:
 
 
 @cache
-def _listed(provider: str, model: str) -> Callable[[Tokens], float] | None:
+def _listed(provider: str, model: str, batch: bool) -> Callable[[Tokens], float] | None:
     from genai_prices import Usage, calc_price
 
     try:
-        price = calc_price(Usage(input_tokens=1), model, provider_id=provider).model_price
+        context: dict[str, Any] = {"price_context": {"processing": "batch"}} if batch else {}
+        found = calc_price(Usage(input_tokens=1), model, provider_id=provider, **context)
+        price = found.model_price
     except LookupError:
         return None
 

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pytest_verdict.core.errors import FatalError, JudgeError, VerdictError
 from pytest_verdict.core.settings import Settings
@@ -236,6 +236,7 @@ class ModelSender:
         state.check_running()
         capped = account.caps or settings.budget is not None or settings.total_budget is not None
         charge: Charge | None = None
+        reply: Reply | None = None
         try:
             async with state.slots:
                 if capped and not self.price.is_free:
@@ -251,15 +252,12 @@ class ModelSender:
                 charge, started = self._charge(None, None), time.monotonic()
                 try:
                     call, model = self._call(connection, request), self.model
-                    reply: Reply = await around_call.get()(
-                        "chat", model.provider.name, model.id, call
-                    )
+                    traced = around_call.get()("chat", model.provider.name, model.id, call)
+                    reply = cast(Reply, await traced)
                 except Fault as fault:
                     at_work = time.monotonic() - started > _STALE_SECONDS
                     if fault.billed == "yes" or (fault.billed == "unknown" and at_work):
-                        usd = self.price.worst_case(request) if self.price.load() else None
-                        account.usage.add(Usage(cost_usd=usd))
-                        charge = charge if ticket else self._charge(None, usd)
+                        account.usage.add(Usage(cost_usd=self._at_most(request)))
                     # A cap takes no chances, even on a call that was probably not billed.
                     elif fault.billed == "no" or not ticket:
                         charge = None
@@ -274,9 +272,14 @@ class ModelSender:
             self._reached, self._unreachable_since, self._hopeless = True, None, 0
             return reply
         finally:
+            if charge and reply is None and not ticket:
+                charge["usd"] = self._at_most(request)
             if ticket or (charge and not self.price.is_free):
                 # Not awaited: the reply must reach the cache before another request takes off.
                 state.start(state.coordinator.settle(ticket, charge))
+
+    def _at_most(self, request: Request) -> float | None:
+        return self.price.worst_case(request) if self.price.load() else None
 
     async def _call(self, connection: Connection, request: Request) -> Reply:
         """The one place where a model is called."""

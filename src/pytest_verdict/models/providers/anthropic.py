@@ -19,6 +19,8 @@ from pytest_verdict.models.provider import (
 
 # The API answers 400 to each of these.
 _REMOVED = ("temperature", "top_p", "top_k", "seed")
+# The SDK takes these by name, and the rest of a body as it is.
+_ARGUMENTS = ("model", "max_tokens", "messages")
 _ABOUT_FORMAT = re.compile(r"output.(config|format)|structured.output|grammar", re.IGNORECASE)
 _ENDINGS: dict[str, Ending] = {
     "end_turn": "complete",
@@ -57,21 +59,28 @@ class Anthropic(Connection):
         # Looked up now, so that the imports behind it are no part of the first call's latency.
         self._messages = self._client.messages.with_streaming_response
 
+    @property
+    def url(self) -> str:
+        return f"{str(self._client.base_url).rstrip('/')}/v1/messages"
+
+    @property
+    def headers(self) -> dict[str, str]:
+        sent = {**self._client.default_headers, **self._client.auth_headers}
+        return {name: value for name, value in sent.items() if isinstance(value, str)}
+
     async def send(self, request: Request) -> Reply:
         import anthropic
 
-        with_schema, status = request.schema is not None and self._takes_schema, None
+        body, status = self.body(request), None
+        named = {name: body[name] for name in _ARGUMENTS}
+        extra = {name: value for name, value in body.items() if name not in _ARGUMENTS}
         try:
-            async with self._messages.create(**self._arguments(request, with_schema)) as response:
+            async with self._messages.create(**named, extra_body=extra) as response:
                 status = response.status_code
                 await response.read()
         except anthropic.APIStatusError as error:
             fault = http_fault(error.status_code, error.response.headers, error.response.text)
-            refused = fault.kind in ("rejected", "parameter")
-            if with_schema and refused and _ABOUT_FORMAT.search(fault.detail):
-                self._takes_schema = False
-                raise Fault("adapted", fault.detail) from None
-            raise fault from None
+            raise self.explain(fault, body) from None
         except anthropic.APIConnectionError as error:
             # Connecting is the only step that the SDK was given a time-out for.
             cause = error.__cause__
@@ -85,17 +94,30 @@ class Anthropic(Connection):
                 raise
             raise lost_reply(status, str(error)) from None
         try:
-            return _read(response.http_response.json())
+            return self.read(response.http_response.json(), request)
         except (ValueError, LookupError, TypeError, AttributeError):
             text = response.http_response.text
             return Reply(text, ending="invalid", detail="not a reply of this API")
 
-    def _arguments(self, request: Request, with_schema: bool) -> dict[str, Any]:
+    def read(self, data: Any, request: Request) -> Reply:
+        return _read(data)
+
+    def explain(self, fault: Fault, body: dict[str, Any]) -> Fault:
+        """The fault to raise for an error response. A chance to ask differently next time."""
+        sent = body.get("output_config", {}).get("format")
+        is_ours = sent and sent is not self._params.get("output_config", {}).get("format")
+        refused = fault.kind in ("rejected", "parameter")
+        if is_ours and refused and _ABOUT_FORMAT.search(fault.detail):
+            self._takes_schema = False
+            return Fault("adapted", fault.detail)
+        return fault
+
+    def body(self, request: Request) -> dict[str, Any]:
         import anthropic
 
         extra = dict(self._params)
-        if with_schema:
-            schema = anthropic.transform_schema(dict(request.schema or {}))
+        if request.schema is not None and self._takes_schema:
+            schema = anthropic.transform_schema(dict(request.schema))
             wanted = {"format": {"type": "json_schema", "schema": schema}}
             extra["output_config"] = {**extra.get("output_config", {}), **wanted}
         else:
@@ -106,7 +128,7 @@ class Anthropic(Connection):
             "model": self.access.model,
             "max_tokens": request.output_limit,
             "messages": [turn for turn in request.messages if turn["role"] not in SYSTEM_ROLES],
-            "extra_body": extra,
+            **extra,
         }
 
     async def aclose(self) -> None:
