@@ -39,7 +39,7 @@ def test_what_a_function_returns_replaces_what_was_recorded(project, bot):
     ("returned", "message"),
     [
         ("None", "returned None"),
-        ("iter('yes')", "returned a str_ascii_iterator"),
+        ("['yes']", "returned a list"),
         ("{'rply': 'yes'}", "returned no answer. Its keys: rply"),
     ],
 )

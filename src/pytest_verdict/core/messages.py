@@ -52,15 +52,7 @@ _WRAPPED_PARTS = _table(
     file="inline_data file_data document",
 )
 _MEDIA = ("image", "audio", "video", "file")
-_ARGUMENTS = (
-    "arguments",
-    "args",
-    "input",
-    "input_parameters",
-    "tool_kwargs",
-    "tool_input",
-    "parameters",
-)
+_ARGUMENTS = "arguments args input input_parameters tool_kwargs tool_input raw_input parameters"
 _PASSAGE_TEXTS = ("text", "content", "page_content", "chunk", "passage", "snippet")
 _CALL_IDS = ("tool_call_id", "call_id", "tool_use_id", "id")
 _FAILED = ("error", "failed", "denied", "interrupted", "retried", "skipped")
@@ -120,12 +112,13 @@ def read_call(given: object) -> ToolCall:
     name = field(call, "name", "tool_name", "tool", "tool_type") or (hosted != kind and hosted)
     if not name or not isinstance(name, str):
         raise _unreadable(given, "a tool call, as it has no name")
-    arguments = _data(field(call, *_ARGUMENTS, "queries", "action"))
+    arguments = _data(field(call, *_ARGUMENTS.split(), "queries", "action"))
     if isinstance(arguments, str):
         # What a model wrote need not be JSON. It then stays as it is.
         with suppress(ValueError, RecursionError):
             arguments = plain(json.loads(arguments.strip() or "{}"))
-    output = field(given, "tool_output")  # LlamaIndex wraps a result.
+    # LlamaIndex has an object for a result, which may stand for the call too.
+    output = given if field(given, "raw_input") is not None else field(given, "tool_output")
     result = field(output, "content") if output else field(given, "result", "output", "error")
     return ToolCall(
         name=plain(name),

@@ -172,6 +172,9 @@ def _read_keys(
 ) -> dict[str, Any]:
     if (run := _run_messages(source)) is not None:
         keys, messages = {"answer": field(source, "output", "final_output")}, run
+    sources = keys.get("sources")
+    if isinstance(sources, list) and any(field(each, "raw_input") is not None for each in sources):
+        keys = {"tool_calls": sources, **_without(keys, "sources")}  # So LlamaIndex calls them.
     inner: dict[str, Any] = {}
     if (key := _answer_key(keys)) is not None and not cells.is_missing(answer := keys[key]):
         inner = _read_answer(answer, case)
@@ -243,8 +246,9 @@ def _data(value: Any, *, nested: bool = False) -> Any:
         return [_data(item, nested=True) for item in items]
     if hasattr(value, "tolist"):
         return _data(value.tolist(), nested=nested)
-    has_text = type(value).__str__ not in (object.__str__, BaseModel.__str__)
-    if has_text and not isinstance(value, BaseException | type):
+    # A date or a fraction has a text of its own, where other objects have only a description.
+    writer = next(kind for kind in type(value).__mro__ if "__str__" in vars(kind))
+    if writer not in (object, BaseModel) and not isinstance(value, BaseException | type):
         return str(value)
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json")

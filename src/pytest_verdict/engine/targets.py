@@ -2,41 +2,40 @@
 
 import asyncio
 import inspect
-import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from pytest_verdict.core.case import Case, missing_field, passages_seen
 from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.core.text import lettered
 from pytest_verdict.core.transcript import TurnUsage, chat_messages
-from pytest_verdict.core.usage import Usage
-from pytest_verdict.core.validation import Section, violations
+from pytest_verdict.core.validation import Section
 from pytest_verdict.datasets import cells
 from pytest_verdict.datasets.fields import fold_name
 from pytest_verdict.engine.returned import (
-    DOINGS,
-    OUTPUTS,
-    UNREAD_LISTS,
     read_returned,
-    with_question,
 )
 from pytest_verdict.engine.runtime import Runtime
+from pytest_verdict.engine.streams import Streamed, draining, join
+from pytest_verdict.engine.target_output import TargetError as TargetError
+from pytest_verdict.engine.target_output import TargetOutput as TargetOutput
+from pytest_verdict.engine.templates import columns_of, fill, placeholders
 from pytest_verdict.engine.threads import UserCodeRaised
 from pytest_verdict.engine.user_code import UserCodeError
-from pytest_verdict.metrics.metric import Metric
 from pytest_verdict.models.spec import ModelSpec
 
-# Only a recorded candidate, whose columns the suite names, has a context of its own.
-_OUTPUTS = {*OUTPUTS, "context"}
+_PARTS = ("context", "input", "choices")
 _HISTORY = ("messages", "session_id")
+_THREAD_BOUND = (
+    "\nTargets run on other threads. One that is not async runs on pytest's own if it takes a"
+    " function-scoped fixture, which may just return a wider one."
+)
 _TOKEN_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 
 
@@ -51,89 +50,17 @@ class EndpointSpec(Section):
     """Each case is posted here as JSON."""
     headers: dict[str, str] = Field(default_factory=dict)
     """Request headers. ${NAME} stands for an environment variable."""
-    send: dict[str, str] = Field(default_factory=lambda: {"id": "id", "input": "input"})
-    """For each key of the request, the field of the case to put there."""
+    send: dict[str, Any] = Field(default_factory=lambda: {"id": "id", "input": "input"})
+    """The request. Its values are fields of the case, messages, session_id, or constants."""
     receive: dict[str, str] | None = None
-    """For each field of the case, its dotted path in the reply. By default, names are matched."""
+    """For each field of the case, its path in the reply. By default, names are matched."""
 
 
 class PromptedModel(ModelSpec):
     system: str | None = None
     """The system prompt."""
     prompt: str | None = None
-    """The user's message, in which {input}, {context} and {choices} stand for the case's own."""
-
-
-class TargetError(VerdictError):
-    reason = "target_error"
-
-
-@dataclass(frozen=True)
-class TargetOutput:
-    """The fields of the case that a target gave, and the seconds that it took."""
-
-    fields: Mapping[str, Any]
-    latency: float
-    thinking: str | None = None
-    # What the answer took when it was first given, if a model of ours gave it.
-    usage: Usage | None = None
-    cut_off: bool = False
-
-    def applied_to(self, case: Case) -> Case:
-        # What was recorded of the system's doings never stands in for what it did not do now.
-        fields: dict[str, Any] = {**dict.fromkeys(DOINGS), "latency": self.latency}
-        fields.update({name: self.fields[name] for name in _OUTPUTS & self.fields.keys()})
-        if "context" in fields:
-            fields.setdefault("retrieval_context", None)
-        if fields["transcript"]:
-            fields["transcript"] = with_question(fields["transcript"], case)
-        # What the output is held against is the golden set's to say, whatever a reply calls it.
-        unused = self.fields.keys() - _OUTPUTS - {"metadata", UNREAD_LISTS}
-        others = {name: self.fields[name] for name in unused}
-        returned = {**self.fields.get("metadata", {}), **dict(sorted(others.items()))}
-        fields["metadata"] = {**case.metadata, **returned}
-        if case.actual_output not in (None, fields["actual_output"]):
-            # A label is a verdict on the recorded answer, and says nothing about another.
-            fields.update(label=None, metric_labels={})
-        try:
-            return case.replace(**fields)
-        except ValidationError as invalid:
-            wrong = violations(invalid)[0]
-            problem = f"The target's {wrong.path[0]} is not valid: {wrong.message}."
-            raise TargetError(problem) from None
-
-    def error_for(self, metric: Metric) -> TargetError | None:
-        """A retriever is not scored on recorded passages when its own may be under another key."""
-        if "retrieval_context" not in metric.needs or not (keys := self.fields.get(UNREAD_LISTS)):
-            return None
-        return TargetError(
-            f"The target returned no passages, but a list under {keys[0]!r} that was not read.",
-            remedy="Return the passages' text under 'contexts' (for an endpoint, with `receive:`)."
-            " If that list is something else, put it under 'metadata'.",
-        )
-
-    def notes(self, case: Case, metrics: Iterable[Metric]) -> list[str]:
-        """What the summary must say of `case`, as it was judged with this output."""
-        retrieved = any(turn.passages for turn in self.fields.get("transcript") or ())
-        if retrieved or "retrieval_context" in self.fields or not passages_seen(case):
-            return []
-        if not any(self._reads_recorded(metric, case) for metric in metrics):
-            return []
-        keys = self.fields.get(UNREAD_LISTS)
-        unread = f" Its list under {keys[0]!r} was not read as passages." if keys else ""
-        return [f"The target returned no passages, so the recorded ones stood in.{unread}"]
-
-    def _reads_recorded(self, metric: Metric, case: Case) -> bool:
-        if self.error_for(metric):
-            return False
-        # A model of ours was sent these very passages.
-        if self.usage is not None:
-            return "retrieval_context" in metric.needs
-        choices = (need.split("|") for need in metric.needs if "retrieval_context" in need)
-        if names := next(choices, None):
-            return names[0] == "retrieval_context" or getattr(case, names[0]) is None
-        # Criteria and custom metrics read whatever the case has.
-        return case.retrieval_context is not None and bool(metric.asks or not metric.needs)
+    """The user's message, in which {input}, {context}, {choices} and {COLUMN} are the case's."""
 
 
 class Target(ABC):
@@ -148,6 +75,10 @@ class Target(ABC):
     @abstractmethod
     async def reply(self, case: Case) -> TargetOutput:
         """Raises `VerdictError` when there is no output to judge."""
+
+    def check(self, cases: Sequence[Case]) -> list[str]:
+        """Refuse before the run what will not do for these cases. Returns notes for the summary."""
+        return []
 
     def require_input(self, case: Case, *, where: object = None, of: str = "this case") -> None:
         """A model or a server would answer an empty question all the same, and be judged on it."""
@@ -186,13 +117,17 @@ class OwnTarget(Target):
 
     def _fields(self, returned: object, case: Case) -> Mapping[str, Any]:
         try:
-            return read_returned(returned, case)
+            return self._read(returned, case)
         except InputError as error:
             problem = f"The target {self.name} {error.problem}"
             raise TargetError(problem, remedy=error.remedy) from None
         except Exception as error:  # Reading an object runs its properties.
             what = f"Reading the {type(returned).__name__} from the target {self.name}"
             raise UserCodeError(what, error, reason="target_error") from None
+
+    def _read(self, returned: object, case: Case) -> Mapping[str, Any]:
+        whole = join(returned.pieces) if isinstance(returned, Streamed) else returned
+        return read_returned(whole, case)
 
 
 class FunctionTarget(OwnTarget):
@@ -216,12 +151,14 @@ class FunctionTarget(OwnTarget):
         self.is_decorated = hasattr(function, "__wrapped__")
 
     async def _call(self, case: Case) -> object:
-        call = self._bound_to(case)
+        call = draining(self._bound_to(case))
         try:
             return await self._runtime.user_code.call(call)
         except UserCodeRaised as raised:
-            what = f"The target {self.name}"
-            raise UserCodeError(what, raised.original, reason="target_error") from None
+            error = UserCodeError(f"The target {self.name}", raised.original, reason="target_error")
+            if self.fixtures and "thread" in str(raised.original).lower():
+                error.remedy = _THREAD_BOUND
+            raise error from None
 
     def _bound_to(self, case: Case) -> Callable[[], object]:
         # A copy, so that a target which adds to a chat history cannot change the golden set.
@@ -247,16 +184,27 @@ class FunctionTarget(OwnTarget):
 
 
 class ModelTarget(Target):
-    takes_input = remembers = True
-
     def __init__(self, spec: PromptedModel, runtime: Runtime, *, capped: bool) -> None:
         self.name = runtime.check_model(spec, capped=capped)
         self._spec = spec
         self._runtime = runtime
-        if spec.prompt is not None and "{input}" not in spec.prompt:
-            raise InputError(
-                "The prompt leaves out the case's input.", remedy="Put {input} where it belongs."
-            )
+        self.takes_input = self.remembers = spec.prompt is None or "{input}" in spec.prompt
+        # The placeholders that some row fills, and so every row must.
+        self._columns: set[str] = set()
+        if not self.takes_input and not set(placeholders(spec.prompt or "")) - set(_PARTS):
+            raise _no_input()
+
+    def check(self, cases: Sequence[Case]) -> list[str]:
+        own = set(placeholders(self._spec.prompt or "")) - set(_PARTS)
+        names = own | set(placeholders(self._spec.system or "")) - set(_PARTS)
+        known = {name for case in cases for name in columns_of(case)} if names else set()
+        self._columns = {name for name in names if fold_name(name) in known}
+        if not self.takes_input and not own & self._columns:
+            raise _no_input()
+        return [
+            f"Warning: the prompt's {{{name}}} is sent as it stands, as no column may fill it."
+            for name in sorted(names - self._columns)
+        ]
 
     async def reply(self, case: Case) -> TargetOutput:
         self.require_input(case)
@@ -283,7 +231,13 @@ class ModelTarget(Target):
         return self._spec.model_copy(update={"params": {**params, **own}})
 
     def messages(self, case: Case) -> list[dict[str, Any]]:
-        system = [{"role": "system", "content": self._spec.system}] if self._spec.system else []
+        columns = columns_of(case)
+        for name in sorted(name for name in self._columns if fold_name(name) not in columns):
+            problem = f"The prompt needs {name!r}, which this case lacks."
+            raise InputError(problem, remedy="Fill it in.", reason="missing_field")
+        columns = {name: value for name, value in columns.items() if name not in _PARTS}
+        instructions = fill(self._spec.system or "", {}, columns)
+        system = [{"role": "system", "content": instructions}] if instructions else []
         *earlier, last = history(case)
         if not isinstance(text := last.get("content"), str):
             return [*system, *earlier, last]
@@ -297,9 +251,13 @@ class ModelTarget(Target):
             around = (part for part in parts.values() if part is text or part not in text)
             text = "\n\n".join(around)
         else:
-            # One pass, so that braces in the case's own text stay as they are.
-            text = re.sub(r"\{(input|context|choices)\}", lambda m: parts[m[1]], self._spec.prompt)
+            text = fill(self._spec.prompt, parts, columns)
         return [*system, *earlier, {**last, "content": text}]
+
+
+def _no_input() -> InputError:
+    remedy = "Put {input}, or a {column} of the golden set, where it belongs."
+    return InputError("The prompt leaves out the case's input.", remedy=remedy)
 
 
 def history(case: Case) -> list[dict[str, Any]]:

@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from pytest_verdict.core.errors import InputError, VerdictError, suggest
+from pytest_verdict.engine.user_modules import folders
 
 _OUR_FOLDER = str(Path(__file__).parents[1])
 _LAST_FRAMES = 6
@@ -41,18 +42,8 @@ def import_function(reference: str, folder: Path, root: Path) -> Callable[..., A
     """The callable that `module:function` names, looked for in `folder`, then in `root`."""
     module_name, _, attributes = reference.partition(":")
     module_name = module_name.removesuffix(".py").replace("/", ".")
-    for place in (root, folder):
-        if str(place) not in sys.path:
-            sys.path.insert(0, str(place))
-    try:
-        module = _import_from(module_name, folder)
-    except (Exception, SystemExit) as error:
-        if isinstance(error, ModuleNotFoundError) and module_name.startswith(error.name or " "):
-            raise InputError(
-                f"There is no module {module_name!r} for {reference!r}.",
-                remedy="Put it beside the suite or in the root folder, or install it.",
-            ) from None
-        raise InputError(f"Importing {module_name} raised {describe_exception(error)}") from None
+    with folders.importing(folder, root):
+        module = _import(module_name, reference, folder)
     try:
         function: object = reduce(getattr, attributes.split("."), module)
     except AttributeError:
@@ -65,12 +56,24 @@ def import_function(reference: str, folder: Path, root: Path) -> Callable[..., A
     return function
 
 
+def _import(module_name: str, reference: str, folder: Path) -> ModuleType:
+    try:
+        return _import_from(module_name, folder)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and module_name.startswith(error.name or " "):
+            raise InputError(
+                f"There is no module {module_name!r} for {reference!r}.",
+                remedy="Put it beside the suite or in the root folder, or install it.",
+            ) from None
+        raise InputError(f"Importing {module_name} raised {describe_exception(error)}") from None
+
+
 def _import_from(name: str, folder: Path) -> ModuleType:
     beside = folder.joinpath(*name.split(".")).with_suffix(".py")
     module = importlib.import_module(name)
     if not beside.is_file() or (module.__file__ and beside.samefile(module.__file__)):
         return module
-    # Two suites may each have a bot.py of their own, and must not be given each other's.
+    # Its name is that of an installed module, or of one of pytest's, which must stay as it is.
     alias = f"{name}_{hashlib.sha256(bytes(beside)).hexdigest()[:8]}"
     if alias not in sys.modules:
         spec = importlib.util.spec_from_file_location(alias, beside)

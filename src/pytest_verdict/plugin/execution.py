@@ -15,7 +15,9 @@ from pytest_verdict.core.score import Score
 from pytest_verdict.core.text import printable
 from pytest_verdict.core.usage import Usage
 from pytest_verdict.engine.runtime import Runtime
+from pytest_verdict.engine.targets import fixture_values
 from pytest_verdict.engine.threads import Jobs, host
+from pytest_verdict.engine.user_modules import folders
 from pytest_verdict.plugin import internals
 from pytest_verdict.plugin.nodes import RUN_CASE, CaseFailed, CaseItem, relative
 from pytest_verdict.plugin.progress import Progress
@@ -48,7 +50,7 @@ class Window:
 
     def take(self, item: CaseItem, jobs: Jobs | None = None) -> Started:
         """This item's work, started now if need be. A rerun of the item starts it afresh."""
-        return self._started.pop(item, None) or self._start(item, jobs)
+        return self._started.pop(item, None) or self._start(item, item, jobs)
 
     def fill(self, current: CaseItem, upcoming: Iterable[pytest.Item], *, live: bool) -> None:
         """Start what is safe to start. `live` allows that for the current suite's own code."""
@@ -62,7 +64,7 @@ class Window:
             if internals.will_be_skipped(item):
                 self._skipped.add(item)
             else:
-                self._started[item] = self._start(item, None)
+                self._started[item] = self._start(item, current, None)
 
     def drop(self, items: Iterable[pytest.Item] | None = None) -> Usage:
         """Cancel work that nobody will collect, and return what it had cost."""
@@ -73,9 +75,13 @@ class Window:
                 spent.add(started.usage)
         return spent
 
-    def _start(self, item: CaseItem, jobs: Jobs | None) -> Started:
+    def _start(self, item: CaseItem, current: CaseItem, jobs: Jobs | None) -> Started:
+        # Only wider fixtures are lent ahead, and those are the same for all of a suite's items.
+        fixtures = internals.asked_fixtures(current)
+
         async def run() -> CaseResult:
             host.set(jobs)
+            fixture_values.set(fixtures)
             return await item.suite.run(item.task, usage)
 
         usage = Usage()
@@ -105,7 +111,8 @@ class Execution:
         config.stash[RUN_CASE] = self._run
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_protocol(self, nextitem: pytest.Item | None) -> None:
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
+        folders.use(item.path.parent)
         self._next_item = nextitem
 
     def _run(self, item: CaseItem) -> None:

@@ -46,13 +46,35 @@ def _fixtures(item: pytest.Item) -> Iterator[Any]:
         yield from (found[-1] for found in fixture_info(item).name2fixturedefs.values() if found)
 
 
+def find_fixture(node: pytest.Collector, name: str) -> Any:
+    """The definition that an item under `node` would get, or `None`."""
+    found = node.session._fixturemanager.getfixturedefs(name, node)
+    return found[-1] if found else None
+
+
+def parametrized_fixture(item: pytest.Item) -> str | None:
+    return next((each.argname for each in _fixtures(item) if each.params is not None), None)
+
+
+def asked_fixtures(item: pytest.Function) -> dict[str, object]:
+    """By name, the values of the fixtures that `item` has as parameters, once it is set up."""
+    return {name: item.funcargs[name] for name in fixture_info(item).argnames}
+
+
 def uses_our_fixtures(item: pytest.Item) -> bool:
     return any(fixture.func.__module__ == __package__ for fixture in _fixtures(item))
 
 
 def own_function_fixture(item: pytest.Item) -> str | None:
-    """The name of a function-scoped fixture that `item` gets from the project, not a package."""
+    """The name of a function-scoped fixture that `item` asks for, or gets from the project."""
+    asked = fixture_info(item).argnames if isinstance(item, pytest.Function) else ()
+    if "request" in asked:
+        return "request"
     for fixture in _fixtures(item):
+        # Outside a class, one of class scope lasts for a single item too.
+        is_brief = fixture.scope == "class" and not item.getparent(pytest.Class)
+        if fixture.argname in asked and (is_brief or fixture.scope == "function"):
+            return str(fixture.argname)
         if fixture.scope == "function":
             path = Path(inspect.getfile(inspect.unwrap(fixture.func)))
             if not {"site-packages", "dist-packages"} & set(path.parts):

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable
+from inspect import Parameter, Signature
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -10,7 +11,9 @@ from typing import Any
 import pytest
 
 from pytest_verdict.core.case import Origin
+from pytest_verdict.core.errors import InputError
 from pytest_verdict.engine.tasks import LoadedSuite, Task
+from pytest_verdict.engine.user_modules import folders
 from pytest_verdict.plugin import internals
 
 Nodes = Iterable[pytest.Item | pytest.Collector]
@@ -54,15 +57,37 @@ class SuiteObject(pytest.Collector):
         return self._gather(self)
 
 
-def _evaluate() -> None:
-    """Stands where pytest expects a test function. `CaseItem.runtest` does the work."""
+def _asking_for(fixtures: Iterable[str]) -> Callable[..., None]:
+    def _evaluate() -> None:
+        """Stands where pytest expects a test function. `CaseItem.runtest` does the work."""
+
+    parameters = [Parameter(name, Parameter.KEYWORD_ONLY) for name in fixtures]
+    _evaluate.__dict__["__signature__"] = Signature(parameters)
+    return _evaluate
+
+
+def _fixtures_of(suite: LoadedSuite, parent: pytest.Collector) -> list[str]:
+    """Those that the suite's targets name as parameters."""
+    names: dict[str, None] = {}
+    for target in suite.targets:
+        for name in target.fixtures:
+            if name == "request" or internals.find_fixture(parent, name):
+                names[name] = None
+            elif not target.is_decorated:
+                raise InputError(
+                    f"The target {target.name} takes {name!r}, and there is no such fixture.",
+                    remedy="Define it in conftest.py, or give the parameter a default. A target"
+                    " may also take case, messages and session_id.",
+                    where=parent.nodeid,
+                )
+    return list(names)
 
 
 class CaseItem(pytest.Function):
     """A `Function`, so that autouse fixtures apply to it."""
 
     def __init__(self, *, suite: LoadedSuite, task: Task, **arguments: Any) -> None:
-        super().__init__(callobj=_evaluate, **arguments)
+        super().__init__(**arguments)
         self.suite = suite
         self.task = task
         self.extra_keyword_matches.update(task.case.tags)
@@ -92,13 +117,24 @@ def make_items(parent: pytest.Collector, suite: LoadedSuite) -> list[CaseItem]:
     if suite.skip:
         parent.add_marker(pytest.mark.skip(reason=suite.skip))
     items: list[CaseItem] = []
+    if suite.runs_python and isinstance(parent, SuiteObject):
+        folders.refuse_namesakes(parent.path.parent)
+    function = _asking_for(fixtures := _fixtures_of(suite, parent))
     encoding = sys.getfilesystemencoding()
     for task in suite.tasks:
         shared = internals.fixture_info(items[0]) if items else None
         # pytest puts the name in an environment variable, which has the locale's encoding.
         name = task.name.encode(encoding, "backslashreplace").decode(encoding)
         items.append(
-            CaseItem.from_parent(parent, name=name, suite=suite, task=task, fixtureinfo=shared)
+            CaseItem.from_parent(
+                parent, name=name, suite=suite, task=task, callobj=function, fixtureinfo=shared
+            )
+        )
+    if fixtures and items and (varied := internals.parametrized_fixture(items[0])):
+        raise InputError(
+            f"The fixture {varied!r} has params, and a case is run only once.",
+            remedy="Compare its values as `candidates:`, or give each a suite.",
+            where=parent.nodeid,
         )
     return items
 

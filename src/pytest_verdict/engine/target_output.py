@@ -1,0 +1,94 @@
+"""What a target gave for a case, and what of the golden set's row it may replace."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from pytest_verdict.core.case import Case, passages_seen
+from pytest_verdict.core.errors import VerdictError
+from pytest_verdict.core.usage import Usage
+from pytest_verdict.core.validation import violations
+from pytest_verdict.engine.returned import DOINGS, OUTPUTS, UNREAD_LISTS, with_question
+from pytest_verdict.metrics.metric import Metric
+
+# Only a recorded candidate, whose columns the suite names, has a context of its own.
+_OUTPUTS = {*OUTPUTS, "context"}
+# Among the fields: what the summary is to say of how they were got.
+NOTES = "target_notes"
+
+
+class TargetError(VerdictError):
+    reason = "target_error"
+
+
+@dataclass(frozen=True)
+class TargetOutput:
+    """The fields of the case that a target gave, and the seconds that it took."""
+
+    fields: Mapping[str, Any]
+    latency: float
+    thinking: str | None = None
+    # What the answer took when it was first given, if a model of ours gave it.
+    usage: Usage | None = None
+    cut_off: bool = False
+
+    def applied_to(self, case: Case) -> Case:
+        # What was recorded of the system's doings never stands in for what it did not do now.
+        fields: dict[str, Any] = {**dict.fromkeys(DOINGS), "latency": self.latency}
+        fields.update({name: self.fields[name] for name in _OUTPUTS & self.fields.keys()})
+        if "context" in fields:
+            fields.setdefault("retrieval_context", None)
+        if fields["transcript"]:
+            fields["transcript"] = with_question(fields["transcript"], case)
+        # What the output is held against is the golden set's to say, whatever a reply calls it.
+        unused = self.fields.keys() - _OUTPUTS - {"metadata", UNREAD_LISTS, NOTES}
+        others = {name: self.fields[name] for name in unused}
+        returned = {**self.fields.get("metadata", {}), **dict(sorted(others.items()))}
+        fields["metadata"] = {**case.metadata, **returned}
+        if case.actual_output not in (None, fields["actual_output"]):
+            # A label is a verdict on the recorded answer, and says nothing about another.
+            fields.update(label=None, metric_labels={})
+        try:
+            return case.replace(**fields)
+        except ValidationError as invalid:
+            wrong = violations(invalid)[0]
+            problem = f"The target's {wrong.path[0]} is not valid: {wrong.message}."
+            raise TargetError(problem) from None
+
+    def error_for(self, metric: Metric) -> TargetError | None:
+        """A retriever is not scored on recorded passages when its own may be under another key."""
+        if "retrieval_context" not in metric.needs or not (keys := self.fields.get(UNREAD_LISTS)):
+            return None
+        return TargetError(
+            f"The target returned no passages, but a list under {keys[0]!r} that was not read.",
+            remedy="Return the passages' text under 'contexts' (for an endpoint, with `receive:`)."
+            " If that list is something else, put it under 'metadata'.",
+        )
+
+    def notes(self, case: Case, metrics: Iterable[Metric]) -> list[str]:
+        """What the summary must say of `case`, as it was judged with this output."""
+        return [*self.fields.get(NOTES, ()), *self._on_passages(case, metrics)]
+
+    def _on_passages(self, case: Case, metrics: Iterable[Metric]) -> list[str]:
+        retrieved = any(turn.passages for turn in self.fields.get("transcript") or ())
+        if retrieved or "retrieval_context" in self.fields or not passages_seen(case):
+            return []
+        if not any(self._reads_recorded(metric, case) for metric in metrics):
+            return []
+        keys = self.fields.get(UNREAD_LISTS)
+        unread = f" Its list under {keys[0]!r} was not read as passages." if keys else ""
+        return [f"The target returned no passages, so the recorded ones stood in.{unread}"]
+
+    def _reads_recorded(self, metric: Metric, case: Case) -> bool:
+        if self.error_for(metric):
+            return False
+        # A model of ours was sent these very passages.
+        if self.usage is not None:
+            return "retrieval_context" in metric.needs
+        choices = (need.split("|") for need in metric.needs if "retrieval_context" in need)
+        if names := next(choices, None):
+            return names[0] == "retrieval_context" or getattr(case, names[0]) is None
+        # Criteria and custom metrics read whatever the case has.
+        return case.retrieval_context is not None and bool(metric.asks or not metric.needs)
