@@ -63,7 +63,7 @@ def get(address, **options):
 
 
 def walk(page, address):
-    """From the trends to a run, to the list, to what changed, and to a case that broke."""
+    """From the trends to a run, to the list, to what changed, and to a case that moved."""
     page.goto(address)
     board = page.get_by_role("group", name="Leaderboard").inner_text()
     assert re.search(r"1\. large\s+1\.00 \(0\.\d+ to 1\.00\).*2\. small\s+0\.90", board, re.S)
@@ -74,9 +74,9 @@ def walk(page, address):
     assert page.inner_text("h1") == "Failed"
     page.get_by_role("link", name="Runs").click()
     page.get_by_role("link", name="Changes").first.click()
-    page.get_by_text("Lower, but that could be chance.").wait_for()
-    page.get_by_role("link", name="c0").click()
-    assert "What about c0?" in page.inner_text("verdict-case")
+    page.get_by_text("0.20 → 0.90 Better").wait_for()
+    page.get_by_role("link", name="c1").click()
+    assert "What about c1?" in page.inner_text("verdict-case")
 
 
 @pytest.mark.slow

@@ -45,10 +45,7 @@ def test_rows_have_scores_and_marked_answers_and_the_summary_the_verdict(project
     assert "('s.eval.yaml'," not in logs
 
     page.get_by_text("Lowest score").click()
-    assert page.locator(".col-lowest").all_text_contents() in (
-        ["", "", "0.25", "1.00"],
-        ["1.00", "0.25", "", ""],
-    )
+    assert page.locator(".col-lowest").all_text_contents() == ["0.25", "1.00", *"\N{EN DASH}" * 2]
     scores = page.locator("td.verdict").all_text_contents()
     assert {"sober 0.25", "sober 1.00", "sober mean 0.62 is below 0.9 (over 2 cases)"} < set(scores)
     assert page.locator("mark.fault").count() == 1

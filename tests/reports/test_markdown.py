@@ -8,7 +8,7 @@ import pytest
 from cmarkgfm.cmark import Options
 from hypothesis import example, given
 from hypothesis import strategies as st
-from support.runs import EVIDENCE, INVENTED, hostile_run, make_case, make_run, make_suite
+from support.runs import EVIDENCE, INVENTED, TRUE, hostile_run, make_case, make_run, make_suite
 from support.suites import scored_suite
 
 from pytest_verdict.core.text import one_line
@@ -16,6 +16,7 @@ from pytest_verdict.reports.markdown import escape, render_markdown, table
 
 GITHUB_LIMIT = 65_536
 PIECES = [*"\\`*_[]()<>!&|~$#@:.-+=1a \n", "www.", "http://", "a.org", "amp;", "    ", "[^1]"]
+TEXTS = st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join).filter(str.strip)
 
 
 def rendered(markdown):
@@ -36,7 +37,7 @@ def test_a_real_run_gives_the_verdict_its_cause_and_the_tables(project):
     markdown = (project.path / "summary.md").read_text(encoding="utf-8")
     assert markdown.startswith("## ❌ Evals: failed\n\n- s.eval.yaml: given mean 0.60 is below 0.9")
     assert tags(rendered(markdown)).count("table") == 2
-    for words in ("(pr-7)", "given.mean\n❌ failed", "↳ eu\n0.20", "c1 in s.eval.yaml (tolerated)"):
+    for words in ("(pr-7)", "given.mean\n❌ failed", "↳ eu\n0.20", "(fails gate given.mean)"):
         assert words in text_of(rendered(markdown))
 
 
@@ -45,10 +46,20 @@ def test_it_shows_the_offending_sentence_and_what_changed():
     text = text_of(rendered(render_markdown(make_run(make_suite([0, 1], baseline=baseline)))))
     assert f"Unsupported: “{INVENTED}”" in text
     assert f"Evidence: {EVIDENCE}" in text
-    assert "Broke on faithfulness: c0\nFixed on faithfulness: c1" in text
+    assert text.index("c0 broke: faithfulness 1.00 → 0.00") < text.index("c1 fixed")
+    assert f"Question: What about c0?\nBefore: {TRUE}\nNow: {TRUE} {INVENTED}" in text
 
 
-@given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join).filter(str.strip))
+@given(TEXTS, TEXTS)
+def test_any_two_answers_come_out_as_written_with_only_their_changes_marked(old, new):
+    baseline = make_run(make_suite([make_case("c", 1, actual_output=f"It is {old} so")]))
+    suite = make_suite([make_case("c", 0, actual_output=f"It is {new} now")], baseline=baseline)
+    line = re.search("<li>Now: (.*)</li>", rendered(render_markdown(make_run(suite))))[1]
+    assert text_of(line) == one_line(f"It is {new} now", 450)
+    assert set(tags(line)) == {"ins", "b"}
+
+
+@given(TEXTS)
 @example("![x](http://a.org/x.png) <img src=x> me@a.org www.a.org")
 @example("1. snake_case __bold__")
 def test_any_text_comes_out_as_the_same_text(text):

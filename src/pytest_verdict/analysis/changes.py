@@ -6,10 +6,12 @@ from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
+from pytest_verdict.analysis.significance import SIGNIFICANCE
 from pytest_verdict.core.changes import MovedCase, Movement, ScoreChange
 from pytest_verdict.core.run import CaseResult, SuiteResult
 from pytest_verdict.core.score import Score
-from pytest_verdict.core.text import decimals, one_line, printable
+from pytest_verdict.core.summary import BaselineChange, MetricChange
+from pytest_verdict.core.text import count, decimals, one_line, printable
 
 MOVEMENTS: dict[Movement, str] = {
     "broke": "broke",
@@ -145,6 +147,49 @@ def short_question(case: CaseResult, limit: int) -> str:
     return one_line(last if isinstance(last, str) else case.question, limit)
 
 
+class Reading(NamedTuple):
+    """What a metric's change comes to. `figures` is empty when the runs cannot be compared."""
+
+    name: str
+    figures: str
+    conclusion: str
+    basis: str = ""
+
+
+def readings(change: BaselineChange, arrow: str = "->") -> list[Reading]:
+    """One for each metric, or in a comparison for each metric and candidate."""
+    found = []
+    for name, metric in change.metrics.items():
+        if metric.problem:
+            found.append(Reading(name, "", f"Cannot be compared: {metric.problem}."))
+            continue
+        for who, part in metric.by_candidate.items() or [(metric.candidate, metric)]:
+            if part.before is not None and part.after is not None:
+                figures = f"{decimals(part.before)} {arrow} {decimals(part.after)}"
+                found.append(Reading(f"{name} of {who}" if who else name, figures, *_tested(part)))
+    return found
+
+
+def _tested(change: MetricChange) -> tuple[str, str]:
+    gain = round((change.after or 0) - (change.before or 0), 9)
+    p_value, basis = change.p_gain if gain > 0 else change.p_value, count(change.paired, "pair")
+    if not gain:
+        return "No change in the average.", basis
+    direction = "Higher" if gain > 0 else "Lower"
+    if p_value is None:
+        return f"{direction}.", basis
+    basis += f", p = {p_value:.2g} for a {'gain' if gain > 0 else 'drop'}"
+    if p_value < SIGNIFICANCE:
+        return f"{'Better' if gain > 0 else 'Worse'}, by more than chance explains.", basis
+    return f"{direction}, but that could be chance.", basis
+
+
+def unpaired(change: BaselineChange) -> list[tuple[str, list[str]]]:
+    """The item names of the cases that have no earlier or later self, by the reason."""
+    kinds = (("Added", change.added), ("Edited", change.changed), ("Removed", change.removed))
+    return [(kind, names) for kind, names in kinds if names]
+
+
 def score_moves(case: MovedCase, arrow: str = "->") -> str:
     """`faithfulness 1.00 -> 0.50`, for each score that moved."""
 
@@ -174,7 +219,7 @@ def _excerpt(pieces: list[Piece], limit: int) -> list[Piece]:
     """On one line. What did not change gives way first, so that a late change is still seen."""
     pieces = [Piece(printable(re.sub(r"\s+", " ", text)), changed) for text, changed in pieces]
     crowded = bool(pieces[1:]) and sum(len(piece.text) for piece in pieces) > limit
-    kept = []
+    kept: list[Piece] = []
     for text, changed in pieces:
         if crowded and not changed and len(text) > 3 * _CONTEXT:
             text = f"{text[:_CONTEXT]}...{text[-_CONTEXT:]}"

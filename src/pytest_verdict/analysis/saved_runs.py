@@ -37,8 +37,16 @@ def find_baseline(settings: Settings) -> Run | None:
 
 def compare_runs(before: Run, after: Run) -> dict[str, BaselineChange]:
     """For each suite that `after` judged, how it has changed."""
-    judged = (suite for suite in after.suites if suite.cases)
-    return {suite.name: compare_with_baseline(suite, before) for suite in judged}
+    return {suite.name: compare_suite(before, suite) for suite in after.suites if suite.cases}
+
+
+def compare_suite(before: Run, suite: SuiteResult) -> BaselineChange:
+    """As the gate does, but over whatever cases the two share: this decides nothing."""
+    earlier = [each for each in before.suites if each.name == suite.name]
+    if any(len(each.cases) < len(each.plan.all_items) for each in (suite, *earlier)):
+        partial = suite.plan.model_copy(update={"selection": "partial"})
+        suite = suite.model_copy(update={"plan": partial})
+    return compare_with_baseline(suite, before)
 
 
 class Saved(NamedTuple):

@@ -31,6 +31,10 @@ def _add_runs(commands: Commands) -> None:
 
     show = commands.add_parser("show", help="show a run, and a page of its cases, the worst first")
     show.add_argument("reference", metavar="RUN", help=_RUN)
+    show.add_argument("--case", metavar="ID", help="show this case in full")
+    show.add_argument(
+        "--calls", action="store_true", help="with --case, the judge's exact prompts and replies"
+    )
     show.add_argument("--metric", help="only this metric")
     show.add_argument("--page", type=whole_number(1), default=1)
     show.add_argument(
@@ -40,6 +44,9 @@ def _add_runs(commands: Commands) -> None:
     compare = commands.add_parser("compare", help="show what changed between two runs")
     compare.add_argument("before", metavar="A", help=_RUN)
     compare.add_argument("after", metavar="B", help="the later run")
+    compare.add_argument(
+        "--limit", type=whole_number(0), default=50, help="moved cases a suite (default: 50)"
+    )
 
     prune = commands.add_parser("prune", help="delete old runs, but never a label's baseline")
     prune.add_argument("--keep", type=whole_number(0), metavar="N", help="keep the newest N")
@@ -57,7 +64,7 @@ def _print(lines: Iterable[str]) -> int:
 
 
 def _runs(arguments: argparse.Namespace, settings: Settings) -> int:
-    from pytest_verdict.reports.terminal import run_table
+    from pytest_verdict.reports.listings import run_table
     from pytest_verdict.storage.history import History
 
     with History(settings) as history:
@@ -72,11 +79,18 @@ def _runs(arguments: argparse.Namespace, settings: Settings) -> int:
 
 
 def _show(arguments: argparse.Namespace, settings: Settings) -> int:
+    from pytest_verdict.analysis.attention import find_cases
     from pytest_verdict.analysis.saved_runs import find_run
-    from pytest_verdict.reports.terminal import case_page
+    from pytest_verdict.reports.listings import case_page, whole_case
 
+    if arguments.calls and arguments.case is None:
+        raise InputError("--calls shows the calls of one case.", remedy="Add --case ID.")
     run = find_run(arguments.reference, settings)
-    return _print(case_page(run, arguments.metric, page=arguments.page, size=arguments.limit))
+    if arguments.case is None:
+        return _print(case_page(run, arguments.metric, page=arguments.page, size=arguments.limit))
+    for number, row in enumerate(find_cases(run, arguments.case)):
+        _print([*([""] if number else []), *whole_case(row)])
+    return 0
 
 
 def _compare(arguments: argparse.Namespace, settings: Settings) -> int:
@@ -84,7 +98,7 @@ def _compare(arguments: argparse.Namespace, settings: Settings) -> int:
     from pytest_verdict.reports.terminal import change_lines
 
     before, after = (find_run(name, settings) for name in (arguments.before, arguments.after))
-    return _print(change_lines(before, after))
+    return _print(change_lines(before, after, most=arguments.limit))
 
 
 def _prune(arguments: argparse.Namespace, settings: Settings) -> int:

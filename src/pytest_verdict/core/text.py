@@ -62,3 +62,12 @@ def decimals(value: float, *bars: float) -> str:
     missed = min((bar for bar in (1, *bars) if value < bar - 1e-9), default=math.inf)
     places = next((places for places in range(2, 10) if round(value, places) < missed), 10)
     return f"{value:.{places}f}"
+
+
+def odds(p_value: float) -> str:
+    """How often chance alone would give a result, as people say it: `1 time in 128`."""
+    if p_value > 0.5:
+        return "more often than not"
+    if p_value < 1e-4:
+        return "less than 1 time in 10,000"
+    return f"1 time in {round(1 / p_value):,}"

@@ -4,7 +4,6 @@ import base64
 import ipaddress
 import secrets
 import socket
-from collections.abc import Callable
 
 from starlette.applications import Starlette
 from starlette.datastructures import Headers
@@ -28,16 +27,6 @@ _HEADERS = {
     "Content-Security-Policy": "frame-ancestors 'none'",
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
-}
-_PAGES: dict[str, Callable[[Site, Request], str]] = {
-    "/": lambda site, _: site.overview(),
-    "/index.html": lambda site, _: site.overview(),
-    "/runs-{page:int}.html": lambda site, request: site.run_list(request.path_params["page"]),
-    "/runs/{run}.html": lambda site, request: site.report(request.path_params["run"]),
-    "/changes/{run}.html": lambda site, request: site.changes(request.path_params["run"]),
-    "/compare.html": lambda site, request: site.comparison(
-        request.query_params.get("before", ""), request.query_params.get("after", "")
-    ),
 }
 
 
@@ -106,19 +95,22 @@ def dashboard_app(
     mounts it behind checks of its own may turn `guarded` off.
     """
 
-    def route(path: str, draw: Callable[[Site, Request], str]) -> Route:
-        # Not async, so Starlette gives it a thread, and a slow page holds up nothing else.
-        def respond(request: Request) -> Response:
-            try:
-                with History(settings) as history:
-                    page, status = draw(Site(history, is_served=True), request), 200
-            except VerdictError as error:
-                root = "../" * (path.count("/") - 1)
-                page = render_page("problem.html", root=root, error=error)
-                status = 404 if error.reason == "not_found" else 503
-            return HTMLResponse(page, status, _HEADERS)
+    # Not async, so Starlette gives it a thread, and a slow page holds up nothing else.
+    def respond(request: Request) -> Response:
+        path = request.path_params["path"]
+        # To a browser, a slash that is written %2F is no folder.
+        depth = path.count("/") - (request.scope.get("raw_path") or b"").lower().count(b"%2f")
+        root = "../" * depth
+        try:
+            with History(settings) as history:
+                page, status = (
+                    Site(history, is_served=True).page(path, request.query_params, root),
+                    200,
+                )
+        except VerdictError as error:
+            page = render_page("problem.html", root=root, error=error)
+            status = 404 if error.reason == "not_found" else 503
+        return HTMLResponse(page, status, _HEADERS)
 
-        return Route(path, respond)
-
-    routes = [route(path, draw) for path, draw in _PAGES.items()]
+    routes = [Route("/{path:path}", respond)]
     return Starlette(routes=routes, middleware=[Middleware(Guard, token)] if guarded else [])

@@ -1,12 +1,14 @@
 """The dashboard's pages. Their links are relative, so they work under any prefix and from disk."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from pytest_verdict.analysis.saved_runs import compare_runs
-from pytest_verdict.core.errors import InputError
+from pytest_verdict.analysis.saved_runs import compare_suite
+from pytest_verdict.analysis.trends import Earlier, earlier_results
+from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.core.run import Run
 from pytest_verdict.reports.charts import find_trends
 from pytest_verdict.reports.html import render_html
@@ -23,44 +25,92 @@ class Site:
         self._history = history
         self._is_served = is_served
 
+    def page(self, path: str, query: Mapping[str, str], root: str) -> str:
+        """The page at an address as people type it. `root` leads from there back to the top."""
+        match path.rstrip("/").removesuffix(".html").split("/", 1):
+            case [""] | ["index"]:
+                return self.overview() if not root else self.run_list(1, root)
+            case ["runs"] | ["runs", "index"]:
+                return self.run_list(1, root)
+            case [name] if found := re.fullmatch(r"runs-(\d{1,9})", name):
+                return self.run_list(int(found[1]), root)
+            case ["runs", reference]:
+                return self.report(reference, root)
+            case ["changes", *reference]:
+                return self.changes(reference[0] if reference else "latest", root)
+            case ["compare"]:
+                return self.comparison(query.get("before"), query.get("after"), root)
+        raise _no_page()
+
     def overview(self) -> str:
-        trends = find_trends(self._runs)
-        return render_page(
-            "overview.html", root="", runs=self._runs, earlier=self._earlier, trends=trends
-        )
+        return self._listing("overview.html", "", runs=self._runs, trends=find_trends(self._runs))
 
-    def run_list(self, page: int) -> str:
+    def run_list(self, page: int, root: str = "") -> str:
         if not 1 <= page <= self._pages:
-            raise InputError(f"The list of runs has no page {page}.", reason="not_found")
+            problem, remedy = f"The list of runs has no page {page}.", f"The last is {self._pages}."
+            raise InputError(problem, remedy=remedy, reason="not_found")
+        runs = self._runs[(page - 1) * _RUNS_A_PAGE : page * _RUNS_A_PAGE]
+        return self._listing("runs.html", root, runs=runs, page=page, pages=self._pages)
+
+    def report(self, reference: str, root: str = "../") -> str:
+        run = self._load(reference)
+        return render_html(run, dashboard=root, has_changes=bool(self._earlier.get(run.run_id)))
+
+    def changes(self, reference: str, root: str = "../") -> str:
+        """Each suite against its own last whole run, which need not be the same run for all."""
+        after = self._load(reference)
+        if not (earlier := self._earlier.get(after.run_id)):
+            raise InputError(
+                f"Run {after.run_id} has nothing to be compared with.",
+                remedy="No earlier run judged the whole of any of its suites.",
+                reason="not_found",
+            )
+        runs = {id: self._load(id) for id in {each.run.run_id for each in earlier.values()}}
+        befores = {name: runs[each.run.run_id] for name, each in earlier.items()}
+        return self._compared(befores, after, root, chosen=None)
+
+    def comparison(self, first: str | None, second: str | None, root: str = "") -> str:
+        if not first and not second:
+            return self.run_list(1, root)
+        if not (first and second):
+            problem, remedy = "Two runs are needed.", "Choose them on the page of runs."
+            raise InputError(problem, remedy=remedy, reason="not_found")
+        before, after = self._load(first), self._load(second)
+        befores = {suite.name: before for suite in before.suites if suite.cases}
+        return self._compared(befores, after, root, chosen=before)
+
+    def _compared(
+        self, befores: Mapping[str, Run], after: Run, root: str, *, chosen: Run | None
+    ) -> str:
+        changes = {
+            suite.name: compare_suite(befores[suite.name], suite)
+            for suite in after.suites
+            if suite.cases and suite.name in befores
+        }
         return render_page(
-            "runs.html",
-            root="",
-            runs=self._runs[(page - 1) * _RUNS_A_PAGE : page * _RUNS_A_PAGE],
-            earlier=self._earlier,
-            page=page,
-            pages=self._pages,
-            choices=self._runs if self._is_served else [],
+            "compare.html", root=root, befores=befores, after=after, changes=changes, chosen=chosen
         )
 
-    def report(self, reference: str) -> str:
-        return render_html(self._history.load(reference), dashboard="../")
-
-    def changes(self, run_id: str) -> str:
-        if run_id not in self._earlier:
-            raise InputError(f"There is no run before {run_id!r} to compare.", reason="not_found")
-        return self.comparison(self._earlier[run_id], run_id, root="../")
-
-    def comparison(self, first: str, second: str, *, root: str = "") -> str:
-        before, after = self._history.load(first), self._history.load(second)
+    def _listing(self, template: str, root: str, **values: Any) -> str:
         return render_page(
-            "compare.html",
+            template,
             root=root,
-            before=before,
-            after=after,
-            changes=compare_runs(before, after),
-            # The test is one-sided, so a gain is a drop on the way back.
-            reverse=compare_runs(after, before),
+            earlier=self._earlier,
+            choices=self._runs if self._is_served else [],
+            is_served=self._is_served,
+            unreadable=list(self._history.unreadable.values()),
+            # A static site is for others, to whom a path on this machine means nothing.
+            place=self._history.place if self._is_served else None,
+            **values,
         )
+
+    def _load(self, reference: str) -> Run:
+        try:
+            return self._history.load(reference)
+        except InputError as error:
+            if error.reason == "not_found":
+                error.remedy = "The page of runs lists all that are saved."
+            raise
 
     def write(self, folder: Path) -> int:
         """Write every page, and return how many runs there are."""
@@ -77,13 +127,29 @@ class Site:
         yield "index.html", self.overview()
         for page in range(1, self._pages + 1):
             yield f"runs-{page}.html", self.run_list(page)
+        yield "runs/index.html", self.run_list(1, "../")
+        # Most file hosts answer a wrong address with this, at whatever depth it was.
+        yield (
+            "404.html",
+            render_page("problem.html", scripts=["lost.js"], root="", error=_no_page()),
+        )
+        needs_server = InputError(
+            "This site is made of files, so it cannot compare any two runs.",
+            remedy="Each run has a link to its changes; `verdict dashboard` compares the rest.",
+        )
+        yield "compare.html", render_page("problem.html", root="", error=needs_server)
         for run in self._runs:
             # Anyone who shares the store can put an id in it.
             if not re.fullmatch(r"[\w-]+", run.run_id):
                 raise InputError(f"The run id {run.run_id!r} is not safe as a file's name.")
-            yield f"runs/{run.run_id}.html", self.report(run.run_id)
-            if run.run_id in self._earlier:
-                yield f"changes/{run.run_id}.html", self.changes(run.run_id)
+            for folder, draw in (("runs", self.report), ("changes", self.changes)):
+                try:
+                    text = draw(run.run_id)
+                except VerdictError as error:
+                    text = render_page("problem.html", root="../", error=error)
+                yield f"{folder}/{run.run_id}.html", text
+                if run is self._runs[0]:
+                    yield f"{folder}/latest.html", text
 
     @cached_property
     def _runs(self) -> list[Run]:
@@ -94,14 +160,13 @@ class Site:
         return max(1, -(-len(self._runs) // _RUNS_A_PAGE))
 
     @cached_property
-    def _earlier(self) -> dict[str, str]:
-        """For each run, the latest one before it that judged the whole of one of its suites."""
-        earlier, latest = {}, dict[str, tuple[int, str]]()
-        for place, run in enumerate(reversed(self._runs)):
-            plans = [suite.plan for suite in run.suites if suite.plan.selection != "skipped"]
-            if found := [latest[plan.name] for plan in plans if plan.name in latest]:
-                earlier[run.run_id] = max(found)[1]
-            latest |= {
-                plan.name: (place, run.run_id) for plan in plans if plan.selection == "whole"
-            }
-        return earlier
+    def _earlier(self) -> dict[str, dict[str, Earlier]]:
+        return earlier_results(self._runs)
+
+
+def _no_page() -> InputError:
+    return InputError(
+        "There is no page at this address.",
+        remedy="A run is at runs/ID.html, and what changed in it at changes/ID.html.",
+        reason="not_found",
+    )

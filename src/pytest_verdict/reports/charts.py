@@ -1,17 +1,16 @@
 """The data of charts: how a metric's scores are spread, and its trend over many runs."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from pytest_verdict.analysis.trends import Leaderboard, Point, all_points, rank_models
 from pytest_verdict.core.run import Run, SuiteResult
-from pytest_verdict.core.summary import Interval, Tally
 
 STEPS = 20
 
-UNNAMED = "unnamed model"
 _MOST_RUNS = 60
 _MOST_MODELS = 6
 
@@ -42,18 +41,6 @@ def distribution(suite: SuiteResult, metric: str, candidate: str | None = None) 
     return [Column(step / STEPS, counts[step, True], counts[step, False]) for step in steps]
 
 
-class Point(NamedTuple):
-    """One model's mean in one run. Only those with the same `basis` can be compared."""
-
-    run: Run
-    model: str
-    mean: float
-    interval: Interval
-    tally: Tally
-    judge: str | None
-    basis: tuple[object, ...]
-
-
 class Mark(NamedTuple):
     """A point in a chart, `step` runs from its left. `joined` is the mark to draw a line from."""
 
@@ -64,23 +51,22 @@ class Mark(NamedTuple):
 
 @dataclass
 class Trend:
-    """One metric of one suite. The points are in the order of time."""
+    """One metric of one suite. The results are in the order of time."""
 
     suite: str
     metric: str
-    points: list[Point] = field(default_factory=list)
+    results: list[Point] = field(default_factory=list)
+    # For each model, the numbers of its colour and marker, which are the same in every chart.
+    styles: dict[str, tuple[int, int]] = field(default_factory=dict)
 
     @cached_property
-    def leaderboard(self) -> list[Point]:
-        """Each model's latest result on the newest cases, judge and metric, the best first."""
-        basis = self.points[-1].basis
-        latest = {point.model: point for point in self.points if point.basis == basis}
-        return sorted(latest.values(), key=lambda point: -point.mean)
+    def points(self) -> list[Point]:
+        """The results that are whole."""
+        return [point for point in self.results if not point.flaw]
 
     @cached_property
-    def unranked(self) -> list[str]:
-        ranked = {point.model for point in self.leaderboard}
-        return sorted({point.model for point in self.points} - ranked)
+    def board(self) -> Leaderboard:
+        return rank_models(self.results)
 
     @cached_property
     def charted(self) -> list[Point]:
@@ -117,32 +103,13 @@ class Trend:
 
 
 def find_trends(runs: Iterable[Run]) -> list[Trend]:
-    """Of whole results only. The suite that ran last comes first. Outlines of runs will do."""
-    trends: dict[tuple[str, str], Trend] = {}
-    for run in sorted(runs, key=lambda run: (run.started_at, run.run_id)):
-        for suite in run.suites:
-            for metric in suite.metrics:
-                for point in _points(run, suite, metric):
-                    key = suite.name, metric
-                    trends.setdefault(key, Trend(*key)).points.append(point)
-    return sorted(trends.values(), key=lambda trend: trend.points[-1].run.started_at, reverse=True)
-
-
-def _points(run: Run, suite: SuiteResult, metric: str) -> Iterator[Point]:
-    plan, summary = suite.plan, suite.metrics[metric]
-    # A suite can be incomplete for a reason that leaves this metric whole, such as its baseline.
-    is_whole = (
-        suite.verdict != "incomplete" or summary.scored + summary.not_applicable == suite.size
-    )
-    if plan.selection != "whole" or not is_whole or metric not in plan.metrics:
-        return
-    tallies: dict[str, Tally] = {plan.generator or UNNAMED: summary}
-    if plan.comparison:
-        candidates = plan.comparison.candidates
-        tallies = {name: part for name, part in summary.by_candidate.items() if name in candidates}
-    judge = plan.metrics[metric].judge
-    # Plain tests have no hash of their cases, so their number is all there is to go by.
-    basis = (plan.hash or suite.size, judge, plan.metrics[metric].version)
-    for model, tally in tallies.items():
-        if tally.mean is not None and tally.interval is not None and not tally.errors:
-            yield Point(run, model, tally.mean, tally.interval, tally, judge, basis)
+    """Those with a whole result. The suite that ran last comes first. Outlines of runs will do."""
+    by_metric: dict[tuple[str, str], list[Point]] = defaultdict(list)
+    for point in all_points(runs):
+        by_metric[point.suite.name, point.metric].append(point)
+    styles: dict[str, tuple[int, int]] = {}
+    trends = [Trend(*key, results, styles) for key, results in by_metric.items()]
+    trends = [trend for trend in trends if trend.points]
+    for number, model in enumerate(sorted({m for trend in trends for m in trend.series})):
+        styles[model] = number % _MOST_MODELS, (number + number // _MOST_MODELS) % _MOST_MODELS
+    return sorted(trends, key=lambda trend: trend.points[-1].run.started_at, reverse=True)

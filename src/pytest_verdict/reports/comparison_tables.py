@@ -1,8 +1,10 @@
 """A comparison as titled tables of plain text, which every report draws in its own way."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from pytest_verdict.analysis.changes import caption
 from pytest_verdict.core.comparison import (
     CONSISTENCY,
     OVERALL,
@@ -15,7 +17,7 @@ from pytest_verdict.core.comparison import (
 )
 from pytest_verdict.core.run import SuiteResult
 from pytest_verdict.core.summary import Estimate, Tally
-from pytest_verdict.core.text import count, one_line
+from pytest_verdict.core.text import count, odds, one_line
 from pytest_verdict.reports.wording import dollars, with_interval
 
 _MOST_SLICES = 6
@@ -35,6 +37,40 @@ def comparison_line(plan: ComparisonPlan) -> str:
     return "; ".join(parts)
 
 
+def conclusions(suite: SuiteResult) -> list[str]:
+    """Who won and how sure that is, in plain words, on the metric that decides."""
+    found, plan = suite.comparison, suite.plan.comparison
+    if found is None or plan is None:
+        return []
+    tested = [each for each in found.differences if each.metric == plan.decided_by and each.mean]
+    wins = Counter(_leader(each) for each in tested if each.conclusion != "cannot tell")
+    lines = [conclusion(each) for each in sorted(tested, key=lambda d: d.corrected_p_value or 0)]
+    if tested[1:]:
+        best = [name for name in wins if wins[name] == len(plan.candidates) - 1]
+        lines.insert(0, f"{best[0]} beats every other." if best else "No one beats every other.")
+    return lines
+
+
+def conclusion(found: Difference) -> str:
+    ahead = _leader(found)
+    behind, won, lost = found.rival, found.wins, found.losses
+    if ahead == found.rival:
+        behind, won, lost = found.candidate, lost, won
+    record = f"won {won:,} and lost {lost:,} of {count(found.paired, 'case')}"
+    if found.conclusion == "cannot tell" or found.corrected_p_value is None:
+        more = f" About {found.cases_needed:,} cases would settle it." if found.cases_needed else ""
+        doubt = f"No clear winner between {ahead} and {behind} on {found.metric}"
+        return f"{doubt}: {ahead} {record}, which could be chance.{more}"
+    return (
+        f"{ahead} is better than {behind} on {found.metric}: it {record}."
+        f" Chance would do that {odds(found.corrected_p_value)}."
+    )
+
+
+def _leader(found: Difference) -> str:
+    return found.rival if found.mean and found.mean.value < 0 else found.candidate
+
+
 def comparison_tables(
     suite: SuiteResult, *, most_failures: int | None = None, brief: bool = False
 ) -> list[Table]:
@@ -42,8 +78,11 @@ def comparison_tables(
     found, plan = suite.comparison, suite.plan.comparison
     if found is None or plan is None:
         return []
+    notable = {failure.case for failure in found.notable_failures}
+    cases = {case.id: case for case in suite.cases if case.id in notable}
+    named = {id: caption(c.model_copy(update={"candidate": None}), 40) for id, c in cases.items()}
     failures = [
-        [failure.case, failure.candidate, failure.kind, one_line(failure.reason, 160)]
+        [named[failure.case], failure.candidate, failure.kind, one_line(failure.reason, 160)]
         for failure in found.notable_failures[:most_failures]
     ]
     if brief:
@@ -119,13 +158,16 @@ def _mean(metric: str, counts: Tally | None) -> str:
     parts = [f"n={counts.scored}"]
     if counts.mean is not None and counts.interval is not None:
         low, high = (as_shown(metric, end) for end in counts.interval)
-        parts = [f"{with_interval(as_shown(metric, counts.mean), (low, high))} {parts[0]}"]
+        figures = with_interval(as_shown(metric, counts.mean), (low, high))
+        if metric.startswith(RUBRIC):
+            figures = figures.replace(" [", " of 5 [")
+        parts = [f"{figures} {parts[0]}"]
     parts += [count(counts.errors, "error")] if counts.errors else []
     parts += [f"{counts.not_applicable} n/a"] if counts.not_applicable else []
     return ", ".join(parts)
 
 
-_DIFFERENCE = ["metric", "candidates", "difference", "win/loss/tie", "corrected p", "conclusion"]
+_DIFFERENCE = ["metric", "candidates", "difference", "win/loss/tie", "by chance", "conclusion"]
 
 
 def _difference(found: Difference) -> list[str]:
@@ -133,7 +175,7 @@ def _difference(found: Difference) -> list[str]:
     if found.mean is not None:
         scale = 4 if found.metric.startswith(RUBRIC) else 1
         figures = (scale * figure for figure in (found.mean.value, *found.mean.interval))
-        gap = "{} [{}, {}]".format(*map(_signed, figures))
+        gap = "{} [{}, {}]".format(*map(signed, figures))
     if found.cases_needed:
         conclusion += f" (about {found.cases_needed:,} cases would settle it)"
     if found.errors:
@@ -145,12 +187,12 @@ def _difference(found: Difference) -> list[str]:
         f"{found.candidate} vs {found.rival}",
         gap,
         f"{found.wins} / {found.losses} / {found.ties}",
-        "-" if found.corrected_p_value is None else f"{found.corrected_p_value:.2g}",
+        "-" if found.corrected_p_value is None else odds(found.corrected_p_value),
         conclusion,
     ]
 
 
-def _signed(figure: float) -> str:
+def signed(figure: float) -> str:
     """Never rounded to zero, as the side of zero on which an interval ends is the conclusion."""
     if abs(figure) < 1e-9:
         return "0.00"

@@ -4,15 +4,16 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from pytest_verdict.analysis.baseline import difference
+from pytest_verdict.analysis import changes
+from pytest_verdict.analysis.attention import CAUSE, most_urgent_first
 from pytest_verdict.analysis.explain import faulty_claims, headline, shown_question
 from pytest_verdict.analysis.outcomes import EXPLANATIONS
-from pytest_verdict.analysis.saved_runs import worst_first
+from pytest_verdict.core.changes import MovedCase
 from pytest_verdict.core.run import CaseResult, Run, SuiteResult
 from pytest_verdict.core.summary import BaselineChange, Tally
 from pytest_verdict.core.text import count, one_line, some
 from pytest_verdict.reports import wording
-from pytest_verdict.reports.comparison_tables import comparison_line, comparison_tables
+from pytest_verdict.reports.comparison_tables import comparison_line, comparison_tables, conclusions
 from pytest_verdict.reports.wording import judged, left_out, notes, reasons
 
 # An underscore inside a word means nothing, and metrics' names are full of them.
@@ -28,6 +29,7 @@ _CUT = "\n**This summary was cut to fit GitHub's limit.** `--evals-html` shows e
 _MOST_REASONS = 10
 _MOST_TAGS = 6
 _MOST_CASES = 20
+_MOST_MOVED = 20
 _MOST_WHEN_PASSED = 3
 _MOST_ERRORS = 3
 _MOST_CLAIMS = 3
@@ -36,7 +38,11 @@ _SIGNS = {"passed": "✅", "failed": "❌", "incomplete": "❗", "partial": "⚠
 
 def escape(text: str, limit: int = 300) -> str:
     """One line of at most `limit` characters, with no markup, link, image or mention."""
-    return _LINKED.sub("&#8203;", _MARKUP.sub(r"\\\g<0>", one_line(text, limit)))
+    return _inert(one_line(text, limit))
+
+
+def _inert(line: str) -> str:
+    return _LINKED.sub("&#8203;", _MARKUP.sub(r"\\\g<0>", line))
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -51,8 +57,9 @@ def render_markdown(run: Run, *, cases: bool = True) -> str:
         estimate = escape(wording.usage_line(run.usage))
         return f"## Evals: dry run\n\nAbout {estimate}. Nothing was spent or judged.\n"
     suites = [suite for _, suite in judged(run)]
+    details = [*map(_moved, suites), _cases(run)]
     kept, room = [], LIMIT - len(_CUT)
-    for piece in chain(_verdict(run), *map(_suite, suites), _cases(run) if cases else ()):
+    for piece in chain(_verdict(run), *map(_suite, suites), *details if cases else ()):
         room -= len(piece.encode()) + 1
         if room < 0:
             kept.append(_CUT)
@@ -67,10 +74,12 @@ def _signed(status: str) -> str:
 
 def _verdict(run: Run) -> Iterator[str]:
     yield f"## {_SIGNS[run.verdict]} Evals: {run.verdict}\n"
+    said = [line for _, suite in judged(run) for line in conclusions(suite)[:3]]
+    said += wording.ungated(run)
     if found := reasons(run):
         yield from (f"- {escape(reason, 600)}" for reason in found[:_MOST_REASONS])
         yield f"- and {len(found) - _MOST_REASONS:,} more\n" if found[_MOST_REASONS:] else ""
-    yield from (f"{escape(line, 600)}\n" for line in left_out(run))
+    yield from (f"{escape(line, 600)}\n" for line in [*said, *left_out(run)])
     label = f" ({run.label})" if run.label else ""
     commit = f" at {run.commit[:10]}" if run.commit else ""
     yield escape(f"Run {run.run_id}{label}{commit}: {wording.usage_line(run.usage)}.") + "\n"
@@ -94,7 +103,7 @@ def _suite(suite: SuiteResult) -> Iterator[str]:
         yield from _table(rows)
     if suite.metrics and not suite.comparison:
         yield from _table(list(_metrics(suite)))
-    findings = [*_findings(suite), *(_changes(suite.baseline) if suite.baseline else ())]
+    findings = [*_findings(suite), *(_changes(suite, suite.baseline) if suite.baseline else ())]
     if findings:
         yield from (f"- {escape(finding, 600)}" for finding in findings)
         yield ""
@@ -134,41 +143,60 @@ def _findings(suite: SuiteResult) -> Iterator[str]:
             )
             yield f"{name} against {count(found.labelled, 'label')}: {found.problem or figures}"
     for cause, meaning in EXPLANATIONS.items():
-        if names := [case.name for case in suite.cases if case.blame == cause]:
+        if names := [changes.caption(case, 40) for case in suite.cases if case.blame == cause]:
             yield f"{cause.capitalize()} ({meaning}): {some(names)}"
 
 
-def _changes(change: BaselineChange) -> Iterator[str]:
+def _changes(suite: SuiteResult, change: BaselineChange) -> Iterator[str]:
     baseline = change.label or change.run_id
-    for name, metric in change.metrics.items():
-        yield f"{name} against baseline {baseline}: {metric.problem or difference(metric)}"
-        for what, names in (("Broke", metric.broke), ("Fixed", metric.fixed)):
-            if names:
-                yield f"{what} on {name}: {some(names)}"
-    unpaired = (("Added", change.added), ("Removed", change.removed), ("Edited", change.changed))
-    yield from (f"{what}, so not paired: {some(names)}" for what, names in unpaired if names)
+    yield from wording.partial_notes(suite, change)
+    for name, figures, conclusion, basis in changes.readings(change, "→"):
+        found = f"{figures}. {conclusion} ({basis})" if figures else conclusion
+        yield f"{name} against baseline {baseline}: {found}"
+    for kind, names in changes.unpaired(change):
+        yield f"{kind}, so not paired: {some([change.captions.get(n, n) for n in names])}"
+
+
+def _moved(suite: SuiteResult) -> Iterator[str]:
+    if not (moved := suite.baseline.moved if suite.baseline else []):
+        return
+    yield f"### What changed in {escape(suite.name)}: {changes.movement_counts(moved)}\n"
+    yield from ("\n".join(_moved_case(case)) + "\n" for case in moved[:_MOST_MOVED])
+    if more := len(moved[_MOST_MOVED:]):
+        yield f"And {more:,} more, which `--evals-html` and `verdict compare` show.\n"
+
+
+def _moved_case(case: MovedCase) -> Iterator[str]:
+    moves = escape(changes.score_moves(case, "→"))
+    yield f"**{escape(case.title)}** {changes.MOVEMENTS[case.movement]}: {moves}"
+    if case.question:
+        yield f"- Question: {escape(case.question)}"
+    for label, pieces in changes.marked_answers(case, 450):
+        # Tags, since Markdown's own marks do not hold inside a word or beside punctuation.
+        mark = "<del>{}</del>" if label == "before" else "<ins><b>{}</b></ins>"
+        text = "".join((mark if changed else "{}").format(_inert(t)) for t, changed in pieces)
+        yield f"- {label.capitalize()}: {text or '(no answer)'}"
 
 
 def _cases(run: Run) -> Iterator[str]:
-    rows = worst_first(run)
-    errors, failed, tolerated = (
-        [row for row in rows if row[1].outcome == outcome]
-        for outcome in ("error", "failed", "tolerated")
-    )
+    short = [row for row in most_urgent_first(run) if row.fell_short]
     # One fault, such as a spent budget, can be every case's, and must not crowd out the rest.
-    shown = [*errors[:_MOST_ERRORS], *failed, *tolerated]
+    shown = [row for row in short if row.standing == "error"][:_MOST_ERRORS]
+    shown += [row for row in short if row.standing != "error"]
     shown = shown[: _MOST_WHEN_PASSED if run.verdict == "passed" else _MOST_CASES]
-    if total := len(errors) + len(failed) + len(tolerated):
-        share = f"The worst {len(shown)} of " if len(shown) < total else ""
-        unit = wording.unit(*(suite.plan for suite, _ in (*errors, *failed, *tolerated)))
-        yield f"### {share}{count(total, unit)} that fell short\n"
-    for suite, case in shown:
-        yield f"**{escape(case.name)}** in {escape(suite.name)} ({case.outcome})"
-        yield "\n".join(_case(case)) + "\n"
+    if short:
+        share = f"The worst {len(shown)} of " if len(shown) < len(short) else ""
+        unit = wording.unit(*(row.suite.plan for row in short))
+        yield f"### {share}{count(len(short), unit)} that fell short\n"
+    for row in shown:
+        standing = f"fails gate {row.gates[0]}" if row.standing == CAUSE else row.case.outcome
+        title = escape(changes.case_title(row.case))
+        yield f"**{title}** in {escape(row.suite.name)} ({escape(standing)})"
+        yield "\n".join(_case(row.case)) + "\n"
 
 
 def _case(case: CaseResult) -> Iterator[str]:
-    yield f"- {escape(headline(case))}"
+    yield f"- {escape(case.failure or headline(case))}"
     if case.input is not None:
         yield f"- Question: {escape(shown_question(case))}"
     if case.actual_output is not None:

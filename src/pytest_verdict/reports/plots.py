@@ -163,7 +163,8 @@ def _draw_scores(
 
 def _draw_trend(axes: Axes, trend: Trend) -> None:
     handles = []
-    for marks, colour, marker in zip(trend.series.values(), _COLOURS, _MARKERS, strict=False):
+    for model, marks in trend.series.items():
+        colour, marker = _COLOURS[trend.styles[model][0]], _MARKERS[trend.styles[model][1]]
         steps = [mark.step for mark in marks]
         lows, highs = zip(*(mark.point.interval for mark in marks), strict=True)
         axes.vlines(steps, lows, highs, color=colour, linewidth=3, alpha=0.25)

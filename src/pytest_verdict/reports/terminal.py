@@ -1,30 +1,26 @@
-"""Runs as lines of plain text: the summary at the end of one, and listings of saved ones."""
+"""The summary at the end of a run, and what changed between two, as lines of plain text."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pytest_verdict.analysis.baseline import difference
-from pytest_verdict.analysis.explain import explain, first_fault, headline
+from pytest_verdict.analysis import changes
+from pytest_verdict.analysis.attention import Placed, most_urgent_first
+from pytest_verdict.analysis.explain import first_fault, headline
 from pytest_verdict.analysis.gates import placed_ids
 from pytest_verdict.analysis.outcomes import EXPLANATIONS
-from pytest_verdict.analysis.saved_runs import compare_runs, worst_first
-from pytest_verdict.core.errors import InputError
+from pytest_verdict.analysis.saved_runs import compare_runs
 from pytest_verdict.core.run import Run, SuiteResult
 from pytest_verdict.core.summary import Agreement, BaselineChange, MetricSummary, Tally
-from pytest_verdict.core.text import count, one_line, printable, some
-from pytest_verdict.reports.comparison_tables import comparison_line, comparison_tables
-from pytest_verdict.reports.wording import (
-    dollars,
-    estimate,
-    metric_verdict,
-    suite_size,
-    unit,
-    usage_line,
-    with_interval,
-)
+from pytest_verdict.core.text import at_most, count, decimals, one_line, printable, some
+from pytest_verdict.reports import wording
+from pytest_verdict.reports.comparison_tables import comparison_line, comparison_tables, conclusions
+from pytest_verdict.reports.wording import estimate, usage_line
 
-_LOWEST = 3
+# Without -v.
+_MOST_CASES = 3
 _MOST_TAGS = 6
+_WIDTH = 120
 
 
 class Line(NamedTuple):
@@ -34,14 +30,31 @@ class Line(NamedTuple):
     tone: str = ""
 
 
-def summary_lines(run: Run, *, verbose: bool = False) -> list[Line]:
-    lines = _estimate(run) if run.dry_run else _summary(run, verbose)
+def summary_lines(run: Run, *, verbose: bool = False, cases: bool = True) -> list[Line]:
+    """It ends on the `cases` to look at. Only a `verbose` one has all that there is to say."""
+    lines = list(_estimate(run) if run.dry_run else _summary(run, verbose))
+    if cases and not run.dry_run:
+        lines += _to_look_at(run, verbose)
     return [Line(printable(line.text).rstrip(), line.tone) for line in lines]
 
 
 def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    cells = [[(text, _width(text)) for text in map(printable, row)] for row in rows]
+    widths = [max(width for _, width in column) for column in zip(*cells, strict=True)]
+    padded = (
+        [text + " " * (most - width) for (text, width), most in zip(row, widths, strict=True)]
+        for row in cells
+    )
+    return [indent + "  ".join(row).rstrip() for row in padded]
+
+
+def _width(text: str) -> int:
+    """In a terminal's columns, of which a Chinese character takes two and an accent none."""
+    if text.isascii():
+        return len(text)
+    from wcwidth import wcswidth
+
+    return max(wcswidth(text), 0)
 
 
 def _estimate(run: Run) -> Iterator[Line]:
@@ -52,10 +65,13 @@ def _estimate(run: Run) -> Iterator[Line]:
 def _summary(run: Run, verbose: bool) -> Iterator[Line]:
     suites = [suite for suite in run.suites if suite.plan.selection != "skipped"]
     for suite in suites:
-        yield from _suite(suite, verbose)
-        yield Line("")
-    for note in dict.fromkeys(note for suite in suites for note in suite.plan.notes):
-        yield Line(f"Note: {note}")
+        if not verbose and _has_nothing_to_show(suite):
+            yield Line(_in_one_line(suite), "passed")
+    for suite in suites:
+        if verbose or not _has_nothing_to_show(suite):
+            yield from _suite(suite, verbose)
+    yield Line("")
+    yield from (Line(f"Note: {note}") for note in [*wording.ungated(run), *wording.notes(run)])
     if run.only_in_baseline:
         yield Line(f"Note: The baseline also has {some(run.only_in_baseline)}, which did not run.")
     for interruption in run.interruptions:
@@ -63,65 +79,94 @@ def _summary(run: Run, verbose: bool) -> Iterator[Line]:
     yield Line(f"Verdict: {run.verdict.upper()} ({usage_line(run.usage)})", run.verdict)
 
 
+def _has_nothing_to_show(suite: SuiteResult) -> bool:
+    change = suite.baseline
+    return (
+        suite.verdict == "passed"
+        and not suite.comparison
+        and not suite.plan.known
+        and not (change and (change.moved or changes.unpaired(change)))
+        and all(m.passed == m.scored and not m.agreement for m in suite.metrics.values())
+        and all(m.pass_all_k[k].value == 1 for m in suite.metrics.values() for k in m.pass_all_k)
+    )
+
+
+def _in_one_line(suite: SuiteResult) -> str:
+    parts = [
+        f"{name} {'-' if metric.mean is None else decimals(metric.mean)}"
+        + (f" ({metric.not_applicable:,} n/a)" if metric.not_applicable else "")
+        for name, metric in suite.metrics.items()
+    ]
+    parts = at_most(parts) + ([count(len(suite.gates), "gate")] if suite.gates else [])
+    parts += ["no change since the baseline"] if suite.baseline else []
+    return f"{_heading(suite)} passed: {', '.join(parts)}"
+
+
+def _heading(suite: SuiteResult) -> str:
+    judge = f", judge {suite.plan.judge}" if suite.plan.judge else ""
+    return f"{suite.name} ({wording.suite_size(suite.plan, with_share=False)}{judge})"
+
+
 def _suite(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
     plan = suite.plan
-    size = count(len(plan.all_items), unit(plan))
-    judge = f", judge {plan.judge}" if plan.judge else ""
-    yield Line(f"{suite.name} ({suite_size(plan, with_share=False)}{judge})", "title")
+    yield Line(_heading(suite), "title")
     if plan.selection != "whole":
         later = "left to `verdict merge`" if plan.selection == "shard" else "skipped"
+        size = count(len(plan.all_items), wording.unit(plan))
         share = f"{len(plan.expected_items):,} of {size} selected"
         yield Line(f"  {plan.selection}: {share}, so gates are {later}", "partial")
     yield from (_comparison if plan.comparison else _metrics)(suite, verbose)
     for gate in suite.gates:
         if gate.status != "skipped":
-            text = gate.finding
-            yield Line(f"  gate[{gate.id}] {gate.status}: {text}", gate.status)
+            yield Line(f"  gate[{gate.id}] {gate.status}: {gate.finding}", gate.status)
     if not plan.comparison:
-        yield from _repeats_and_labels(suite)
-    if suite.baseline:
-        yield from map(Line, baseline_lines(suite.baseline))
-    if not plan.comparison:
-        yield from _lowest(suite)
+        yield from _repeats_and_labels(suite, verbose)
+    if change := suite.baseline:
+        yield Line(f"  against baseline {change.label or change.run_id}:")
+        lines = _change(suite, change, None if verbose else _MOST_CASES, "-v")
+        yield from (Line(f"    {line}") for line in lines)
     for blame, meaning in EXPLANATIONS.items():
-        if names := [case.name for case in suite.cases if case.blame == blame]:
-            yield Line(f"  {blame} ({meaning}): {', '.join(names) if verbose else some(names)}")
+        if cases := [case for case in suite.cases if case.blame == blame]:
+            names = [changes.caption(case, 30) for case in cases[: None if verbose else 1]]
+            more = f" and {len(cases) - 1:,} more" if cases[len(names) :] else ""
+            yield Line(f"  {blame} ({meaning}): {', '.join(names)}{more}")
 
 
 def _comparison(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
     assert suite.plan.comparison is not None
+    said = conclusions(suite)
+    yield from (Line(f"  {line}") for line in said[: None if verbose else _MOST_CASES])
     yield Line(f"  {comparison_line(suite.plan.comparison)}")
-    most = None if verbose else _LOWEST
+    most = None if verbose else 0
     for title, (header, *rows) in comparison_tables(suite, most_failures=most, brief=not verbose):
         # The title heads the first column, which saves a line for each table.
         first, *rest = table([[title, *header[1:]], *([f"  {row[0]}", *row[1:]] for row in rows)])
         yield from (Line(first, "title"), *map(Line, rest))
 
 
-def _repeats_and_labels(suite: SuiteResult) -> Iterator[Line]:
+def _repeats_and_labels(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
     for name, metric in suite.metrics.items():
         if k := max(metric.pass_at_k, default=0):
             either, every = estimate(metric.pass_at_k[k]), estimate(metric.pass_all_k[k])
             yield Line(f"  {name} over {k} repeats: pass@{k} {either}, pass^{k} {every}")
-        if metric.agreement:
-            yield from map(Line, _agreement(name, metric, metric.agreement, placed_ids(suite)))
+        if found := metric.agreement:
+            yield from map(Line, _agreement(name, metric, found, placed_ids(suite), verbose))
 
 
 def _metrics(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
     rows = [["metric", "mean [95% interval]", "passed", "errors", "n/a", "verdict"]]
     for name, metric in suite.metrics.items():
-        rows.append([name, *_counts(metric), metric_verdict(suite, name)])
-        # Without -v, slices are shown only when there is a shortfall to find in them.
-        if verbose or metric.passed < metric.scored:
-            tags = sorted(metric.by_tag.items(), key=lambda tag: tag[1].mean or 0)
-            shown = tags if verbose else tags[:_MOST_TAGS]
-            rows += [[f"  @{one_line(tag, 30)}", *_counts(part), ""] for tag, part in shown]
-    for row, text in zip(rows, table(rows), strict=True):
+        rows.append([name, *_counts(metric), wording.metric_verdict(suite, name)])
+        tags = sorted(metric.by_tag.items(), key=lambda tag: tag[1].mean or 0)
+        if not verbose:
+            tags = [(tag, part) for tag, part in tags if part.passed < part.scored][:_MOST_TAGS]
+        rows += [[f"  @{one_line(tag, 30)}", *_counts(part), ""] for tag, part in tags]
+    for row, text in zip(rows, table(rows), strict=True) if suite.metrics else ():
         yield Line(text, row[-1] if row[-1] in ("failed", "incomplete") else "")
 
 
 def _counts(counts: Tally) -> list[str]:
-    mean = with_interval(counts.mean, counts.interval)
+    mean = wording.with_interval(counts.mean, counts.interval)
     return [
         mean,
         f"{counts.passed}/{counts.scored}",
@@ -131,7 +176,7 @@ def _counts(counts: Tally) -> list[str]:
 
 
 def _agreement(
-    name: str, metric: MetricSummary, agreement: Agreement, places: dict[str, str]
+    name: str, metric: MetricSummary, agreement: Agreement, places: dict[str, str], verbose: bool
 ) -> Iterator[str]:
     title = f"  {name} against {count(agreement.labelled, 'label')}"
     if agreement.problem:
@@ -153,74 +198,71 @@ def _agreement(
         rows.append(["suggested threshold", advice])
     for label, what in ((True, "failed, labelled pass"), (False, "passed, labelled fail")):
         if ids := [places[row.id] for row in agreement.disagreements if row.label == label]:
-            rows.append([what, some(ids)])
+            first, *rest = ids if verbose else at_most(ids)
+            rows += [[what, first], *(["", each] for each in rest)]
     yield from table(rows, "    ")
 
 
-def baseline_lines(change: BaselineChange) -> Iterator[str]:
-    yield f"  against baseline {change.label or change.run_id}:"
-    rows = []
-    for name, metric in change.metrics.items():
-        rows.append([name, metric.problem or difference(metric)])
-        moved = (("  broke", metric.broke), ("  fixed", metric.fixed))
-        rows += [[what, some(names)] for what, names in moved if names]
-    unpaired = (("added", change.added), ("removed", change.removed), ("changed", change.changed))
-    rows += [[what, f"{some(names)} (not paired)"] for what, names in unpaired if names]
-    yield from table(rows, "    ")
+def _to_look_at(run: Run, verbose: bool) -> Iterator[Line]:
+    short = [row for row in most_urgent_first(run) if row.fell_short]
+    shown = short if verbose else _varied(short)[:_MOST_CASES]
+    if shown:
+        which = f"{len(shown)} of the {len(short):,} that" if short[len(shown) :] else "what"
+        whole = "`verdict show latest --case ID` shows one in full"
+        yield Line(f"Look at {which} fell short ({whole}):", "title")
+    for row in shown:
+        case = row.case
+        standing = f"fails gate[{row.gates[0]}]" if row.gates else case.outcome
+        place = f"{row.suite.name}::"
+        room = max(_WIDTH - len(f"  {place}{case.name} '' ({standing})"), 30)
+        yield Line(f"  {place}{changes.caption(case, room)} ({standing})")
+        said = [case.failure] if case.failure else [headline(case), first_fault(case)]
+        for line in filter(None, said):
+            yield Line(f"    {one_line(line, 300 if verbose else _WIDTH - 4)}")
 
 
-def _lowest(suite: SuiteResult) -> Iterator[Line]:
-    low = [case for case in suite.cases if case.margin < -1e-9 and case.outcome != "passed"]
-    if low:
-        share = f"{_LOWEST} of {len(low):,} that fell short" if len(low) > _LOWEST else "cases"
-        yield Line(f"  lowest {share}:")
-    for case in sorted(low, key=lambda case: case.margin)[:_LOWEST]:
-        yield Line(f"    {case.name} ({case.outcome}): {one_line(headline(case), 120)}")
-        if fault := first_fault(case):
-            yield Line(f"      {fault}")
+def _varied(rows: Sequence[Placed]) -> list[Placed]:
+    """Among the equally urgent, each suite has its turn. A control is meant to fall short."""
+    tiers = list(dict.fromkeys(row.standing for row in rows))
+    seen, ranked = Counter[tuple[str, int]](), []
+    for row in rows:
+        design = row.suite.plan.comparison
+        if not (design and row.standing == "tolerated" and row.case.candidate in design.controls):
+            seen[row.standing, row.number] += 1
+            ranked.append(((tiers.index(row.standing), seen[row.standing, row.number]), row))
+    return [row for _, row in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def run_table(runs: Sequence[Run]) -> list[str]:
-    rows = [["run", "label", "verdict", "commit", "cases", "cost", "generator", "judge"]]
-    for run in runs:
-        plans = [suite.plan for suite in run.suites if suite.plan.selection != "skipped"]
-        generators = dict.fromkeys(plan.generator for plan in plans if plan.generator)
-        judges = dict.fromkeys(plan.judge for plan in plans if plan.judge)
-        cases = sum(suite.size for suite in run.suites if suite.plan.selection != "skipped")
-        cells = [run.run_id, run.label, run.verdict, (run.commit or "")[:8], f"{cases:,}"]
-        cells += [dollars(run.usage.cost_usd), ", ".join(generators), ", ".join(judges)]
-        rows.append([one_line(cell or "-", 40) for cell in cells])
-    return table(rows, "")
-
-
-def case_page(run: Run, metric: str | None, *, page: int, size: int) -> Iterator[str]:
-    rows = worst_first(run, metric)
-    pages = max(1, -(-len(rows) // size))
-    if page > pages:
-        raise InputError(f"There is no page {page}.", remedy=f"The last is page {pages}.")
-    if page == 1:
-        yield f"Run {_title(run)}, {run.started_at:%Y-%m-%d %H:%M} UTC\n"
-        yield from (line.text for line in summary_lines(run))
-    for suite, case in rows[(page - 1) * size : page * size]:
-        yield f"\n{suite.name}::{case.name} ({case.outcome.replace('_', ' ')})"
-        if all(score.status == "passed" for score in case.scores.values()):
-            yield ", ".join(f"{name} {float(score):.2f}" for name, score in case.scores.items())
-        else:
-            yield explain(case)
-    onward = f" For more, add --page {page + 1}." if page < pages else ""
-    yield f"\nPage {page} of {pages}; {count(len(rows), 'case')} in all.{onward}"
-
-
-def change_lines(before: Run, after: Run) -> Iterator[str]:
-    yield f"From {_title(before)} to {_title(after)}"
-    changes = compare_runs(before, after)
-    for name, change in changes.items():
-        yield f"\n{name}"
-        yield from baseline_lines(change)
+def change_lines(before: Run, after: Run, *, most: int | None = 10) -> Iterator[str]:
+    """`most` is how many of each suite's moved cases are shown."""
+    yield f"From {wording.run_title(before)} to {wording.run_title(after)}"
+    found = compare_runs(before, after)
+    models = {suite.name: suite.plan.generator for suite in before.suites}
+    for suite in (suite for suite in after.suites if suite.name in found):
+        old, new = models.get(suite.name), suite.plan.generator
+        yield f"\n{suite.name}" + (f" ({old} -> {new})" if old and new else "")
+        yield from (f"  {line}" for line in _change(suite, found[suite.name], most, "--limit"))
     for suite in before.suites:
-        if suite.cases and suite.name not in changes:
+        if suite.cases and suite.name not in found:
             yield f"\n{suite.name} is only in the earlier run."
 
 
-def _title(run: Run) -> str:
-    return run.run_id + (f" ({one_line(run.label, 40)})" if run.label else "")
+def _change(
+    suite: SuiteResult, change: BaselineChange, most: int | None, flag: str
+) -> Iterator[str]:
+    yield from wording.partial_notes(suite, change)
+    rows = [
+        [name, f"{figures}  {conclusion} ({basis})" if figures else conclusion]
+        for name, figures, conclusion, basis in changes.readings(change)
+    ]
+    for kind, names in changes.unpaired(change):
+        listed = [change.captions.get(name, name) for name in names]
+        rows.append(
+            [kind.lower(), f"{', '.join(listed) if most is None else some(listed)} (not paired)"]
+        )
+    rows += [["cases", changes.movement_counts(change.moved)]] if change.moved else []
+    yield from table(rows, "")
+    for case in change.moved[:most]:
+        yield from changes.moved_lines(case)
+    if most is not None and (more := len(change.moved[most:])):
+        yield f"and {more:,} more, which {flag} shows"

@@ -3,18 +3,21 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from pytest_verdict.analysis.attention import is_ungated
+from pytest_verdict.analysis.changes import case_title
 from pytest_verdict.analysis.outcomes import fails_item
+from pytest_verdict.analysis.trends import cases_run
 from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.core.run import Run, SuiteResult, Verdict
-from pytest_verdict.core.summary import Estimate, Interval
-from pytest_verdict.core.text import count, one_line, some
+from pytest_verdict.core.summary import BaselineChange, Estimate, Interval
+from pytest_verdict.core.text import count, decimals, one_line, some
 from pytest_verdict.core.usage import Usage
 
 
 def with_interval(value: float | None, interval: Interval | None) -> str:
     if value is None:
         return "-"
-    return f"{value:.2f}" + (f" [{interval[0]:.2f}, {interval[1]:.2f}]" if interval else "")
+    return decimals(value) + (f" [{interval[0]:.2f}, {interval[1]:.2f}]" if interval else "")
 
 
 def estimate(figure: Estimate | None) -> str:
@@ -40,6 +43,43 @@ def suite_size(plan: SuitePlan, *, with_share: bool = True) -> str:
         cases = {name.rpartition("/")[0] for name in plan.all_items}
         return f"{count(len(cases), 'case')}, {size}"
     return size
+
+
+def run_title(run: Run) -> str:
+    return run.run_id + (f" ({one_line(run.label, 40)})" if run.label else "")
+
+
+def run_size(run: Run) -> str:
+    """How many cases have a result, and of how many if that is not all."""
+    suites = [suite for _, suite in judged(run)]
+    ran, size = sum(map(cases_run, suites)), sum(suite.size for suite in suites)
+    return f"{ran:,} of {size:,}" if ran < size else f"{ran:,}"
+
+
+def generators(run: Run) -> str:
+    plans = [suite.plan for _, suite in judged(run)]
+    names = [p.comparison.candidates if p.comparison else [p.generator or ""] for p in plans]
+    return ", ".join(dict.fromkeys(name for own in names for name in own if name))
+
+
+def judges(run: Run) -> str:
+    return ", ".join(dict.fromkeys(s.plan.judge for _, s in judged(run) if s.plan.judge))
+
+
+def partial_notes(suite: SuiteResult, change: BaselineChange) -> list[str]:
+    """That either side of a comparison of two runs is not the whole suite."""
+    found = [change.partial] if change.partial else []
+    if len(suite.cases) < (size := len(suite.plan.all_items)):
+        found.append(f"this run has only {len(suite.cases):,} of {count(size, unit(suite.plan))}")
+    return [f"Partial: {each}." for each in found]
+
+
+def ungated(run: Run) -> list[str]:
+    return [
+        f"Nothing was gated in {suite.name}: its scores were only measured, and none could fail."
+        for _, suite in judged(run)
+        if is_ungated(suite)
+    ]
 
 
 def usage_line(usage: Usage) -> str:
@@ -94,7 +134,8 @@ def judged(run: Run) -> list[tuple[int, SuiteResult]]:
 
 
 def notes(run: Run) -> list[str]:
-    return list(dict.fromkeys(note for _, suite in judged(run) for note in suite.plan.notes))
+    of_suites = (note for _, suite in judged(run) for note in suite.plan.notes)
+    return list(dict.fromkeys([*run.notes, *of_suites]))
 
 
 def _share(number: int, suite: SuiteResult) -> str:
@@ -107,7 +148,9 @@ def _unscored(suite: SuiteResult) -> Iterator[str]:
         errors = [score for case in cases for score in case.scores.values() if score.error]
         for commonest, _ in Counter(score.error for score in errors).most_common(1):
             example = next(score.reason for score in errors if score.error == commonest)
-            line += f". {'For example: ' if cases[1:] else ''}{one_line(example, 240)}"
+            # What follows the first line is a traceback, which the case has.
+            first = one_line(example.partition("\n")[0], 240)
+            line += f". {'For example: ' if cases[1:] else ''}{first}"
         yield line
     if suite.missing:
         yield f"{_share(len(suite.missing), suite)} gave no result"
@@ -126,7 +169,10 @@ def _failed_gates(suite: SuiteResult) -> Iterator[str]:
 
 
 def _failed_cases(suite: SuiteResult) -> Iterator[str]:
-    if cases := [case for case in suite.cases if case.outcome == "failed"]:
+    failed = [case for case in suite.cases if case.outcome == "failed"]
+    for case in (case for case in failed if case.failure):
+        yield f"{one_line(case_title(case))} failed: {one_line(case.failure or '', 240)}"
+    if cases := [case for case in failed if not case.failure]:
         metrics = Counter(m for c in cases for m in c.scores if fails_item(m, c, suite.plan))
         on = f" on {some([metric for metric, _ in metrics.most_common()])}" if metrics else ""
         yield f"{_share(len(cases), suite)} failed{on}"

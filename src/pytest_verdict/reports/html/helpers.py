@@ -1,21 +1,26 @@
 """The plain words and the counts that only the pages need."""
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from pytest_verdict.analysis.baseline import SIGNIFICANCE
+from pytest_verdict.analysis.attention import CAUSE, Placed
+from pytest_verdict.analysis.changes import caption
 from pytest_verdict.analysis.outcomes import EXPLANATIONS
+from pytest_verdict.core.comparison import RUBRIC
 from pytest_verdict.core.run import Run, SuiteResult
 from pytest_verdict.core.score import reaches
-from pytest_verdict.core.summary import MetricChange, MetricSummary, Tally
+from pytest_verdict.core.summary import MetricSummary, Tally
 from pytest_verdict.core.text import count
 from pytest_verdict.metrics.registry import registered_metrics
 from pytest_verdict.reports.charts import distribution
+from pytest_verdict.reports.wording import generators
 
 STATUSES = {
     "passed": "Passed",
     "failed": "Failed",
+    CAUSE: "Fails a gate",
     "error": "Not scored",
     "missing": "No result",
     "tolerated": "Tolerated",
@@ -34,14 +39,23 @@ VERDICTS = {
 OUTCOMES = {
     "error": "an error got in the way",
     "missing": "skipped, lost or never run",
+    CAUSE: "why a gate failed",
     "failed": "fell short of a pass mark",
-    "tolerated": "fell short; a gate decides",
+    "tolerated": "fell short, which is allowed",
     "not_applicable": "nothing to judge",
     "passed": "reached every pass mark",
 }
 CAUSES = EXPLANATIONS
 # What the script that draws a case needs of the above.
-FOR_SCRIPT = {"statuses": STATUSES, "causes": CAUSES}
+FOR_SCRIPT = {"statuses": STATUSES, "causes": CAUSES, "rubric": RUBRIC}
+# The status that each kind of move between two runs is drawn in.
+MOVES = {
+    "broke": "failed",
+    "unscored": "error",
+    "dropped": "tolerated",
+    "fixed": "passed",
+    "rose": "passed",
+}
 
 __all__ = ["bars", "causes", "distribution", "lowest_tag", "lowest_tags", "outcomes"]
 
@@ -52,17 +66,11 @@ def describe_metric(name: str) -> str:
     return metric.description if metric else ""
 
 
-def describe_change(change: MetricChange, reverse: MetricChange | None) -> str:
-    """`reverse` is the same change seen from the later run, which tests for a gain."""
-    gain = round((change.after or 0) - (change.before or 0), 9)
-    tested = change if gain < 0 else reverse
-    if not gain:
-        return "No change in the average."
-    if tested is None or tested.p_value is None:
-        return "No drop."
-    if tested.p_value < SIGNIFICANCE:
-        return f"{'Better' if gain > 0 else 'Worse'}, by more than chance explains."
-    return f"{'Higher' if gain > 0 else 'Lower'}, but that could be chance."
+def titles(suite: SuiteResult, names: Iterable[str]) -> dict[str, str]:
+    """For these ids or item names, the id as it was written with the question beside it."""
+    wanted = set(names)
+    cases = (case for case in suite.cases if case.id in wanted or case.name in wanted)
+    return {key: caption(case) for case in cases for key in (case.id, case.name)}
 
 
 def day(time: datetime) -> str:
@@ -75,6 +83,17 @@ def clock(time: datetime) -> str:
 
 def moment(time: datetime) -> str:
     return f"{day(time)}, {clock(time)}"
+
+
+def short_id(run: Run) -> str:
+    """The random end of its id, which tells it from the other runs of that minute."""
+    return run.run_id.rpartition("-")[2][:12]
+
+
+def run_choice(run: Run) -> str:
+    """A run in a menu, in the words of its row in the table."""
+    parts = [moment(run.started_at), short_id(run), generators(run), run.label or ""]
+    return " · ".join([*(part[:40] for part in parts if part), STATUSES[run.verdict]])
 
 
 def duration(seconds: float) -> str:
@@ -94,8 +113,8 @@ class Share(NamedTuple):
     width: float
 
 
-def outcomes(run: Run) -> list[Share]:
-    counts = Counter[str](case.outcome for suite in run.suites for case in suite.cases)
+def outcomes(run: Run, rows: Sequence[Placed]) -> list[Share]:
+    counts = Counter[str](row.standing for row in rows)
     counts["missing"] = sum(len(suite.missing) for suite in run.suites)
     shares, start = [], 0.0
     for outcome in filter(counts.get, OUTCOMES):

@@ -11,16 +11,25 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from pydantic import TypeAdapter
 
+from pytest_verdict.analysis import changes, trends
+from pytest_verdict.analysis.attention import Placed, most_urgent_first
 from pytest_verdict.core.run import CaseResult, Run
-from pytest_verdict.core.text import count, printable
+from pytest_verdict.core.text import count, decimals, printable
 from pytest_verdict.reports import comparison_tables, wording
+from pytest_verdict.reports.cases import remarks, shown_case
 from pytest_verdict.reports.html import helpers
 from pytest_verdict.reports.html.helpers import STATUSES
 
 _STYLES = ("tokens.css", "page.css", "figures.css", "case.css")
 
-_ROWS = TypeAdapter(list[tuple[int, str, CaseResult]])
+# What a page needs in order to use <verdict-case>, beside `parts.vocabulary()`.
+CASE_SCRIPTS = ("text.js", "chat.js", "case.js")
 
+_ROWS = TypeAdapter(list[tuple[int, str, CaseResult, dict[str, object]]])
+_NOT_DRAWN = {"calls", "target_usage"}
+
+# pytest-html sorts a column as text. One of these sorts before the digits, and the other after.
+_UNSCORED, _NO_SCORE = "(error)", "\N{EN DASH}"
 _BADGE = Markup('<span class="status" data-status="{}">{} {}</span>')
 
 
@@ -67,9 +76,10 @@ def _environment() -> Environment:
         counted=count,
         dollars=wording.dollars,
         number="{:,}".format,
-        score="{:.2f}".format,
+        score=decimals,
         percent="{:.0%}".format,
         position="{:.2%}".format,
+        choice=helpers.run_choice,
         clock=helpers.clock,
         day=helpers.day,
         moment=helpers.moment,
@@ -78,6 +88,8 @@ def _environment() -> Environment:
     )
     environment.globals.update(
         comparison=comparison_tables,
+        moves=changes,
+        history=trends,
         helpers=helpers,
         wording=wording,
         cases_link=lambda **filters: "#" + urlencode(filters),
@@ -85,24 +97,45 @@ def _environment() -> Environment:
     return environment
 
 
-def render_html(run: Run, *, dashboard: str | None = None) -> str:
+def render_html(run: Run, *, dashboard: str | None = None, has_changes: bool = False) -> str:
     """`dashboard` is the relative address of the dashboard's folder, when the page is in one."""
-    rows = [(n, case.name, case) for n, suite in enumerate(run.suites) for case in suite.cases]
-    rows.sort(key=lambda row: (row[2].outcome not in ("error", "failed"), row[2].margin))
-    # Inside a script element only `<` means anything to HTML, and JSON has another way to write it.
-    data = _ROWS.dump_json(rows, exclude_none=True).decode().replace("<", "\\u003c")
-    scripts = ("text.js", "case.js", "list.js")
-    return render_page("report.html", scripts=scripts, run=run, data=Markup(data), root=dashboard)
+    # A dry run's cases have outcomes, but no verdict stands behind them.
+    placed = [] if run.dry_run else most_urgent_first(run)
+    rows = [(row.number, row.case.name, shown_case(row.case), _beside(row)) for row in placed]
+    data = _ROWS.dump_json(rows, exclude_none=True, exclude={"__all__": {2: _NOT_DRAWN}})
+    return render_page(
+        "report.html",
+        scripts=(*CASE_SCRIPTS, "list.js"),
+        run=run,
+        shares=[] if run.dry_run else helpers.outcomes(run, placed),
+        # Inside a script element only `<` means anything to HTML, and JSON can write it otherwise.
+        data=Markup(data.decode().replace("<", "\\u003c")) if rows else None,
+        root=dashboard,
+        has_changes=has_changes,
+    )
+
+
+def _beside(row: Placed) -> dict[str, object]:
+    """What the list shows of a case that its result does not hold."""
+    more: dict[str, object] = {}
+    if row.gates:
+        more |= {"standing": row.standing, "gates": row.gates}
+    if row.fell_short:
+        more["remarks"] = [{"status": status, "text": text} for status, text in remarks(row)]
+    if (design := row.suite.plan.comparison) and row.case.candidate in design.candidates:
+        column = list(design.candidates).index(row.case.candidate)
+        more |= {"column": column, "decided_by": design.decided_by}
+    return more
 
 
 def summary(run: Run) -> str:
     """The verdict, with the styles and the script that draw the other pieces."""
     style = asset("tokens.css", "case.css", "embedded.css")
-    return render("embedded.html", run=run, style=style, script=asset("text.js", "case.js"))
+    return render("embedded.html", run=run, style=style, script=asset(*CASE_SCRIPTS))
 
 
 def case_detail(case: CaseResult) -> str:
-    data = escape(case.model_dump_json(exclude_none=True))
+    data = escape(shown_case(case).model_dump_json(exclude_none=True, exclude=_NOT_DRAWN))
     return f'<verdict-case class="verdict" data-case="{data}"></verdict-case>'
 
 
@@ -114,15 +147,19 @@ def score_cells(cases: Sequence[CaseResult]) -> list[str]:
         _BADGE.format(
             score.status,
             printable(name),
-            STATUSES[score.status].lower() if score.value is None else f"{score.value:.2f}",
+            STATUSES[score.status].lower()
+            if score.value is None
+            else decimals(score.value, score.threshold),
         )
         for name, score in scores
     )
-    return _cells(f"{min(values):.2f}" if values else "", "".join(badges))
+    if any(score.error for _, score in scores):
+        return _cells(_UNSCORED, "".join(badges))
+    return _cells(decimals(min(values)) if values else _NO_SCORE, "".join(badges))
 
 
 def gate_cells(headline: str) -> list[str]:
-    return _cells("", escape(headline))
+    return _cells(_NO_SCORE, escape(headline))
 
 
 def _cells(lowest: str, markup: str) -> list[str]:

@@ -1,10 +1,14 @@
-// <verdict-case>: one case in full. The report and pytest-html's page both use it.
+// <verdict-case>: one case in full, for any page. Give it what `shown_case` returns, as JSON in
+// `data-case` or parsed in `result`. With `rivals`, the candidates' answers stand side by side.
 
 const WORDS = readJson("verdict-words");
 const OTHER_FIELDS = {
   choices: "Choices",
   grader: "Grader",
   constraints: "Constraints",
+  acceptable: "Also acceptable",
+  simulate: "Simulated user",
+  checks: "Checks",
   tools_called: "Tools called",
   expected_tools: "Tools expected",
   retrieved_ids: "Retrieved ids",
@@ -20,30 +24,17 @@ const statusBadge = (status) => withStatus(status, make("span.status", WORDS.sta
 const isEmpty = (value) => value === undefined || (typeof value === "object" && !Object.keys(value).length);
 const field = (title, ...content) => make("div", make("h5", title), content);
 
-/** Two decimals, or more when two would seem to reach a pass mark that was missed. */
+/** Two decimals, or as many as keep a score from seeming to reach 1, or a pass mark that it missed. */
 function scoreText({ value, threshold, status }) {
   if (value === undefined) return WORDS.statuses[status].toLowerCase();
-  return value.toFixed(status === "failed" && Number(value.toFixed(2)) >= threshold ? 4 : 2);
+  const missed = status === "failed" ? threshold : value < 1 - 1e-9 ? 1 : Infinity;
+  return value.toFixed([2, 3, 4, 6].find((places) => Number(value.toFixed(places)) < missed) ?? 10);
 }
 
-function chatTurns(input) {
-  const turns = Array.isArray(input) ? input : input?.messages;
-  return Array.isArray(turns) && turns.length && turns.every((turn) => turn?.role) ? turns : null;
-}
+const isChat = (input) => Array.isArray(input) && input.length && input.every((turn) => turn?.role && turn.tool_calls);
 
 /** What was asked. For a chat, that is its last turn. */
-function questionOf({ input }) {
-  return asText((chatTurns(input)?.at(-1).content ?? input) ?? "");
-}
-
-/** A part that is built when it is first opened. */
-function folded(title, build, open = false) {
-  const details = Object.assign(make("details", make("summary", title)), { open });
-  const fill = () => details.append(...[build()].flat());
-  if (open) fill();
-  else details.addEventListener("toggle", fill, { once: true });
-  return details;
-}
+const questionOf = ({ input }) => asText((isChat(input) ? input.at(-1).content : input) ?? "");
 
 function pairs(entries) {
   const value = (data) => make(typeof data === "string" ? "dd.text" : "dd.text.data", asText(data));
@@ -51,10 +42,8 @@ function pairs(entries) {
 }
 
 function question({ input }) {
-  const turns = chatTurns(input);
-  if (!turns) return input !== undefined && field("Question", make("p.text", asText(input)));
-  const line = ({ role, content, ...rest }) => make("p.text", make("b", `${role}: `), asText(content ?? rest));
-  return field("Conversation", turns.map(line));
+  if (isChat(input)) return field("Conversation", chat(input));
+  return input !== undefined && field("Question", make("p.text", asText(input)));
 }
 
 /** The faulty claims, with the field that each is about. */
@@ -72,50 +61,70 @@ function quotesIn(passages, faults) {
   return quotes.join("").length < 0.9 * whole.length ? quotes : [];
 }
 
-function sides(result, faults) {
-  const rangesIn = (name, offset = 0) =>
-    faults
-      .filter(({ subject, span }) => subject === name && span)
-      .map(({ span: [start, end], verdict }) => ({ start: start - offset, end: end - offset, label: verdict }));
-  const judged = (title, name) => {
-    if (result[name] === undefined) return null;
-    const text = result[name] ? withFaults(result[name], rangesIn(name)) : make("i.quiet", "Empty");
-    return field(title, make("p.text", text));
-  };
-  const passages = (title, name) => {
-    if (result[name] === undefined) return null;
-    // A span in passages counts as if they were joined by blank lines.
-    let offset = 0;
-    const quotes = quotesIn(result[name], faults);
-    const items = result[name].map((text) => {
-      const ranges = rangesIn(name, offset);
-      offset += Array.from(text).length + 2;
-      const parts = withFaults(text, ranges);
-      return make("li.text", parts.length > 1 ? parts : withQuotes(text, quotes));
-    });
-    return field(title, items.length ? make("ol", items) : make("i.quiet", "None"));
-  };
-  const answer = [question(result), judged("Answer", "actual_output")];
+function rangesIn(faults, name, offset = 0) {
+  return faults
+    .filter(({ subject, span }) => subject === name && span)
+    .map(({ span: [start, end], verdict }) => ({ start: start - offset, end: end - offset, label: verdict }));
+}
+
+function judgedText(title, name, result) {
+  if (result[name] === undefined) return null;
+  const text = result[name] ? withFaults(result[name], rangesIn(faultsOf(result), name)) : make("i.quiet", "Empty");
+  return field(title, make("p.text", text));
+}
+
+/** Of many passages, those with a mark are shown and the rest folded, so that it is in view. */
+function passages(title, name, result) {
+  if (result[name] === undefined) return null;
+  const faults = faultsOf(result);
+  const quotes = quotesIn(result[name], faults);
+  // A span in passages counts as if they were joined by blank lines.
+  let offset = 0;
+  const items = result[name].map((text, index) => {
+    const parts = withFaults(text, rangesIn(faults, name, offset));
+    offset += Array.from(text).length + 2;
+    return Object.assign(make("li.text", parts.length > 1 ? parts : withQuotes(text, quotes)), { value: index + 1 });
+  });
+  const { shown = [], rest = [] } = Object.groupBy(items, (item) => (item.querySelector("mark") ? "shown" : "rest"));
+  if (!shown.length || items.length <= 3) return field(title, items.length ? make("ol", items) : make("i.quiet", "None"));
+  return field(title, make("ol", shown), rest.length && folded(counted(rest.length, "other passage"), () => make("ol", rest)));
+}
+
+function answer(title, result) {
+  if (!result.transcript) return judgedText(title, "actual_output", result);
+  return field(title, chat(result.transcript, faultsOf(result)));
+}
+
+function sides(result) {
+  const said = result.transcript ? answer("Conversation", result) : [question(result), answer("Answer", result)];
   const evidence = [
-    judged("Expected answer", "expected_output"),
-    passages("Evidence retrieved", "retrieval_context"),
-    passages("Reference context", "context"),
+    judgedText("Expected answer", "expected_output", result),
+    passages("Evidence retrieved", "retrieval_context", result),
+    passages("Reference context", "context", result),
   ];
-  return make("div.sides", make("div.side", answer), make("div.side", evidence));
+  return make("div.sides", make("div.side", said), make("div.side", evidence));
 }
 
 function claimList(claims) {
-  const item = ({ verdict, text, probability, justification, evidence, faulty }) => {
+  const item = ({ verdict, text, probability, justification, evidence, faulty, turn, differences }) => {
     const chance = probability !== undefined && make("span.quiet", ` (the judge's own score: ${probability.toFixed(2)})`);
+    const place = turn === undefined ? "" : `, in turn ${turn + 1}`;
     const node = make(
       "li",
-      make("p.text", make("b", `${sentence(verdict.replaceAll("_", " "))}: `), text, chance),
+      make("p.text", make("b", `${sentence(verdict.replaceAll("_", " "))}${place}: `), isolated(text), chance),
       justification && make("p.text.quiet", justification),
-      evidence && make("p.quiet", `Checked against: “${evidence}”`),
+      evidence && make("p.quiet", "Checked against: “", isolated(evidence), "”"),
+      differenceList(differences),
     );
     return withStatus(faulty ? "failed" : "not_applicable", node);
   };
   return make("ul.claims", claims.map(item));
+}
+
+/** Its first line says what happened. The rest, such as a traceback, keeps its layout. */
+function errorText(reason) {
+  const [first, ...rest] = reason.split("\n");
+  return [make("p.text", first), rest.length && make("pre", rest.join("\n").replace(/^\n+/, ""))];
 }
 
 function scoreSection([name, score]) {
@@ -128,10 +137,11 @@ function scoreSection([name, score]) {
     make(
       "p",
       make("b", name, hasValue && ` ${scoreText(score)}`),
+      hasValue && name.startsWith(WORDS.rubric) && make("span", `(${Number((1 + 4 * score.value).toFixed(2))} of 5)`),
       statusBadge(score.status),
       hasValue && make("span.quiet", `pass mark ${score.threshold}`),
     ),
-    score.reason && make("p.text", score.reason),
+    score.reason && (score.error ? errorText(score.reason) : make("p.text", score.reason)),
     score.details.critical_issue && make("p.text", make("b", "Critical issue: "), asText(score.details.critical_issue)),
     faulty.length && claimList(faulty),
     sound.length && folded(`${counted(sound.length, "check")} with no fault`, () => claimList(sound)),
@@ -139,11 +149,16 @@ function scoreSection([name, score]) {
   );
 }
 
-function judgement(result) {
-  const answers = result.pair ? pairOf(result.pair) : [];
+/** What fell short comes first. An error that cost several metrics their scores is given once. */
+function scoreSections(scores) {
   const passed = ([, score]) => score.status === "passed";
-  const scores = Object.entries(result.scores).toSorted((a, b) => passed(a) - passed(b));
-  return [sides(result, faultsOf(result)), ...answers, ...scores.map(scoreSection)];
+  const ordered = Object.entries(scores).toSorted((a, b) => passed(a) - passed(b));
+  const groups = Map.groupBy(ordered, ([, score]) => (score.error ? score.reason : score));
+  return [...groups.values()].map((group) => scoreSection([group.map(([name]) => name).join(", "), group[0][1]]));
+}
+
+function judgement(result) {
+  return [sides(result), ...(result.pair ? pairOf(result.pair) : []), ...scoreSections(result.scores)];
 }
 
 /** Two candidates' answers, side by side. */
@@ -151,7 +166,7 @@ function pairOf({ sides, winner, votes, label }) {
   const side = ([name, { actual_output, inference, scores }]) => {
     const answer = actual_output ?? inference.error ?? "No answer";
     const title = name === winner ? `${name}, the winner` : name;
-    return make("div.side", field(title, make("p.text", answer)), Object.entries(scores).map(scoreSection));
+    return make("div.side", field(title, make("p.text", answer)), scoreSections(scores));
   };
   const vote = ({ judge, winner }) => `${judge}: ${winner ?? "a tie"}`;
   return [
@@ -183,6 +198,7 @@ function caseParts(result) {
     .filter(([name]) => !isEmpty(result[name]))
     .map(([name, title]) => [title, result[name]]);
   return [
+    ...(result.remarks ?? []).map(({ status, text }) => withStatus(status, make("div.remark", errorText(text)))),
     ...judgement(result),
     result.blame && make("p", make("b", `Cause: ${result.blame}. `), `${sentence(WORDS.causes[result.blame])}.`),
     ...repeatsOf(result),
@@ -192,11 +208,31 @@ function caseParts(result) {
   ].filter(Boolean);
 }
 
+/** One case as each candidate answered it. */
+function rivalParts(rivals) {
+  const side = (each) => {
+    const title = [isolated(each.candidate), " ", statusBadge(each.standing ?? each.outcome)];
+    return make("div.side", answer(title, each) ?? field(title), scoreSections(each.scores));
+  };
+  return [
+    question(rivals[0]),
+    judgedText("Expected answer", "expected_output", rivals[0]),
+    make("div.sides", rivals.map(side)),
+    ...rivals.map((each) => folded(["All about the answer of ", isolated(each.candidate)], () => caseParts(each))),
+  ].filter(Boolean);
+}
+
 customElements.define(
   "verdict-case",
   class extends HTMLElement {
     connectedCallback() {
-      this.replaceChildren(...caseParts(this.result ?? JSON.parse(this.dataset.case)));
+      const result = this.result ?? parseJson(this.dataset.case);
+      this.replaceChildren(...(this.rivals?.length > 1 ? rivalParts(this.rivals) : caseParts(result)));
+      // A long passage scrolls, and must start at its mark.
+      for (const list of this.querySelectorAll(".side ol:has(mark)")) {
+        const mark = list.querySelector("mark");
+        if (mark.offsetTop + mark.offsetHeight > list.clientHeight) list.scrollTop = mark.offsetTop - 48;
+      }
     }
   },
 );

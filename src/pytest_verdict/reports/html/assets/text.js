@@ -25,8 +25,34 @@ function withStatus(status, node) {
   return node;
 }
 
-const readJson = (id) => JSON.parse(document.getElementById(id).textContent);
-const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+/** Text that may run right to left, kept from reordering what stands beside it. */
+const isolated = (text) => make("bdi", text);
+
+/** A part that is built when it is first opened. */
+function folded(title, build, open = false) {
+  const details = Object.assign(make("details", make("summary", title)), { open });
+  const fill = () => details.append(...[build()].flat(Infinity).filter(Boolean));
+  if (open) fill();
+  else details.addEventListener("toggle", fill, { once: true });
+  return details;
+}
+
+/**
+ * A JavaScript number would round an integer of 16 digits or more. It is read as a string that
+ * starts with a lone surrogate, which no result holds, and `asText` writes it as a number again.
+ */
+function parseJson(json) {
+  if (!/[:,[]-?\d{16}/.test(json)) return JSON.parse(json);
+  const keep = (token) => (/^-?\d{16,}$/.test(token) ? `"\\ud800${token}"` : token);
+  return JSON.parse(json.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g, keep));
+}
+
+function asText(value, indent = 2) {
+  if (typeof value === "string") return value.replace(/^\ud800(?=-?\d)/, "");
+  return JSON.stringify(value, null, indent)?.replace(/"\\ud800(-?\d+)"/g, "$1");
+}
+
+const readJson = (id) => parseJson(document.getElementById(id).textContent);
 const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 

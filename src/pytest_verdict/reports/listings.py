@@ -1,0 +1,143 @@
+"""Saved runs as plain text: the list of them, a page of one's cases, and one case in full."""
+
+import json
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+
+from pytest_verdict.analysis.attention import Placed
+from pytest_verdict.analysis.changes import case_title
+from pytest_verdict.analysis.explain import explain, grounds
+from pytest_verdict.analysis.outcomes import EXPLANATIONS
+from pytest_verdict.analysis.saved_runs import worst_first
+from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.run import CaseResult, Repeat, Run
+from pytest_verdict.core.score import Claim, Score
+from pytest_verdict.core.text import count, decimals, one_line
+from pytest_verdict.core.transcript import Turn
+from pytest_verdict.reports import wording
+from pytest_verdict.reports.cases import remarks, shown_case
+from pytest_verdict.reports.terminal import summary_lines, table
+
+_WIDTH, _LABEL_WIDTH = 110, 16
+# The fields that have a place of their own in a case's text, or say nothing to a reader.
+_NOT_LISTED = {
+    *("id", "candidate", "outcome", "input", "actual_output", "transcript", "origin", "scores"),
+    *("retrieval_context", "context", "repeats", "pair", "blame", "usage", "failure"),
+}
+
+
+def run_table(runs: Sequence[Run]) -> list[str]:
+    rows = [["run", "label", "verdict", "commit", "cases", "cost", "generator", "judge"]]
+    for run in runs:
+        cells = [run.run_id, run.label, run.verdict, (run.commit or "")[:8], wording.run_size(run)]
+        cells += [wording.dollars(run.usage.cost_usd), wording.generators(run), wording.judges(run)]
+        rows.append([one_line(cell or "-", 40) for cell in cells])
+    return table(rows, "")
+
+
+def case_page(run: Run, metric: str | None, *, page: int, size: int) -> Iterator[str]:
+    rows = [] if run.dry_run else worst_first(run, metric)
+    pages = max(1, -(-len(rows) // size))
+    if page > pages:
+        raise InputError(f"There is no page {page}.", remedy=f"The last is page {pages}.")
+    if page == 1:
+        yield f"Run {wording.run_title(run)}, {run.started_at:%Y-%m-%d %H:%M} UTC\n"
+        yield from (line.text for line in summary_lines(run, cases=False))
+    for suite, case in rows[(page - 1) * size : page * size]:
+        yield f"\n{suite.name}::{one_line(case_title(case))} ({case.outcome.replace('_', ' ')})"
+        if case.failure or any(score.status != "passed" for score in case.scores.values()):
+            yield explain(case)
+        else:
+            yield ", ".join(f"{name} {decimals(float(s))}" for name, s in case.scores.items())
+            yield from _field("question", one_line(str(shown_case(case).question), 200) or None)
+    onward = f" For more, add --page {page + 1}." if page < pages else ""
+    yield f"\nPage {page} of {pages}; {count(len(rows), 'case')} in all.{onward}"
+    yield "--case ID shows one in full."
+
+
+def whole_case(row: Placed) -> Iterator[str]:
+    """Nothing is cut."""
+    case = shown_case(row.case)
+    yield f"{row.suite.name}::{one_line(case_title(case))} ({case.outcome.replace('_', ' ')})"
+    yield from (textwrap.indent(text, "  ") for _, text in remarks(row))
+    yield from _field("case", case.origin and str(case.origin))
+    if not case.transcript:
+        yield from _field("question", row.case.question or None)
+    yield from _answer(case)
+    for name, value in case.model_dump(exclude=_NOT_LISTED, exclude_defaults=True).items():
+        yield from _field(name.removesuffix("_output").replace("_", " "), value)
+    for number, text in enumerate(case.context or (), 1):
+        yield from _field(f"context {number}", text)
+    yield from _scores(case.scores)
+    for name, side in case.pair.sides.items() if case.pair else ():
+        yield f"\n{name}{', the winner' if case.pair and case.pair.winner == name else ''}"
+        yield from _field("answer", side.actual_output or side.inference.error)
+        yield from _scores(side.scores)
+    if case.blame:
+        yield from ("", *_field("cause", f"{case.blame}: {EXPLANATIONS[case.blame]}"))
+    for number, attempt in enumerate(case.repeats, 1):
+        yield from (f"\nTry {number}", *_answer(attempt), *_scores(attempt.scores))
+
+
+def _answer(case: CaseResult | Repeat) -> Iterator[str]:
+    if turns := getattr(case, "transcript", None):
+        faults = [claim for s in case.scores.values() for claim in s.claims if claim.faulty]
+        for index, turn in enumerate(turns):
+            yield from _turn(index, turn, [claim for claim in faults if claim.turn == index])
+    else:
+        yield from _field("answer", "(empty)" if case.actual_output == "" else case.actual_output)
+    for number, text in enumerate(case.retrieval_context or (), 1):
+        yield from _field(f"passage {number}", text)
+
+
+def _turn(index: int, turn: Turn, faults: Sequence[Claim]) -> Iterator[str]:
+    def marks(call: int | None) -> Iterator[str]:
+        for claim in (claim for claim in faults if claim.call == call):
+            quote = f': "{turn.content[slice(*claim.span)]}"' if claim.span else ""
+            yield from _field("  ^^ FAULT", claim.verdict.replace("_", " ") + quote)
+
+    yield from _field(f"{index + 1} {turn.role}", turn.content)
+    yield from marks(None)
+    yield from _field("  not read", ", ".join(turn.unread) or None)
+    for passage in turn.passages:
+        yield from _field("  retrieved", passage)
+    for number, call in enumerate(turn.tool_calls):
+        yield from (*_field("  calls", str(call)), *marks(number))
+        result = call.result or "" if call.failed else call.result
+        yield from _field("  failed" if call.failed else "  returned", result)
+
+
+def _scores(scores: Mapping[str, Score]) -> Iterator[str]:
+    first_with: dict[str, str] = {}
+    for name, score in scores.items():
+        status = score.status.replace("_", " ")
+        if score.value is not None:
+            value = decimals(score.value, score.threshold)
+            status = f"{value}, {status} (threshold {score.threshold:g})"
+        yield from ("", *_field(name, status))
+        first = first_with.setdefault(score.reason, name) if score.error else name
+        yield from _field("  reason", score.reason or None if first == name else f"as for {first}")
+        for claim in score.claims:
+            place = "" if claim.turn is None else f" (turn {claim.turn + 1})"
+            yield from _field(f"  {claim.verdict.replace('_', ' ')}", f'"{claim.text}"{place}')
+            for label, text in grounds(claim):
+                yield from _field(f"    {label}", text)
+            for each in claim.differences:
+                found = f"is {each.actual or 'absent'}, expected {each.expected or 'none'}"
+                yield from _field("    argument", f"{each.argument} {found}".strip())
+        for key, value in score.details.items():
+            yield from _field(f"  {key.replace('_', ' ')}", value)
+
+
+def _field(label: str, value: object) -> Iterator[str]:
+    if value is None:
+        return
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    start, indent = f"  {one_line(label):<{_LABEL_WIDTH}} ", " " * (_LABEL_WIDTH + 3)
+    wrapper = textwrap.TextWrapper(
+        _WIDTH - len(indent), break_long_words=False, break_on_hyphens=False
+    )
+    for line in text.split("\n"):
+        for part in wrapper.wrap(line) or [""]:
+            yield (start + part).rstrip()
+            start = indent
