@@ -143,6 +143,15 @@ def test_a_folder_with_no_bot_does_not_get_its_neighbours(project):
     assert "There is no module 'bot'" in project.run().text
 
 
+def test_an_ordinary_test_keeps_the_module_that_it_imported(project):
+    test = "import sys, bot\ndef test_it(): assert sys.modules['bot'] is bot"
+    for folder in "ab":
+        project.write(f"{folder}/bot.py", f"def answer(q): return '{folder}'")
+    project.write("a/test_it.py", test)
+    project.write("b/s.eval.yaml", SUITE.replace("ok", "b"))
+    project.run("a", "b").assert_outcomes(passed=3)
+
+
 def test_a_shared_module_is_loaded_once(project):
     project.write("state.py", "loads = []")
     project.write(

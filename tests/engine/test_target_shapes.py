@@ -53,6 +53,12 @@ class Pair(NamedTuple):
     chunks: list
 
 
+class Slotted:
+    __slots__ = ()
+    answer = property(lambda _: "Seven.")
+    contexts = property(lambda _: [PASSAGE])
+
+
 class Hours(BaseModel):
     opens: int
 
@@ -61,6 +67,7 @@ class Hours(BaseModel):
     "returned",
     [
         Record("Seven.", [PASSAGE]),
+        Slotted(),
         Model(text="Seven.", documents=[{"id": 1, "content": PASSAGE}]),
         Pair("Seven.", [({"text": PASSAGE}, 0.9)]),
         {"answer": "Seven.", "context": [PASSAGE]},
@@ -110,20 +117,22 @@ def test_a_structured_answer_is_json(answer, text):
 @pytest.mark.parametrize(
     ("returned", "message"),
     [
-        (object(), "returned a object"),
+        (object(), "returned an object"),
         (float("nan"), "returned nan"),
-        ({"answer": float("inf")}, "returned inf"),
-        ({"answer": object()}, "holds a object"),
+        ({"answer": float("inf")}, "Its answer is inf"),
+        ({"answer": object()}, "holds an object"),
         ({"answer": {"a": [ValueError("x")]}}, "holds a ValueError"),
-        ({"answer": "x", "contexts": [object()]}, "A object is not a passage"),
+        ({"answer": "x", "contexts": [object()]}, "A passage is an object"),
         (ValueError("x"), "returned a ValueError"),
         (Hours(opens=7), "no answer in its Hours. Its keys: opens"),
         ({"error": "500", "text": "Internal error"}, "Its error: 500"),
+        ({"result": "success", "data": {"text": "Seven."}}, "no answer"),
+        ({"result": {"text": "Seven."}}, "no answer"),
         ([], "returned a list"),
         ([{"role": "user", "content": "When?"}], "No message after the user's"),
         ([{"role": "assistant", "content": [{"type": "hologram"}]}], "hologram"),
         (iter(["Sev", {"error": "overloaded"}]), "streamed an error: overloaded"),
-        (iter(["Sev", object()]), "yielded a object"),
+        (iter(["Sev", object()]), "yielded an object"),
         (itertools.repeat("x"), "limit of 200,000 pieces"),
     ],
 )

@@ -156,6 +156,8 @@ class _Body:
         self._asks = bool(self.names - _SENDABLE or self.names & {"input", "messages"})
         # A misspelt field would be sent as a constant, and its answer judged all the same.
         for text in texts:
+            if self._asks and text == "message":  # As in `type: message`.
+                continue
             meant = get_close_matches(text.lower(), _SENDABLE, 1, 0.85 if self._asks else 0.75)
             if not self._asks and (field_named(text) == "input" or not self.names):
                 meant = meant or ["input"]

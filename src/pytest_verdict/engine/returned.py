@@ -28,34 +28,30 @@ from pytest_verdict.core.text import one_line
 from pytest_verdict.core.transcript import Turn, TurnUsage
 from pytest_verdict.datasets import cells
 from pytest_verdict.datasets.fields import field_named, fields_from, fold_name
+from pytest_verdict.engine.passages import add_passages, folded_names, is_passage_key
 
 DOINGS = ("actual_output", "tools_called", "retrieved_ids", "transcript", "target_usage")
 OUTPUTS = {*DOINGS, "retrieval_context", "latency"}
 # Among the fields: the keys of lists that may have been meant as passages, when none were found.
 UNREAD_LISTS = "unread_lists"
-
-
-def _names(words: str) -> tuple[str, ...]:
-    return tuple(map(fold_name, words.split()))
+# Among the fields: whether the calls were found in what a judge used not to be shown.
+CALLS_FROM_METADATA = "calls_from_metadata"
 
 
 # Beside the names that a golden set's columns may have, and in order of preference.
-_ANSWER_KEYS = _names("final_output final_answer output_text result reply text content completion")
-_PASSAGE_KEYS = _names(
-    "source_nodes source_documents retrieved_documents retrieved_docs retrieved_chunks"
-    " retrieved_passages documents docs chunks sources search_results hits"
+_ANSWER_KEYS = folded_names(
+    "final_output final_answer output_text result reply text content completion"
 )
-# These have other uses too, so an empty one does not say that nothing was retrieved.
-_VAGUE_PASSAGE_KEYS = _names("nodes snippets citations references evidence matches results")
-_CALL_KEYS = _names("tool_calls intermediate_steps")
+_CALL_KEYS = folded_names("tool_calls intermediate_steps")
 _COST_KEYS = ("cost_usd", "cost", "total_cost")
-# An id, an address or a file's name says where a passage is, and not what it says.
-_POINTER = re.compile(r"[!-~]*[!-\-/-~]|\w+://\S+|.{1,200}\.(pdf|md|txt|html?|docx?|csv|json)")
+_STATUS = re.compile("ok|success(ful)?|error|fail(ed|ure)?", re.IGNORECASE)
 _REMEDY = "Return text, messages, or a mapping such as {'answer': ..., 'contexts': [...]}."
 
 
 def read_returned(returned: object, case: Case) -> dict[str, Any]:
     """The fields that `returned` gives to `case`. Raises `InputError`, worded to follow a name."""
+    if isinstance(returned, float) and not math.isfinite(returned):
+        raise InputError(f"returned {returned}, which is not an answer.", remedy=_REMEDY)
     if isinstance(returned, str | bytes | int | float):
         return {"actual_output": _data(returned)}
     if isinstance(returned, Case):
@@ -65,12 +61,11 @@ def read_returned(returned: object, case: Case) -> dict[str, Any]:
         # The rest of a response is its envelope.
         keys = {key: value for key, value in (keys or {}).items() if _is_evidence(key)}
     elif keys is None:
-        kind = "None" if returned is None else f"a {type(returned).__name__}"
-        raise InputError(f"returned {kind}.", remedy=_REMEDY)
+        raise InputError(f"returned {a_kind(returned)}.", remedy=_REMEDY)
     try:
         fields = _read_keys(keys, returned, messages, case)
     except InputError as error:
-        problem = f"returned a {type(returned).__name__} that cannot be read. {error.problem}"
+        problem = f"returned {a_kind(returned)} that cannot be read. {error.problem}"
         raise InputError(problem, remedy=error.remedy) from None
     found = {name for name in fields.keys() & OUTPUTS if fields[name] is not None}
     if not found - {"latency", "target_usage"}:
@@ -81,6 +76,11 @@ def read_returned(returned: object, case: Case) -> dict[str, Any]:
             remedy="Put the text or data under 'answer', and any passages under 'contexts'.",
         )
     return fields
+
+
+def a_kind(value: object) -> str:
+    name = type(value).__name__
+    return "None" if value is None else f"{'an' if name[0] in 'aeioAEIO' else 'a'} {name}"
 
 
 def keys_of(given: Any) -> dict[Any, Any] | None:
@@ -96,6 +96,9 @@ def keys_of(given: Any) -> dict[Any, Any] | None:
         names = [each.name for each in dataclasses.fields(given)]
     else:
         names = list(getattr(given, "_fields", None) or getattr(given, "__dict__", ()))
+        own = (name for name in dir(type(given)) if field_named(name) == "actual_output")
+        names += (name for name in own if field(given, name) is not None)
+        names += (name for name in dir(type(given)) if _is_evidence(name) and field(given, name))
     return {name: getattr(given, name, None) for name in names if name[0] != "_"} or None
 
 
@@ -140,8 +143,7 @@ def _from_case(returned: Case, given: Case) -> dict[str, Any]:
 
 
 def _is_evidence(key: object) -> bool:
-    is_field = field_named(str(key)) in ("context", "retrieval_context", "retrieved_ids")
-    return is_field or fold_name(str(key)) in (*_PASSAGE_KEYS, *_COST_KEYS)
+    return is_passage_key(str(key)) or key in _COST_KEYS
 
 
 def _as_messages(given: object, keys: Mapping[Any, Any] | None) -> object | None:
@@ -176,13 +178,14 @@ def _read_keys(
     if isinstance(sources, list) and any(field(each, "raw_input") is not None for each in sources):
         keys = {"tool_calls": sources, **_without(keys, "sources")}  # So LlamaIndex calls them.
     inner: dict[str, Any] = {}
+    names_calls = any(field_named(str(key)) == "tools_called" for key in keys)
     if (key := _answer_key(keys)) is not None and not cells.is_missing(answer := keys[key]):
         inner = _read_answer(answer, case)
         keys = {"actual_output": inner["actual_output"], **_without(keys, key)}
     elif messages is None and holds_messages(keys.get("messages")):
         keys, messages = _without(keys, "messages"), keys["messages"]
-    fields = fields_from({key: _documents_read(key, value) for key, value in keys.items()})
-    _add_passages(fields, keys)
+    fields = fields_from({key: _objects_read(key, value) for key, value in keys.items()})
+    add_passages(fields, keys)
     if (usage := _usage(source)) is not None:
         fields["target_usage"] = [usage]
     if (calls := _calls(keys)) is not None:
@@ -193,6 +196,8 @@ def _read_keys(
     elif holds_messages(keys.get("messages")):
         with suppress(InputError):
             _add_turns(fields, read_transcript(keys["messages"]), case, beside_answer=True)
+    if "tools_called" in fields and not (names_calls or "transcript" in fields):
+        fields[CALLS_FROM_METADATA] = True
     fields = {**inner, **fields}
     if "retrieval_context" not in fields:
         lists = [key for key, value in keys.items() if _is_unread_list(key, value)]
@@ -209,8 +214,14 @@ def _answer_key(keys: Mapping[Any, Any]) -> object:
         exact = [key for key in named if fold_name(str(key)) == "actualoutput"]
         # Of several, `fields_from` says that it cannot choose.
         return (exact or named)[0] if exact or not named[1:] else None
-    # Beside an error, a `text` or `result` is more likely its description.
-    folded = {} if keys.get("error") else {fold_name(str(key)): key for key in keys}
+    # The vaguer names may hold an error's description, a status or an envelope.
+    if keys.get("error") or str(keys.get("status")).lower() in ("error", "failed"):
+        return None
+    folded = {
+        fold_name(str(key)): key
+        for key, value in keys.items()
+        if (not _STATUS.fullmatch(value) if isinstance(value, str) else holds_messages(value))
+    }
     return next((folded[name] for name in _ANSWER_KEYS if name in folded), None)
 
 
@@ -232,7 +243,7 @@ def _read_answer(answer: object, case: Case) -> dict[str, Any]:
 def _data(value: Any, *, nested: bool = False) -> Any:
     """An answer as text or JSON data. An object's `repr` is never an answer."""
     if isinstance(value, float | Decimal) and not nested and not math.isfinite(value):
-        raise InputError(f"returned {value}, which is not an answer.", remedy=_REMEDY)
+        raise InputError(f"Its answer is {value}.", remedy=_REMEDY)
     if isinstance(value, Enum):
         return _data(value.value)
     if value is None or isinstance(value, str | int | float):
@@ -254,11 +265,13 @@ def _data(value: Any, *, nested: bool = False) -> Any:
         return value.model_dump(mode="json")
     if dataclasses.is_dataclass(value):
         return _data(keys_of(value))
-    raise InputError(f"Its answer holds a {type(value).__name__}.", remedy=_REMEDY)
+    raise InputError(f"Its answer holds {a_kind(value)}.", remedy=_REMEDY)
 
 
-def _documents_read(key: object, value: Any) -> object:
-    """Passages as text, where they are a retriever's objects."""
+def _objects_read(key: object, value: Any) -> object:
+    """Passages and calls as data, where they are a framework's objects."""
+    if field_named(str(key)) == "tools_called" and isinstance(value, list | tuple):
+        return [_data(call) if dataclasses.is_dataclass(call) else call for call in value]
     if field_named(str(key)) not in ("context", "retrieval_context"):
         return value
     if value is None or isinstance(value, str | int | float) or hasattr(value, "tolist"):
@@ -269,39 +282,13 @@ def _documents_read(key: object, value: Any) -> object:
 
 
 def _passage(item: object) -> object:
-    if (text := passage_text(item)) is not None:
+    if not isinstance(item, Mapping) and (text := passage_text(item)) is not None:
         return text
     try:
         return _data(item, nested=True)
     except InputError:
         remedy = "Give each passage as text, or with a `text` or `page_content`."
-        raise InputError(f"A {type(item).__name__} is not a passage.", remedy=remedy) from None
-
-
-def _add_passages(fields: dict[str, Any], keys: Mapping[Any, Any]) -> None:
-    """The trusted context is the golden set's. What a target calls so is what it retrieved."""
-    context = fields.pop("context", None)
-    folded = {fold_name(str(key)): value for key, value in keys.items()}
-    named = {field_named(str(key)) for key in keys if fold_name(str(key)) != "referencecontexts"}
-    if "retrieved_ids" in named:
-        fields.setdefault("retrieved_ids", [])
-    if context is not None and "context" in named:
-        fields.setdefault("retrieval_context", context)
-    for name in (*_PASSAGE_KEYS, *_VAGUE_PASSAGE_KEYS):
-        if "retrieval_context" not in fields and (texts := _passages_in(folded.get(name))):
-            fields["retrieval_context"] = texts
-    usual = [folded[name] for name in _PASSAGE_KEYS if name in folded]
-    are_empty = all(isinstance(each, list | tuple | str | None) and not each for each in usual)
-    if named & {"context", "retrieval_context"} or (usual and are_empty):
-        fields.setdefault("retrieval_context", [])
-
-
-def _passages_in(value: object) -> list[str] | None:
-    if not isinstance(value, list | tuple):
-        return None
-    texts = [text for item in value if (text := passage_text(item)) is not None]
-    point = all(isinstance(item, str) and _POINTER.fullmatch(item.strip()) for item in value)
-    return texts if len(texts) == len(value) and not point else None
+        raise InputError(f"A passage is {a_kind(item)}.", remedy=remedy) from None
 
 
 def _is_unread_list(key: object, value: object) -> bool:
@@ -340,7 +327,9 @@ def _add_turns(
     if answer is None and not any(turn.role == "assistant" for turn in new):
         raise InputError("No message after the user's is the assistant's.", remedy=_REMEDY)
     if answer is not None and answer != told["actual_output"]:
-        turns = [*turns, Turn(role="assistant", content=answer)]
+        is_blank = new and new[-1].role == "assistant" and not new[-1].content
+        last = turns.pop() if is_blank and not new[-1].tool_calls else Turn(role="assistant")
+        turns = [*turns, last.model_copy(update={"content": answer})]
     fields.setdefault("actual_output", told["actual_output"] or "")
     fields.setdefault("tools_called", told["tools_called"])
     if told["target_usage"]:

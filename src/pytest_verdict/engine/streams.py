@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.messages import field, holds_messages, read_transcript, read_usage
 from pytest_verdict.core.text import one_line
-from pytest_verdict.engine.returned import is_answer_key, keys_of
+from pytest_verdict.engine.returned import a_kind, is_answer_key, keys_of
 
 MOST_PIECES = 200_000
 _NOT_THE_ANSWER = re.compile("think|thought|reason|status|progress|ping|heartbeat|tool|log$")
@@ -212,7 +212,7 @@ class _Joiner:
     def _add_keys(self, kind: str, piece: object) -> None:
         if (keys := keys_of(piece)) is None:
             raise InputError(
-                f"yielded a {type(piece).__name__}.",
+                f"yielded {a_kind(piece)}.",
                 remedy="Yield text, a model's chunks, or mappings such as {'contexts': [...]}.",
             )
         if _NOT_THE_ANSWER.search(kind):

@@ -10,7 +10,13 @@ from pytest_verdict.core.case import Case, passages_seen
 from pytest_verdict.core.errors import VerdictError
 from pytest_verdict.core.usage import Usage
 from pytest_verdict.core.validation import violations
-from pytest_verdict.engine.returned import DOINGS, OUTPUTS, UNREAD_LISTS, with_question
+from pytest_verdict.engine.returned import (
+    CALLS_FROM_METADATA,
+    DOINGS,
+    OUTPUTS,
+    UNREAD_LISTS,
+    with_question,
+)
 from pytest_verdict.metrics.metric import Metric
 
 # Only a recorded candidate, whose columns the suite names, has a context of its own.
@@ -43,7 +49,9 @@ class TargetOutput:
         if fields["transcript"]:
             fields["transcript"] = with_question(fields["transcript"], case)
         # What the output is held against is the golden set's to say, whatever a reply calls it.
-        unused = self.fields.keys() - _OUTPUTS - {"metadata", UNREAD_LISTS, NOTES}
+        unused = (
+            self.fields.keys() - _OUTPUTS - {"metadata", UNREAD_LISTS, CALLS_FROM_METADATA, NOTES}
+        )
         others = {name: self.fields[name] for name in unused}
         returned = {**self.fields.get("metadata", {}), **dict(sorted(others.items()))}
         fields["metadata"] = {**case.metadata, **returned}
@@ -66,6 +74,11 @@ class TargetOutput:
             remedy="Return the passages' text under 'contexts' (for an endpoint, with `receive:`)."
             " If that list is something else, put it under 'metadata'.",
         )
+
+    def shown_to(self, metric: Metric, case: Case) -> Case:
+        """A judge that did not ask for the calls gets the request that cassettes have."""
+        hides = self.fields.get(CALLS_FROM_METADATA) and "tools_called" not in metric.needs
+        return case.model_copy(update={"tools_called": None}) if hides and metric.asks else case
 
     def notes(self, case: Case, metrics: Iterable[Metric]) -> list[str]:
         """What the summary must say of `case`, as it was judged with this output."""

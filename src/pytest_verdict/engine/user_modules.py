@@ -8,9 +8,11 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from pytest_verdict.core.errors import InputError
 
@@ -19,6 +21,10 @@ _INSTALLED = {"site-packages", "dist-packages"}
 
 class _Folders:
     def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        """A process may hold several runs, between which the files may change."""
         self._current: Path | None = None
         self._roots: dict[Path, Path] = {}
         # Those that are on `sys.path` only because a suite is in them.
@@ -26,6 +32,8 @@ class _Folders:
         # By folder: the project's modules that loading its suites brought in, and all that it had.
         self._brought: dict[Path, set[str]] = {}
         self._had: dict[Path, dict[str, ModuleType]] = {}
+        # Those that were set aside and that no suite brought in: ordinary tests want them back.
+        self._of_tests: dict[str, ModuleType] = {}
 
     @contextmanager
     def importing(self, folder: Path, root: Path) -> Iterator[None]:
@@ -39,12 +47,23 @@ class _Folders:
         """Functions may import when they are called, so this is done before a suite runs too."""
         if folder in self._roots and folder != self._current:
             self._enter(folder)
+        elif folder not in self._roots and self._current and self._of_tests:
+            self._leave()
+            for name in _project_modules():
+                if _top(name) in self._of_tests:
+                    del sys.modules[name]
+            sys.modules.update(self._of_tests)
 
-    def _enter(self, folder: Path) -> None:
-        if self._current is not None and self._current != folder:
+    def _leave(self) -> None:
+        if self._current is not None:
             strangers = self._strangers(self._current)
             modules = _project_modules().items()
             self._had[self._current] = {n: m for n, m in modules if _top(n) not in strangers}
+        self._current = None
+
+    def _enter(self, folder: Path) -> None:
+        if self._current != folder:
+            self._leave()
         if folder not in self._had:
             self.refuse_namesakes(folder)
         self._put_on_path(folder)
@@ -54,7 +73,9 @@ class _Folders:
             along = {name for names in brought if names & strangers for name in names}
             for name in _project_modules():
                 if _top(name) in strangers or _top(name) in along:
-                    del sys.modules[name]
+                    module = sys.modules.pop(name)
+                    if not any(_top(name) in names for names in self._brought.values()):
+                        self._of_tests.setdefault(name, module)
         if folder != self._current:
             for name, module in self._had.get(folder, {}).items():
                 sys.modules.setdefault(name, module)
@@ -86,15 +107,15 @@ class _Folders:
             elif spec.origin is None:  # A folder with no `__init__.py`, which loses to any module.
                 is_strange = home in self._roots and str(home) not in places
             else:
-                is_strange = home != _home_of(Path(spec.origin))
-                is_strange &= home in self._roots or _home_of(Path(spec.origin)) == folder
+                is_strange = home != _home_of(spec.origin)
+                is_strange &= home in self._roots or _home_of(spec.origin) == folder
             if is_strange:
                 found.add(name)
         return found
 
     def refuse_namesakes(self, folder: Path) -> None:
         """What pytest has imported here is past mending, if it got another folder's module."""
-        own = [module.__file__ or "" for module in _project_modules().values()]
+        own = [_known(module).get("__file__") or "" for module in _project_modules().values()]
         files = [Path(file) for file in own if Path(file).parent == folder]
         files = [file for file in {*files, folder / "conftest.py"} if file.is_file()]
         if not files or (folder / "__init__.py").exists():
@@ -119,20 +140,28 @@ def _is_pytests(name: str) -> bool:
     return name in ("conftest", "__main__") or name.startswith("test_") or name.endswith("_test")
 
 
-def _home_of(file: Path) -> Path:
-    return file.parents[file.stem == "__init__"]
+@cache
+def _home_of(file: str) -> Path:
+    path = Path(file)
+    return path.parent.parent if path.stem == "__init__" else path.parent
+
+
+def _known(module: ModuleType) -> dict[str, Any]:
+    # Not `vars`, which would wake a module that is loaded lazily.
+    known: dict[str, Any] = object.__getattribute__(module, "__dict__")
+    return known
 
 
 def _home(module: ModuleType) -> Path | None:
     """The folder from which a top-level module or package was imported."""
-    known = vars(module)
+    known = _known(module)
     if isinstance(file := known.get("__file__"), str):
-        return _home_of(Path(file))
+        return _home_of(file)
     # A namespace package's own path follows `sys.path`, so it is told by a module within it.
     prefix = f"{known.get('__name__')}."
     for name, inner in list(sys.modules.items() if "__path__" in known else ()):
         if name.startswith(prefix) and (file := getattr(inner, "__file__", None)):
-            return _home_of(Path(file)).parents[name.count(".") - 1]
+            return _home_of(file).parents[name.count(".") - 1]
     return None
 
 
@@ -142,8 +171,7 @@ def _project_modules() -> dict[str, ModuleType]:
     tops = {
         name
         for name, module in loaded.items()
-        if "." not in name and name not in (*sys.builtin_module_names, _top(__name__))
-        if name not in sys.stdlib_module_names
+        if "." not in name and name not in sys.stdlib_module_names and name != _top(__name__)
         if (home := _home(module)) and not _INSTALLED & set(home.parts)
     }
     return {name: module for name, module in loaded.items() if _top(name) in tops}

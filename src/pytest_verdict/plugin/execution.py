@@ -198,6 +198,7 @@ class Execution:
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._session = session
+        folders.forget()
 
     @cached_property
     def _queue(self) -> Any:
