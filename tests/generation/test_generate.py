@@ -122,7 +122,7 @@ CODE = "```sh\n# not a heading\n\npip install something-or-other\n```"
         ("a.md", f"---\ntitle: x\n---\n# 返品\r\n{RULE}\r\n", {"a.md#返品": RULE}),
         ("a.md", f"Set up\n======\n\n{CODE}\n", {"a.md#set-up": CODE}),
         ("a.txt", f"{RULE}\n\n{RULE}", {"a.txt": f"{RULE}\n\n{RULE}"}),
-        ("a.txt", RULE * 30, {"a.txt": RULE * 19, "a.txt#2": RULE * 11}),
+        ("a.txt", RULE * 30, {"a.txt": RULE * 18, "a.txt#2": RULE * 12}),
         (
             "a.html",
             f"<nav>Home, and many other places to go</nav><h2>The <i>rule</i></h2><p>{RULE}</p>",

@@ -5,7 +5,11 @@ import yaml
 
 from pytest_verdict.cli.main import main
 
-BOT = "def helper(x): ...\ndef answer_question(question, k=2):\n    return f'It is {len(question)}.'\n"
+BOT = """\
+def helper(x): ...
+def answer_question(question, k=2):
+    return f'It is {len(question)}.'
+"""
 
 
 def suite(name):

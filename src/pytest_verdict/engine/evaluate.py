@@ -98,7 +98,7 @@ class Evaluator:
         async def score(metric: Metric) -> Score:
             if output and (unread := output.error_for(metric)):
                 return Score.from_error(unread).held_to(metric.threshold)
-            return await self._ask(metric, case)
+            return await self._ask(metric, output.shown_to(metric, case) if output else case)
 
         scores = await together([score(metric) for metric in metrics])
         named = {metric.name: score for metric, score in zip(metrics, scores, strict=True)}

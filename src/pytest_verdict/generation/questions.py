@@ -42,7 +42,7 @@ Ask as a real user would who has not seen the documents: briefly, in everyday wo
 something that matters to them. Name the subject, so that the question stands alone. Never mention \
 a passage, document or section, and do not copy a sentence. Differ from any "already asked".
 
-- one_passage: the passage answers it. The reference is one or two sentences, from the passage alone.
+- one_passage: the passage answers it. The reference is a sentence or two, from it alone.
 - two_passages: a full answer needs a fact from each of the two passages.
 - unanswerable: it is on the passage's subject, and asks for a fact that such documents might give \
 but this one does not. The reference says in one sentence that the documents do not tell."""

@@ -97,7 +97,7 @@ class HistoryTools:
             for suite, change in changes.items()
         }
         for change in changes.values():
-            lists = [change.added, change.removed, change.changed]
+            lists: list[list[Any]] = [change.added, change.removed, change.changed, change.moved]
             lists += [names for m in change.metrics.values() for names in (m.broke, m.fixed)]
             for names in lists:
                 del names[_MOST_NAMES:]

@@ -228,6 +228,8 @@ class SuiteLoader:
     def check_fields(self, scoring: ScoringPlan, target: Target | None) -> None:
         bare = self.source.data.get("cases") == self.source.path
         require_fields(self.cases, scoring.metrics.values(), target, bare=bare)
+        if target is not None:
+            self.notes += target.check(self.cases)
 
     def simulated_user(self) -> SimulatedUser | None:
         """`None` if no row needs one, or if the suite is to be skipped for want of one."""
