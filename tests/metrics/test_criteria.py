@@ -10,8 +10,8 @@ from support.wire import in_turn, material
 
 from pytest_verdict.cli.main import main
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.engine.find_metric import list_metrics
 from pytest_verdict.engine.judge import BoundJudge
+from pytest_verdict.engine.metric_list import list_metrics
 
 STEPS = ["It greets.", "It is calm.", "It thanks."]
 ROWS = [{"id": f"c{number}", "answer": f"Answer {number}."} for number in range(6)]
@@ -185,8 +185,9 @@ def test_a_file_as_people_edit_it(score, wire, tmp_path):
 
 @pytest.mark.slow
 def test_the_example_that_needs_a_chat_judge(project, wire):
-    shutil.copytree(Path(__file__).parents[2] / "example_suite", project.path / "example")
-    result = project.run("example/chat.eval.yaml", f"--evals-judge={CHAT}")
+    for folder in ("example_suite", "examples"):
+        shutil.copytree(Path(__file__).parents[2] / folder, project.path / folder)
+    result = project.run("examples/chat.eval.yaml", f"--evals-judge={CHAT}")
     assert result.ret == 0
     assert {tuple(case["scores"]) for case in cases(result).values()} == {
         ("toxicity", "plain_language")

@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from pytest_verdict.analysis.outcomes import EXPLANATIONS
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.run import CaseResult
-from pytest_verdict.core.score import Claim, Score
-from pytest_verdict.core.text import one_line, printable
+from pytest_verdict.core.score import Claim, Difference, Score
+from pytest_verdict.core.text import count, one_line, printable
+from pytest_verdict.core.transcript import Turn
 
 _WIDTH = 100
 _LABEL_WIDTH = 14
 _MOST_CLAIMS = 3
 _MOST_ERROR_LINES = 24
+_MOST_CALLS = 2
+_LINE = _WIDTH - _LABEL_WIDTH - 2
 
 
 def headline(result: CaseResult) -> str:
@@ -36,7 +39,8 @@ def faulty_claims(score: Score) -> list[Claim]:
 
 
 def quoted_claim(claim: Claim, limit: int = 160) -> str:
-    return f'{claim.verdict}: "{one_line(claim.text, limit)}"'
+    place = "" if claim.turn is None else f" in turn {claim.turn + 1}"
+    return f'{claim.verdict}{place}: "{one_line(claim.text, limit)}"'
 
 
 def grounds(claim: Claim) -> list[tuple[str, str]]:
@@ -73,11 +77,16 @@ def explain(result: CaseResult) -> str:
     lines = [f"{one_line(headline(result), 300)}{critical}", ""]
     if result.origin:
         lines.append(f"  {'case':<{_LABEL_WIDTH}}{printable(str(result.origin))}")
-    if result.input is not None:
-        lines += _field("question", shown_question(result))
-    if result.actual_output is not None:
-        lines += _field("answer", result.actual_output or "(empty)", 450)
     bad = {name: score for name, score in result.scores.items() if score.status != "passed"}
+    turns = result.transcript or []
+    faults = (claim for score in bad.values() for claim in faulty_claims(score))
+    if fault := next((claim for claim in faults if claim.turn in range(len(turns))), None):
+        lines += _turns_around(fault, turns)
+    else:
+        if result.input is not None:
+            lines += _field("question", shown_question(result))
+        if result.actual_output is not None:
+            lines += _field("answer", result.actual_output or "(empty)", 450)
     if result.expected_output is not None and not any(score.claims for score in bad.values()):
         lines += _field("expected", result.expected_output)
     errors_shown = set()
@@ -95,15 +104,59 @@ def explain(result: CaseResult) -> str:
     return "\n".join(lines).rstrip()
 
 
+def _turns_around(fault: Claim, turns: list[Turn]) -> Iterator[str]:
+    """The turn at fault, marked, between its neighbours."""
+    at = fault.turn or 0
+    shown = range(max(0, at - 2), min(len(turns), at + 2))
+    yield from _field("turns", f"{shown[0] + 1} to {shown[-1] + 1} of {len(turns)}")
+    for index in shown:
+        turn, is_at_fault = turns[index], index == at
+        # A long turn is shown from a little before the sentence at fault.
+        start = max(0, fault.span[0] - _LINE) if is_at_fault and fault.span else 0
+        said = ("..." if start else "") + turn.content[start:]
+        texts = [(said, _LINE * (3 if is_at_fault else 1))] if said or not turn.tool_calls else []
+        first = (fault.call or 0) if is_at_fault else 0
+        for call in turn.tool_calls[first : first + _MOST_CALLS]:
+            texts.append((f"calls {call}", _LINE))
+            if call.failed or call.result:
+                texts.append((f"{'failed' if call.failed else 'gets'}: {call.result or ''}", _LINE))
+        if (more := len(turn.tool_calls) - len(turn.tool_calls[first : first + _MOST_CALLS])) > 0:
+            texts.append((f"and makes {count(more, 'other call')}", _LINE))
+        label = f"{index + 1} {turn.role}"
+        lines = [
+            line
+            for place, (text, limit) in enumerate(texts)
+            for line in _field("" if place else label, text.strip() or "(empty)", limit)
+        ]
+        yield from (f">{line[1:]}" if is_at_fault else line for line in lines)
+
+
 def explain_claims(score: Score) -> Iterator[str]:
     faulty = faulty_claims(score)
-    for claim in faulty[:_MOST_CLAIMS]:
+    # The turns that are shown above take room too.
+    most = _MOST_CLAIMS - any(claim.turn is not None for claim in faulty)
+    for claim in faulty[:most]:
+        place = "" if claim.turn is None else f"turn {claim.turn + 1}: "
         chance = "" if claim.probability is None else f" (p = {claim.probability:.2f})"
-        yield from _field(claim.verdict, f'"{one_line(claim.text, 250)}"{chance}')
+        if claim.differences:
+            yield from _field(claim.verdict, f"{place}expected {claim.text}", 160)
+            yield from _field("  called", claim.evidence or "", 160)
+            for difference in claim.differences[:_MOST_CLAIMS]:
+                yield from _field("  differs", _in_words(difference))
+            if (more := len(claim.differences) - _MOST_CLAIMS) > 0:
+                yield from _field("", f"and {count(more, 'other argument')}")
+            continue
+        yield from _field(claim.verdict, f'{place}"{one_line(claim.text, 250)}"{chance}')
         for label, text in grounds(claim):
             yield from _field(f"  {label}", text, 250 if label == "evidence" else 165)
-    if (more := len(faulty) - _MOST_CLAIMS) > 0:
+    if (more := len(faulty) - most) > 0:
         yield f"  and {more} more, which --evals-html and --evals-json show"
+
+
+def _in_words(difference: Difference) -> str:
+    values = (difference.actual, difference.expected)
+    actual, expected = ("absent" if value is None else one_line(value) for value in values)
+    return f"{difference.argument or 'the whole'} is {actual}, and should be {expected}"
 
 
 def _is_pass_or_fail(score: Score) -> bool:

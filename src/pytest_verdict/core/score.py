@@ -58,6 +58,8 @@ class Claim:
     turn: int | None = None
     call: int | None = None
     differences: tuple[Difference, ...] = ()
+    # The judge that gave this verdict, where it is not the one that was named.
+    judged_by: str | None = None
 
 
 @dataclass(frozen=True, slots=True, repr=False, eq=False)

@@ -1,14 +1,20 @@
 """A chat model as the judge: one call for a question, with a verdict on every sentence."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pytest_verdict.core.language import suite_language
 from pytest_verdict.core.score import Claim
 from pytest_verdict.core.sentences import Sentence, split_sentences
+from pytest_verdict.core.transcript import ToolCall, Turn
 from pytest_verdict.judges.backend import Backend, Question, Relevancy
+from pytest_verdict.judges.conversation import in_order_seen
 from pytest_verdict.judges.prompting import (
+    BATCH_SIZE,
     INTEGER,
     TEXT,
     Prompts,
@@ -36,8 +42,13 @@ _CLAIM = record(
 _CHECKED_CLAIMS = record(claims=list_of(_CLAIM), why_none=TEXT)
 _BARE_CLAIMS = record(claims=list_of(TEXT), why_none=TEXT)
 _RELEVANCE = record(why=TEXT, verdict=one_of("relevant", "irrelevant", "no_statement"))
+# Prompts that speak of one answer, and must be told when there is a whole conversation to judge.
+_OF_AN_ANSWER = ("criteria", "rubric", "rubric_pair")
 # How much of what came before a later batch is shown, so that its pronouns can be resolved.
 _LEAD_IN_CHARACTERS = 1000
+# A conversation is sent again with each batch, so its batches grow to keep to this many calls.
+_CALLS_FOR_TEN_REPLIES = 3
+_LARGEST_BATCH = 60
 # A case's metrics share its passages, and cases share those that are retrieved often.
 _passage_sentences = lru_cache(256)(split_sentences)
 
@@ -52,8 +63,13 @@ class ChatJudge(Backend):
         self.version = self.prompts.version
 
     async def ask(self, question: Question, read: Callable[[Any], T]) -> T:
-        instructions = self.prompts.instructions(question.prompt, question.variables)
-        chat = messages(instructions, question.material)
+        parts = [self.prompts.instructions(question.prompt, question.variables)]
+        has_transcript = any(heading.startswith("transcript") for heading in question.material)
+        if has_transcript and question.prompt in _OF_AN_ANSWER:
+            parts.append(self.prompts.instructions("whole_transcript", {}))
+        if tag := suite_language.get():
+            parts.append(self.prompts.instructions("reasons_language", {"language": _named(tag)}))
+        chat = messages("\n\n".join(parts), question.material)
         request = Request(chat, question.output_tokens, question.schema)
         return await self._gateway.ask(self._spec, request, read)
 
@@ -63,20 +79,38 @@ class ChatJudge(Backend):
         context, sources = _citable(passages)
 
         def read(sentence: Sentence, item: Any) -> list[Claim]:
-            return [
-                Claim(
-                    claim["claim"].strip() or sentence.text,
-                    # With no context, a judge that finds support is going by what it knows.
-                    claim["verdict"] if sources else "unsupported",
-                    span=(sentence.start, sentence.end),
-                    evidence=_cited(claim["evidence"], sources),
-                    justification=claim["why"],
-                )
-                for claim in item["claims"]
-            ]
+            return [_checked(claim, sentence, sources, len(sources)) for claim in item["claims"]]
 
         material = {"context": context, "question": question}
         return await self._by_sentence("claims", text, material, _CHECKED_CLAIMS, 160, read)
+
+    async def check_turns(
+        self, turns: Sequence[Turn], passages: Sequence[str], *, contradictions: bool
+    ) -> list[Claim]:
+        said = [
+            (index, sentence)
+            for index, turn in enumerate(turns)
+            if turn.is_reply
+            for sentence in split_sentences(turn.content)
+        ]
+
+        async def ask(batch: Sequence[tuple[int, Sentence]]) -> list[Claim]:
+            context, sources, known = _citable_turns(turns, passages, batch)
+
+            def read(reply: Any) -> list[Claim]:
+                return [
+                    replace(_checked(claim, sentence, sources, known[index]), turn=index)
+                    for (index, sentence), item in zip(batch, _items(reply), strict=True)
+                    for claim in item["claims"]
+                ]
+
+            shown = {"context": context, "sentences": numbered(each.text for _, each in batch)}
+            question = _of_each("turn_claims", shown, len(batch), _CHECKED_CLAIMS, 160)
+            return await self.ask(question, read)
+
+        calls = _CALLS_FOR_TEN_REPLIES * (sum(turn.is_reply for turn in turns) // 10 or 1)
+        size = min(max(BATCH_SIZE, math.ceil(len(said) / calls)), _LARGEST_BATCH)
+        return await in_batches(said, ask, size)
 
     async def check_relevancy(self, text: str, *, question: str) -> Relevancy:
         def read(sentence: Sentence, item: Any) -> list[Claim]:
@@ -114,42 +148,99 @@ class ChatJudge(Backend):
                 start = batch[0].start
                 shown["earlier"] = text[max(0, start - _LEAD_IN_CHARACTERS) : start].strip()
             shown["sentences"] = numbered(sentence.text for sentence in batch)
-            # A longer sentence holds more claims, and each is restated and justified.
-            tokens = 100 + item_tokens * (len(batch) + len(shown["sentences"].encode()) // 200)
 
             def read_all(reply: Any) -> list[T]:
-                for number, item in reply.items():
-                    _check_not_skipped(number, item)
-                pairs = zip(batch, in_order(reply), strict=True)
+                pairs = zip(batch, _items(reply), strict=True)
                 return [found for sentence, item in pairs for found in read(sentence, item)]
 
-            schema = for_each(len(batch), item_schema)
-            return await self.ask(Question(prompt, shown, schema, tokens), read_all)
+            question = _of_each(prompt, shown, len(batch), item_schema, item_tokens)
+            return await self.ask(question, read_all)
 
         return await in_batches(sentences, ask)
 
 
-def _check_not_skipped(number: str, item: Any) -> None:
-    if item.get("claims") == [] and not item["why_none"].strip():
-        # By number: this goes back to the judge outside the fence, where no judged text may stand.
-        raise ValueError(f"it has neither claims nor why_none for sentence {number}")
+@lru_cache
+def _named(tag: str) -> str:
+    from babel import Locale, UnknownLocaleError
+
+    try:
+        return Locale.parse(tag.replace("-", "_")).english_name or tag
+    except (ValueError, UnknownLocaleError):
+        return f"the language whose tag is {tag}"
+
+
+def _of_each(
+    prompt: str, shown: Mapping[str, str], size: int, schema: Mapping[str, Any], item_tokens: int
+) -> Question:
+    # A longer sentence holds more claims, and each is restated and justified.
+    tokens = 100 + item_tokens * (size + len(shown["sentences"].encode()) // 200)
+    return Question(prompt, shown, for_each(size, schema), tokens)
+
+
+def _items(reply: Any) -> list[Any]:
+    for number, item in reply.items():
+        if item.get("claims") == [] and not item["why_none"].strip():
+            # By number: this goes back to the judge outside the fence, where no judged text may be.
+            raise ValueError(f"it has neither claims nor why_none for sentence {number}")
+    return in_order(reply)
+
+
+def _checked(claim: Any, sentence: Sentence, sources: Sequence[str], known: int) -> Claim:
+    """The judge's verdict on a claim, which may rest only on the first `known` sources."""
+    cited = sorted({int(number) for number in claim["evidence"] if 1 <= number <= len(sources)})
+    # Evidence is quoted by code, so a judge cannot make it up.
+    evidence = " ".join(sources[number - 1] for number in cited if number <= known)
+    verdict, why = claim["verdict"], claim["why"]
+    if not known:
+        # With no context, a judge that finds support is going by what it knows.
+        verdict = "unsupported"
+    elif verdict == "supported" and not cited:
+        raise ValueError("it calls a claim supported, and cites no § number that the context has")
+    elif verdict == "supported" and not evidence:
+        verdict, why = "unsupported", "What bears this out came only after it was said."
+    span = (sentence.start, sentence.end)
+    text = claim["claim"].strip() or sentence.text
+    return Claim(text, verdict, span=span, evidence=evidence or None, justification=why)
 
 
 def _citable(passages: Sequence[str]) -> tuple[str, list[str]]:
     """The passages, whole, with a number before each sentence; and those sentences."""
     sources: list[str] = []
-    pieces = []
-    for passage in passages:
-        done = 0
-        for sentence in _passage_sentences(passage):
-            sources.append(sentence.text)
-            pieces.append(f"{passage[done : sentence.start]}§{len(sources)} ")
-            done = sentence.start
-        pieces.append(f"{passage[done:]}\n\n")
-    return "".join(pieces).strip(), sources
+    return "\n\n".join(_marked(passage, sources) for passage in passages).strip(), sources
 
 
-def _cited(numbers: Sequence[int], sources: Sequence[str]) -> str | None:
-    """Evidence is quoted by code, so a judge cannot make it up."""
-    found = sorted({int(number) for number in numbers if 1 <= number <= len(sources)})
-    return " ".join(sources[number - 1] for number in found) or None
+def _marked(passage: str, sources: list[str]) -> str:
+    pieces, done = [], 0
+    for sentence in _passage_sentences(passage, suite_language.get()):
+        sources.append(sentence.text)
+        pieces.append(f"{passage[done : sentence.start]}§{len(sources)} ")
+        done = sentence.start
+    return "".join(pieces) + passage[done:]
+
+
+def _citable_turns(
+    turns: Sequence[Turn], passages: Sequence[str], batch: Sequence[tuple[int, Sentence]]
+) -> tuple[str, list[str], dict[int, int]]:
+    """The conversation up to the batch's end, its sources, and how many came before each reply."""
+    sources: list[str] = []
+    lines = [f"retrieved: {_marked(passage, sources)}" for passage in passages]
+    known = {}
+    for index, event in in_order_seen(turns):
+        if isinstance(event, str):
+            lines.append(f"retrieved: {_marked(event, sources)}")
+        elif isinstance(event, ToolCall):
+            outcome = "failed" if event.failed else "returned"
+            is_known = event.failed or event.result is not None
+            result = f"{outcome}: {event.result or ''}" if is_known else "has no recorded result"
+            sources.append(f"{event} {result}")
+            lines.append(f"tool: §{len(sources)} {sources[-1]}")
+        elif not event.is_reply:
+            lines.append(f"{event.role}: {_marked(event.content, sources)}")
+        else:
+            known[index] = len(sources)
+            own = {n: sentence for n, (turn, sentence) in enumerate(batch, 1) if turn == index}
+            lead_in = event.content[: min(each.start for each in own.values()) if own else None]
+            lines.append(f"assistant: {lead_in}{' '.join(f'[{number}]' for number in own)}")
+            if index == batch[-1][0]:
+                break
+    return "\n".join(lines), sources, known

@@ -24,8 +24,9 @@ def in_order_seen(turns: Sequence[Turn]) -> Iterator[tuple[int, Turn | ToolCall 
         # has no other, the turn sums up calls that were made before it spoke.
         speaks_first = index + 1 < len(turns) and turns[index + 1].role == "assistant"
         said = [turn] if turn.content.strip() else []
-        rest = [*said, *turn.tool_calls] if speaks_first else [*turn.tool_calls, *said]
-        yield from ((index, event) for event in (*turn.passages, *rest))
+        events: list[Turn | ToolCall | str] = [*turn.passages]
+        events += [*said, *turn.tool_calls] if speaks_first else [*turn.tool_calls, *said]
+        yield from ((index, event) for event in events)
 
 
 async def check_each_turn(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 from pytest_verdict.core.comparison import BY_JUDGE, CRITICAL_ISSUE, Vote
 from pytest_verdict.core.concurrency import ask_each
 from pytest_verdict.core.score import Claim, Reduction, Score
+from pytest_verdict.core.transcript import Turn
 from pytest_verdict.core.usage import charging
 from pytest_verdict.judges.backend import Backend, Question, Relevancy
 
@@ -132,6 +133,12 @@ class PacedJudge(Backend):
     async def check_claims(self, text: str, passages: Sequence[str], **how: Any) -> list[Claim]:
         async with self._limits.judge:
             return await self._judge.check_claims(text, passages, **how)
+
+    async def check_turns(
+        self, turns: Sequence[Turn], passages: Sequence[str], **how: Any
+    ) -> list[Claim]:
+        async with self._limits.judge:
+            return await self._judge.check_turns(turns, passages, **how)
 
     async def check_relevancy(self, text: str, *, question: str) -> Relevancy:
         async with self._limits.judge:

@@ -20,6 +20,17 @@ if TYPE_CHECKING:
 
 
 _BUILT_IN = Path(__file__).with_name("prompts")
+# These came after the first release. Their metrics' own versions stand for them, so that they leave
+# the version in users' baselines as it was.
+_LATER = {
+    "declining",
+    "knowledge_retention",
+    "reasons_language",
+    "reference_match",
+    "task_completion",
+    "turn_claims",
+    "whole_transcript",
+}
 
 Schema = dict[str, Any]
 Item = TypeVar("Item")
@@ -58,8 +69,9 @@ class Prompts:
 
     @cached_property
     def version(self) -> str:
-        """Changes whenever a prompt in force does."""
-        return _digest(self._texts)
+        """Changes whenever one of the first prompts does, or one of the user's."""
+        later = {name for name in _LATER if self._files[name].parent == _BUILT_IN}
+        return _digest({name: text for name, text in self._texts.items() if name not in later})
 
     def instructions(self, name: str, variables: Mapping[str, Any]) -> str:
         """The prompt's text. Only a prompt that is given variables is a template."""

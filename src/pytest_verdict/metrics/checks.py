@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, Field
@@ -15,16 +16,22 @@ from pytest_verdict.core.score import Claim, Score
 from pytest_verdict.core.text import count, one_line
 from pytest_verdict.datasets.scalars import typed
 from pytest_verdict.judges.backend import Backend
-from pytest_verdict.metrics.metric import Metric, Options, plain_name
+from pytest_verdict.metrics.metric import REFERENCE, Metric, Options, plain_name, right_answers
 
 _MAIN_OPTIONS = {
     "contains": "text",
     "not_contains": "text",
     "equals": "text",
     "max_latency": "seconds",
+    "forbidden_tools": "tools",
+    "tool_order": "tools",
+    "max_tool_calls": "calls",
+    "max_cost": "usd",
 }
 # People type straight quotes and hyphens where models often write typographic ones.
 _PLAIN_SIGNS = str.maketrans("‘’ʼ“”‐‑", "'''\"\"--")
+# Full-width and half-width forms, each with any voicing mark that joins it.
+_OTHER_WIDTH = re.compile("[\uff66-\uff9d][\uff9e\uff9f]?|[\u3000\uff01-\uffee]")
 _DURATION = re.compile(r"\s*([\d.]+)\s*(ms|s|secs?|seconds?)\s*")
 
 
@@ -35,7 +42,7 @@ def spelt_out(name: object, given: object) -> object:
         return given
     number = typed(given)
     # As under any other metric, `contains: 1` is a threshold. One of 0 could never fail.
-    if option == "text" and isinstance(number, int | float) and 0 < number <= 1:
+    if option in ("text", "tools") and isinstance(number, int | float) and 0 < number <= 1:
         return given
     return {option: given}
 
@@ -54,15 +61,15 @@ def _as_seconds(given: object) -> object:
     return given
 
 
-_Texts = Annotated[list[str], BeforeValidator(_as_texts)]
+Texts = Annotated[list[str], BeforeValidator(_as_texts)]
 
 
 class _Wanted(Options):
-    text: _Texts | None = None
+    text: Texts | None = None
     case_sensitive: bool = False
 
     def needs(self) -> tuple[str, ...]:
-        return () if self.text else ("expected_output",)
+        return () if self.text else (REFERENCE,)
 
 
 class _Exact(_Wanted):
@@ -70,7 +77,7 @@ class _Exact(_Wanted):
 
 
 class _Unwanted(Options):
-    text: _Texts
+    text: Texts
     case_sensitive: bool = False
 
 
@@ -81,7 +88,12 @@ class _Deadline(Options):
 async def contains(
     case: Case, judge: Backend, *, text: Sequence[str] | None = None, case_sensitive: bool = False
 ) -> Score:
-    return _search(case, text or [_expected(case)], case_sensitive, fault="missing")
+    if text:
+        return _search(case, text, case_sensitive, fault="missing")
+    score = _search(case, _expected(case), case_sensitive, fault="missing")
+    found = tuple(claim for claim in score.claims if not claim.faulty)
+    # Any one of the right answers will do.
+    return replace(score, value=1.0, claims=found) if found else score
 
 
 async def not_contains(
@@ -91,36 +103,53 @@ async def not_contains(
 
 
 def _search(case: Case, texts: Sequence[str], case_sensitive: bool, *, fault: str) -> Score:
-    output = (case.actual_output or "").translate(_PLAIN_SIGNS)
+    given = case.actual_output or ""
+    output = _usual_width(given).translate(_PLAIN_SIGNS)
     claims = []
     for text in texts:
-        sought = text.translate(_PLAIN_SIGNS)
+        sought = _usual_width(text).translate(_PLAIN_SIGNS)
         # An accent may be one character or two, and a space may be a line break.
         forms = {sought, unicodedata.normalize("NFC", sought), unicodedata.normalize("NFD", sought)}
         pattern = "|".join(r"\s+".join(map(re.escape, re.split(r"\s+", form))) for form in forms)
         found = re.search(pattern, output, 0 if case_sensitive else re.I)
-        verdict, span = ("found", found.span()) if found else ("missing", None)
+        verdict, span = ("found", _span_in(given, found)) if found else ("missing", None)
         claims.append(Claim(text, verdict, span=span, faulty=verdict == fault))
     hits = sum(claim.verdict == "found" for claim in claims)
     reason = f"{hits} of {count(len(claims), 'text')} found."
     return Score(float(not any(claim.faulty for claim in claims)), reason, claims=tuple(claims))
 
 
+def _usual_width(text: str) -> str:
+    """Not all of NFKC, which would also make 2² into 22."""
+    return _OTHER_WIDTH.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
+
+
+def _span_in(given: str, found: re.Match[str]) -> tuple[int, int]:
+    """Where a match in `_usual_width(given)` stands in `given`, whose length may differ."""
+    start, end = found.span()
+    for form in _OTHER_WIDTH.finditer(given):
+        shrinkage = len(form[0]) - len(_usual_width(form[0]))
+        start += shrinkage * (form.start() < start)
+        end += shrinkage * (form.start() < end)
+    return start, end
+
+
 async def equals(
     case: Case, judge: Backend, *, text: Sequence[str] | None = None, case_sensitive: bool = True
 ) -> Score:
     def tidy(given: str) -> str:
+        given = _usual_width(given)
         return unicodedata.normalize("NFC", given if case_sensitive else given.casefold()).strip()
 
-    wanted = text or [_expected(case)]
+    wanted = text or _expected(case)
     if tidy(case.actual_output or "") in map(tidy, wanted):
         return Score(1.0, "The output is as expected.")
     return Score(0.0, f"The output is not {' or '.join(repr(one_line(one)) for one in wanted)}.")
 
 
-def _expected(case: Case) -> str:
-    if text := (case.expected_output or "").strip():
-        return text
+def _expected(case: Case) -> list[str]:
+    if texts := right_answers(case):
+        return texts
     raise InputError("The expected output is empty.", remedy="Fill it in.", reason="missing_field")
 
 
@@ -134,7 +163,15 @@ async def max_latency(case: Case, judge: Backend, *, seconds: float) -> Score:
 def verdict_metrics() -> list[Metric]:
     output = ("actual_output",)
     return [
-        Metric(check.__name__, check, description, needs, threshold=1.0, options_model=options)
+        Metric(
+            check.__name__,
+            check,
+            description,
+            needs,
+            threshold=1.0,
+            options_model=options,
+            seeks_faults=check is not_contains,
+        )
         for check, options, needs, description in (
             (contains, _Wanted, output, "The output holds every text, or the expected output."),
             (not_contains, _Unwanted, output, "The output holds none of the texts."),

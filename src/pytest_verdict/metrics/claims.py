@@ -1,6 +1,6 @@
 """The metrics that give a verdict on each claim or statement of a text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -12,55 +12,90 @@ from pytest_verdict.core.sentences import split_sentences
 from pytest_verdict.core.text import count
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.metric import Metric
+from pytest_verdict.metrics.transcripts import is_conversation, turns_to_judge, within_transcript
 from pytest_verdict.metrics.verdicts import Item, ask_of_each, naming_unjudged, share
+
+_NO_CLAIM = Score.not_applicable("The answer makes no claim.")
 
 
 async def faithfulness(case: Case, judge: Backend) -> Score:
-    claims = await judge.check_claims(
-        case.actual_output or "", passages_seen(case), question=case.question, contradictions=False
-    )
-    return _share_supported(claims, case, "actual_output")
-
-
-async def contextual_recall(case: Case, judge: Backend) -> Score:
-    claims = await judge.check_claims(
-        case.expected_output or "",
-        case.retrieval_context or [],
-        question=case.question,
-        contradictions=False,
-    )
-    return _share_supported(claims, case, "expected_output")
+    retrieved = _retrieved_in_turns(case)
+    # Trusted context stands in only where nothing is known of what was retrieved.
+    passages = passages_seen(case) if case.retrieval_context is not None or not retrieved else []
+    if case.turns or case.simulate:
+        passages = [*passages, *(case.context or ())]
+    return await _judge_output(case, judge, passages, _share_supported, contradictions=False)
 
 
 async def hallucination(case: Case, judge: Backend) -> Score:
-    passages = case.retrieval_context if case.context is None else case.context
-    if not passages or not any(passage.strip() for passage in passages):
+    passages = (case.retrieval_context if case.context is None else case.context) or []
+    if not any(map(str.strip, passages or _retrieved_in_turns(case))) and not is_conversation(case):
         raise InputError(
             "hallucination has no context to hold the answer against.",
             remedy="Fill in the context, or use faithfulness, which fails claims without one.",
             reason="missing_field",
         )
+    return await _judge_output(case, judge, passages, _share_uncontradicted, contradictions=True)
+
+
+async def contextual_recall(case: Case, judge: Backend) -> Score:
+    expected = case.expected_output or ""
     claims = await judge.check_claims(
-        case.actual_output or "", passages, question=case.question, contradictions=True
+        expected, case.retrieval_context or [], question=case.question, contradictions=False
     )
     if not claims:
-        return Score.not_applicable("The answer makes no claim.")
+        return Score(None, "The expected output makes no claim.", subject="expected_output")
+    return naming_unjudged(share(claims, "supported", "claim", subject="expected_output"), expected)
+
+
+def _retrieved_in_turns(case: Case) -> list[str]:
+    turns = () if case.transcript_is_aside else case.transcript or ()
+    return [passage for turn in turns for passage in turn.passages]
+
+
+async def _judge_output(
+    case: Case,
+    judge: Backend,
+    passages: Sequence[str],
+    scored: Callable[[Sequence[Claim]], Score],
+    *,
+    contradictions: bool,
+) -> Score:
+    """Score the claims of the answer, or of every reply in a conversation."""
+    retrieved = _retrieved_in_turns(case)
+    if not is_conversation(case):
+        answer = case.actual_output or ""
+        claims = await judge.check_claims(
+            answer, passages or retrieved, question=case.question, contradictions=contradictions
+        )
+        score = naming_unjudged(scored(claims), answer) if claims else _NO_CLAIM
+        if case.transcript_is_aside and (case.transcript or [])[2:]:
+            return replace(score, reason=f"{score.reason} The transcript was not judged.")
+        return score
+    turns = turns_to_judge(case)
+    # What a turn retrieved was not there for the turns before it.
+    later = set(retrieved)
+    up_front = [passage for passage in dict.fromkeys(passages) if passage not in later]
+    if not (claims := await judge.check_turns(turns, up_front, contradictions=contradictions)):
+        return _NO_CLAIM
+    replies = {index: turn.content for index, turn in enumerate(turns) if turn.is_reply}
+    score = naming_unjudged(scored(claims), replies)
+    subject = "transcript" if len(turns) == len(case.transcript or ()) else "actual_output"
+    return replace(score, claims=tuple(within_transcript(score.claims, case)), subject=subject)
+
+
+def _share_supported(claims: Sequence[Claim]) -> Score:
+    """One that the passages do not mention is not supported."""
+    return share(claims, "supported", "claim")
+
+
+def _share_uncontradicted(claims: Sequence[Claim]) -> Score:
     marked = tuple(replace(claim, faulty=claim.verdict == "contradicted") for claim in claims)
     contradicted = sum(claim.faulty for claim in marked)
     reason = f"{contradicted} of {count(len(claims), 'claim')} contradicted"
     if unmentioned := sum(claim.verdict == "unsupported" for claim in claims):
         reason += f"; {unmentioned} not mentioned, which costs nothing"
-    score = Score(1 - contradicted / len(claims), f"{reason}.", claims=marked)
-    return naming_unjudged(score, case.actual_output or "")
-
-
-def _share_supported(claims: Sequence[Claim], case: Case, subject: str) -> Score:
-    """Supported claims / claims. One that the passages do not mention is not supported."""
-    if not claims:
-        text = "answer" if subject == "actual_output" else "expected output"
-        return Score(None, f"The {text} makes no claim.", subject=subject)
-    score = share(claims, "supported", "claim", subject=subject)
-    return naming_unjudged(score, getattr(case, subject))
+    return Score(1 - contradicted / len(claims), f"{reason}.", claims=marked)
 
 
 async def answer_relevancy(case: Case, judge: Backend) -> Score:
@@ -92,17 +127,19 @@ def verdict_metrics() -> list[Metric]:
             "faithfulness",
             faithfulness,
             "Share of the answer's claims that the retrieved passages support.",
-            needs=("actual_output", "retrieval_context|context"),
+            needs=("actual_output", "retrieval_context|context|transcript"),
             asks="claims",
             threshold=1.0,
+            seeks_faults=True,
         ),
         Metric(
             "hallucination",
             hallucination,
             "Share of the answer's claims that the context does not contradict.",
-            needs=("actual_output", "context|retrieval_context"),
+            needs=("actual_output", "context|retrieval_context|transcript"),
             asks="claims",
             threshold=1.0,
+            seeks_faults=True,
         ),
         Metric(
             "contextual_recall",
@@ -117,6 +154,7 @@ def verdict_metrics() -> list[Metric]:
             "Share of the answer's statements that address the input.",
             needs=("input", "actual_output"),
             asks="relevancy",
+            seeks_faults=True,
         ),
         *(
             Metric(
@@ -125,6 +163,7 @@ def verdict_metrics() -> list[Metric]:
                 f"Share of the answer's statements that are free of {name}.",
                 needs=("actual_output",),
                 asks="chat",
+                seeks_faults=True,
             )
             for name, verdicts in (
                 ("bias", ("unbiased", "biased")),

@@ -7,12 +7,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AliasChoices, BeforeValidator, Field, StringConstraints, model_validator
 
-from pytest_verdict.core.case import Case
+from pytest_verdict.core.case import Case, told_by
 from pytest_verdict.core.score import Claim, Fraction, Score
 from pytest_verdict.datasets.fields import field_named
 from pytest_verdict.judges.backend import Backend, Question
 from pytest_verdict.judges.prompting import TEXT, for_each, in_order, one_of, record
 from pytest_verdict.metrics.metric import Metric, Options
+from pytest_verdict.metrics.transcripts import is_conversation, numbered_turns, turns_to_judge
 from pytest_verdict.metrics.verdicts import or_in_dry_run
 
 _LEVELS = ("5", "4", "3", "2", "1")
@@ -30,6 +31,7 @@ Shown = Literal[
     "tools_called",
     "expected_tools",
     "metadata",
+    "transcript",
 ]
 _Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, str | dict) else given)
@@ -133,7 +135,7 @@ def criteria_metric(name: str, criteria: Criteria, steps_for: StepSource = write
         steps = steps or await or_in_dry_run(steps_for(criteria, judge), _USUAL_STEPS)
         material = {
             field: _as_text(case, field)
-            for field in dict.fromkeys([*_shown(criteria), "actual_output"])
+            for field in dict.fromkeys([*_shown_of(case, criteria), "actual_output"])
             if getattr(case, field) is not None
         }
         each = for_each(len(steps), _STEP)
@@ -157,7 +159,18 @@ def _shown(criteria: Criteria) -> Sequence[str]:
     return _USUAL_FIELDS if criteria.fields is None else criteria.fields
 
 
+def _shown_of(case: Case, criteria: Criteria) -> Sequence[str]:
+    if criteria.fields is not None or not case.transcript:
+        return _shown(criteria)
+    # Calls that come from the transcript are shown there.
+    is_told = case.tools_called == told_by(case.transcript)["tools_called"]
+    fields = [field for field in _USUAL_FIELDS if field != "tools_called" or not is_told]
+    return [*fields, "transcript"] if is_conversation(case) else fields
+
+
 def _as_text(case: Case, field: str) -> str:
+    if field == "transcript":
+        return numbered_turns(turns_to_judge(case))
     value = case.question if field == "input" else getattr(case, field)
     if field.endswith("context"):
         return "\n\n".join(value)

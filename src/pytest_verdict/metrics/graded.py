@@ -1,18 +1,22 @@
 """Graders as metrics: `grader` applies a row's own, and each kind is a metric of its own name."""
 
 import inspect
+from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, create_model
 
 from pytest_verdict.core.case import Case
+from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.hooks import hookimpl
 from pytest_verdict.core.score import Score
+from pytest_verdict.core.text import count
 from pytest_verdict.graders import Grader, Spec, grade_with, grader_kinds, needs_chat_judge
 from pytest_verdict.judges.backend import Backend
-from pytest_verdict.metrics.metric import Metric
+from pytest_verdict.metrics.metric import REFERENCE, Metric, right_answers
 
 
 @hookimpl
@@ -32,7 +36,7 @@ def _metric_of(kind: type[Grader]) -> Metric:
         kind.name,
         partial(_by_kind, kind),
         description=inspect.cleandoc(kind.__doc__ or "").partition("\n")[0],
-        needs=("actual_output", "expected_output") if kind.needs_gold else ("actual_output",),
+        needs=("actual_output", REFERENCE) if kind.needs_gold else ("actual_output",),
         asks="chat" if needs_chat_judge(kind.name) else None,
         threshold=1.0,
         options_model=_options_of(kind),
@@ -52,25 +56,57 @@ def _options_of(kind: type[Grader]) -> type[BaseModel]:
 
 
 async def _by_own_grader(case: Case, judge: Backend) -> Score:
-    return await _score(case, judge, case.grader or {}, extract=True)
+    return await _best(case, judge, lambda gold: case.grader or {}, extract=True)
 
 
 async def _by_kind(
     kind: type[Grader], case: Case, judge: Backend, /, extract: bool = True, **options: Any
 ) -> Score:
     spec = {name: value for name, value in options.items() if value is not None}
-    if kind.reference and kind.reference not in spec and case.expected_output is not None:
-        spec[kind.reference] = kind.from_gold(case.expected_output, tuple(case.choices or ()))
-    return await _score(case, judge, {**spec, "kind": kind.name}, extract=extract)
+
+    def spec_for(gold: str | None) -> Spec:
+        if not kind.reference or kind.reference in spec or gold is None:
+            return {**spec, "kind": kind.name}
+        reference = kind.from_gold(gold, tuple(case.choices or ()))
+        return {**spec, kind.reference: reference, "kind": kind.name}
+
+    return await _best(case, judge, spec_for, extract=extract)
 
 
-async def _score(case: Case, judge: Backend, spec: Spec, *, extract: bool) -> Score:
+async def _best(
+    case: Case, judge: Backend, spec_for: Callable[[str | None], Spec], *, extract: bool
+) -> Score:
+    """The first right answer that the output passes for, or else the failure against the first."""
+    golds: list[str | None] = [*right_answers(case)] if case.acceptable else []
+    failures: list[Score] = []
+    unusable: list[InputError] = []
+    for gold in golds or [case.expected_output]:
+        try:
+            score = await _score(case, judge, spec_for(gold), gold, extract=extract)
+        except InputError as error:
+            # Not every wording suits every grader, as "a dozen or so" does not suit `numeric`.
+            unusable.append(error)
+            continue
+        if score.value:
+            return score
+        failures.append(score)
+    if not failures:
+        raise unusable[0]
+    if len(golds) < 2:
+        return failures[0]
+    others = count(len(golds) - 1, "other right answer")
+    return replace(failures[0], reason=f"{failures[0].reason} It also fails for {others}.")
+
+
+async def _score(
+    case: Case, judge: Backend, spec: Spec, gold: str | None, *, extract: bool
+) -> Score:
     grade = await grade_with(
         judge,
         spec,
         case.actual_output,
         prompt=case.question,
-        gold=case.expected_output,
+        gold=gold,
         choices=case.choices,
         extract=extract,
     )

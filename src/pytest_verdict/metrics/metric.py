@@ -1,7 +1,11 @@
 """What a metric is, and the one place where one is applied to a case."""
 
 import inspect
+import json
+import math
+import unicodedata
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,10 +14,18 @@ from pydantic import BaseModel, ConfigDict
 from pytest_verdict.core.case import Case, missing_field
 from pytest_verdict.core.errors import FatalError, InputError, VerdictError
 from pytest_verdict.core.score import DEFAULT_THRESHOLD, Score
+from pytest_verdict.core.sentences import split_sentences
 from pytest_verdict.judges.backend import Ability, Backend
+from pytest_verdict.metrics.transcripts import is_conversation, naming_unread
+from pytest_verdict.metrics.verdicts import naming_stand_ins
 
 # The attribute in which `@metric` leaves its arguments on a function.
 DECLARED = "_verdict_metric"
+# The need of a metric that takes any of several right answers.
+REFERENCE = "expected_output|acceptable"
+_REFERENCES = {REFERENCE, "expected_output", "relevant_ids"}
+# Letters and signs that draw nothing: the Hangul fillers and the empty Braille cell.
+_FILLERS = "\u115f\u1160\u3164\uffa0\u2800"
 
 
 class Options(BaseModel):
@@ -53,6 +65,10 @@ class Metric:
     condition: Callable[[Case], bool] | None = None
     # The name was free in an earlier release, so a metric of the user's that has it comes first.
     gives_way: bool = False
+    # It knows what an unanswerable row calls for, and so needs no excuse from one.
+    judges_declining: bool = False
+    # It looks for faults, and would find none in `[]` or an error, which thus count as empty.
+    seeks_faults: bool = False
 
     def concerns(self, case: Case) -> bool:
         try:
@@ -61,17 +77,28 @@ class Metric:
             return True  # Scoring it reports the fault.
 
     def has_fields(self, case: Case, *, but: str = "") -> bool:
-        return all(self._has(case, need) for need in self.needs if need != but)
+        return all(self._has(case, need) for need in self._needs_of(case) if need != but)
+
+    def _needs_of(self, case: Case) -> list[str]:
+        return [need for need in self.needs if not (case.unanswerable and need in _REFERENCES)]
 
     def _has(self, case: Case, need: str) -> bool:
         # A judge would give verdicts all the same, against a question or reference that is blank.
         if self.asks and need in ("input", "expected_output"):
             return bool((case.question if need == "input" else case.expected_output or "").strip())
-        return any(getattr(case, name) is not None for name in need.split("|"))
+        if self.asks and need == REFERENCE:
+            return bool(right_answers(case))
+        names = need.split("|")
+        if {"context", "transcript"} <= set(names):
+            # A plain exchange holds nothing to check its answer against.
+            if is_conversation(case) or any(turn.passages for turn in case.transcript or ()):
+                return True
+            names.remove("transcript")
+        return any(getattr(case, name) is not None for name in names)
 
     def require_fields(self, case: Case, *, where: object = None, of: str = "this case") -> None:
         """Raise unless `case` has all that this metric needs."""
-        for need in self.needs:
+        for need in self._needs_of(case):
             if not self._has(case, need):
                 raise missing_field(self.name, need.split("|"), case, where=where, of=of)
 
@@ -79,15 +106,67 @@ class Metric:
         """Score `case`. Whatever stops just this case becomes a score with the status `error`."""
         try:
             self.require_fields(case)
-            if "actual_output" in self.needs and not (case.actual_output or "").strip():
+            if "actual_output" in self.needs and (lack := self._lack_of_output(case)):
                 # It fails even where the threshold is 0.
-                return Score(0.0, "The output is empty.", threshold=max(self.threshold, 0.01))
-            score = await self.function(case, judge, **self.options)
+                return Score(0.0, lack, threshold=max(self.threshold, 0.01))
+            score = await self._apply(case, judge)
+            score = naming_stand_ins(naming_unread(score, case)) if self.asks else score
         except FatalError:
             raise
         except VerdictError as error:
             score = Score.from_error(error)
         return score.held_to(self.threshold)
+
+    def _lack_of_output(self, case: Case) -> str | None:
+        if is_blank(output := (case.actual_output or "").strip()):
+            return "The output is empty."
+        if self.seeks_faults and output[0] in "[{Nn" and output not in right_answers(case):
+            with suppress(ValueError, RecursionError):
+                if _is_hollow(data := json.loads(output)):
+                    return "The output is data with nothing in it."
+                if isinstance(data, dict) and (data.get("error") or data.get("errors")):
+                    return "The output is an error, and not an answer."
+        return None
+
+    async def _apply(self, case: Case, judge: Backend) -> Score:
+        """A row with no answer is not held to one, unless it gives one and the output answers."""
+        references = _REFERENCES.intersection(self.needs)
+        wants_an_answer = bool(references) or self.asks == "relevancy"
+        if not (case.unanswerable and wants_an_answer) or self.judges_declining:
+            return await self.function(case, judge, **self.options)
+        excused = Score.not_applicable("The row is unanswerable, which `abstention` judges.")
+        if "actual_output" not in self.needs or not all(self._has(case, n) for n in references):
+            return excused
+        score = (await self.function(case, judge, **self.options)).held_to(self.threshold)
+        return excused if score.status == "failed" and _declines(case.actual_output) else score
+
+
+def _is_hollow(data: object) -> bool:
+    if isinstance(data, dict | list):
+        return all(map(_is_hollow, data.values() if isinstance(data, dict) else data))
+    if isinstance(data, float):
+        return math.isnan(data)
+    return data is None or (isinstance(data, str) and is_blank(data))
+
+
+def _declines(output: str | None) -> bool:
+    from pytest_verdict.judges.local.asides import abstains
+
+    return any(abstains(sentence.text) for sentence in split_sentences(output or ""))
+
+
+def is_blank(text: str) -> bool:
+    """Whether `text` shows nothing, as with spaces, zero-width characters and lone accents."""
+    return all(
+        sign in _FILLERS or unicodedata.category(sign) in ("Zs", "Zl", "Zp", "Cc", "Cf", "Mn")
+        for sign in text
+    )
+
+
+def right_answers(case: Case) -> list[str]:
+    """The expected output and those that are as good."""
+    given = [case.expected_output, *(case.acceptable or ())]
+    return list(dict.fromkeys(text.strip() for text in given if text and not is_blank(text)))
 
 
 def declaration(function: Callable[..., Any]) -> Metric:

@@ -6,7 +6,17 @@ from pytest_verdict.core.hooks import contributions
 from pytest_verdict.metrics.metric import Metric, declaration
 
 # The common and cheap ones first.
-_FAMILIES = ("claims", "checks", "retrieval", "summarization", "tools", "graded")
+_FAMILIES = (
+    "claims",
+    "checks",
+    "retrieval",
+    "summarization",
+    "answers",
+    "tools",
+    "agent_limits",
+    "conversation",
+    "graded",
+)
 _BUILT_IN = tuple(f"pytest_verdict.metrics.{family}" for family in _FAMILIES)
 
 

@@ -1,98 +1,229 @@
 """The tools that an agent called, against those that it should have."""
 
 import json
-from collections.abc import Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BeforeValidator, field_validator
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.hooks import hookimpl
-from pytest_verdict.core.score import Claim, Score
+from pytest_verdict.core.messages import field, read_call
+from pytest_verdict.core.score import Claim, Difference, Score
 from pytest_verdict.core.text import count, one_line
+from pytest_verdict.core.transcript import ToolCall, calls_in
+from pytest_verdict.datasets.scalars import typed
 from pytest_verdict.judges.backend import Backend
+from pytest_verdict.metrics.checks import Texts
 from pytest_verdict.metrics.metric import Metric, Options
 
-# As OpenAI, Anthropic, Gemini, LangChain and DeepEval write a call.
-_WRAPPERS = ("function", "function_call", "functionCall")
-_ARGUMENT_KEYS = ("arguments", "args", "input", "input_parameters", "parameters")
-_REMARKS = {"name", "id", "call_id", "type", "description", "reasoning", "output"}
+# What a call may hold beside its arguments.
+_REMARKS = re.compile(
+    r"(tool_?)?(name|(call_?)?id)|type|description|reasoning|output|result|failed|error|status",
+    re.IGNORECASE,
+)
+_ABSENT: Any = object()
 
 
 class _ToolOptions(Options):
-    arguments: bool = True
+    arguments: bool | Literal["subset"] = True
     ordered: bool = False
     allow_extra: bool = False
+    only: Texts | None = None
+    ignore: Texts | None = None
+    ignore_arguments: Texts | None = None
+    skip_failed: Annotated[bool | str | None, BeforeValidator(typed)] = None
+
+    @field_validator("skip_failed")
+    @classmethod
+    def _is_a_pattern(cls, given: bool | str | None) -> bool | str | None:
+        try:
+            if isinstance(given, str) and re.search(given, ""):
+                raise ValueError("This pattern matches every result")
+        except re.error as error:
+            raise ValueError(f"Give true, or a regular expression ({error})") from None
+        return given
+
+    def __iter__(self) -> Any:
+        # The options make the metric's version, which those that are not used must leave alone.
+        return ((name, value) for name, value in super().__iter__() if value is not None)
 
 
-class _Call(NamedTuple):
-    """`arguments` is JSON in one spelling, or `None` where only the name is known."""
+class Call(NamedTuple):
+    """A call as it is compared, and where in the transcript it was made."""
 
     name: str
-    arguments: str | None
+    # `None` where only the name is known.
+    arguments: Any
+    result: str | None = None
+    failed: bool = False
+    turn: int | None = None
+    place: int | None = None
 
     def __str__(self) -> str:
-        return self.name if self.arguments is None else f"{self.name} {self.arguments}"
+        if self.arguments is None:
+            return self.name
+        given = self.arguments
+        return f"{self.name} {given if isinstance(given, str) else _json(given)}"
 
-    def accepts(self, called: "_Call") -> bool:
-        return self.name == called.name and self.arguments in (None, called.arguments or "{}")
+    def is_among(self, patterns: Sequence[str]) -> bool:
+        return _fits(self.name, patterns)
+
+    def judged(self, verdict: str, *, faulty: bool, why: str | None = None) -> Claim:
+        return Claim(
+            str(self), verdict, justification=why, faulty=faulty, turn=self.turn, call=self.place
+        )
+
+
+def calls_made(case: Case, *, with_arguments: bool = False) -> list[Call]:
+    """`with_arguments` refuses a call whose arguments may be under a key that is not known."""
+    given = [_read(call, "tools_called", with_arguments) for call in case.tools_called or ()]
+    turns = case.transcript or []
+    places: list[tuple[int | None, int | None]] = [(None, None)] * len(given)
+    if [call.name for call in calls_in(turns)] == [call.name for call in given]:
+        places = [(at, n) for at, turn in enumerate(turns) for n in range(len(turn.tool_calls))]
+    return [
+        Call(call.name, call.arguments, call.result, call.failed, *place)
+        for call, place in zip(given, places, strict=True)
+    ]
 
 
 async def tool_calls(
     case: Case,
     judge: Backend,
     *,
-    arguments: bool = True,
+    arguments: bool | str = True,
     ordered: bool = False,
     allow_extra: bool = False,
+    only: Sequence[str] = ("*",),
+    ignore: Sequence[str] = (),
+    ignore_arguments: Sequence[str] = (),
+    skip_failed: bool | str = False,
 ) -> Score:
-    expected = [_read(call, "expected_tools", arguments) for call in case.expected_tools or ()]
-    called = [_read(call, "tools_called", arguments) for call in case.tools_called or ()]
-    pairs = (_match_in_order if ordered else _match)(expected, called)
-    spare = [call for index, call in enumerate(called) if index not in pairs.values()]
-    claims = [
-        Claim(str(call), "called") if index in pairs else _shortfall(call, spare)
-        for index, call in enumerate(expected)
+    def compared(calls: list[Call]) -> list[Call]:
+        return [
+            call._replace(arguments=_tidy(call.arguments, ignore_arguments) if arguments else None)
+            for call in calls
+            if call.is_among(only) and not call.is_among(ignore)
+        ]
+
+    wanted = [_read(call, "expected_tools", bool(arguments)) for call in case.expected_tools or ()]
+    made = calls_made(case, with_arguments=bool(arguments))
+    expected = compared([Call(call.name, call.arguments) for call in wanted])
+    called = compared([call for call in made if not _is_skipped(call, skip_failed)])
+    subset = arguments == "subset"
+    fitting = [
+        [place for place, call in enumerate(called) if _accepts(each, call, subset)]
+        for each in expected
     ]
-    claims += [Claim(str(call), "extra", faulty=not allow_extra) for call in spare]
+    pairs = _match_in_order(fitting, len(called)) if ordered else _match(fitting)
+    taken = set(pairs.values())
+    spare = [call for place, call in enumerate(called) if place not in taken]
+    claims = [
+        each._replace(turn=called[pairs[index]].turn, place=called[pairs[index]].place).judged(
+            "called", faulty=False
+        )
+        if index in pairs
+        else _shortfall(each, spare, subset)
+        for index, each in enumerate(expected)
+    ]
+    claims += [call.judged("extra", faulty=not allow_extra) for call in spare]
     size = len(expected) if allow_extra else max(len(expected), len(called))
     reason = f"{len(pairs)} of {count(len(expected), 'expected call')} made"
     reason += f", and {count(len(spare), 'other')}." if spare else "."
+    left_out = len(wanted) - len(expected), len(made) - len(called)
+    if any(left_out):
+        reason += " Not compared: {} expected, {} made.".format(*left_out)
     if not size and called:
         return Score.not_applicable("No call is expected, and any other is allowed.")
     value = len(pairs) / size if size else 1.0
     return Score(value, reason, claims=tuple(claims), subject="tools_called")
 
 
-def _shortfall(wanted: _Call, spare: list[_Call]) -> Claim:
+def _is_skipped(call: Call, skip_failed: bool | str) -> bool:
+    if isinstance(skip_failed, str) and re.search(skip_failed, call.result or ""):
+        return True
+    return bool(skip_failed) and call.failed
+
+
+def _accepts(wanted: Call, call: Call, subset: bool) -> bool:
+    return wanted.name == call.name and not any(_between(wanted, call, subset))
+
+
+def _shortfall(wanted: Call, spare: list[Call], subset: bool) -> Claim:
     """Why `wanted` was not matched. The call that came nearest is taken out of `spare`."""
-    namesakes = [call for call in spare if call.name == wanted.name]
+    namesakes = {
+        place: tuple(_between(wanted, call, subset))
+        for place, call in enumerate(spare)
+        if call.name == wanted.name
+    }
     if not namesakes:
-        return Claim(str(wanted), "not_called", faulty=True)
-    nearest = max(namesakes, key=wanted.accepts)
-    spare.remove(nearest)
-    verdict = "out_of_order" if wanted.accepts(nearest) else "wrong_arguments"
-    return Claim(str(wanted), verdict, evidence=str(nearest), faulty=True)
+        return wanted.judged("not_called", faulty=True)
+    place = min(namesakes, key=lambda place: len(namesakes[place]))
+    nearest = spare.pop(place)
+    return Claim(
+        str(wanted),
+        "wrong_arguments" if namesakes[place] else "out_of_order",
+        evidence=str(nearest),
+        faulty=True,
+        turn=nearest.turn,
+        call=nearest.place,
+        differences=namesakes[place],
+    )
 
 
-def _match(expected: Sequence[_Call], called: Sequence[_Call]) -> dict[int, int]:
-    """Expected index to called index. A bare name chooses last, since any namesake suits it."""
-    free, pairs = dict(enumerate(called)), {}
-    for index, wanted in sorted(enumerate(expected), key=lambda pair: pair[1].arguments is None):
-        found = next((place for place, call in free.items() if wanted.accepts(call)), None)
-        if found is not None:
-            pairs[index] = found
-            del free[found]
+def _between(wanted: Call, call: Call, subset: bool) -> Iterator[Difference]:
+    """An expected call that is only a name accepts any arguments."""
+
+    def walk(expected: Any, actual: Any, path: str) -> Iterator[Difference]:
+        if isinstance(expected, dict) and isinstance(actual, dict):
+            for key in expected if subset else expected | actual:
+                inner = f"{path}.{key}" if path else key
+                yield from walk(expected.get(key, _ABSENT), actual.get(key, _ABSENT), inner)
+        elif type(expected) is type(actual) is list and len(expected) == len(actual):
+            for index, pair in enumerate(zip(expected, actual, strict=True)):
+                yield from walk(pair[0], pair[1], f"{path}[{index}]")
+        # To Python, 1 is True.
+        elif expected != actual or isinstance(expected, bool) != isinstance(actual, bool):
+            shown = (None if value is _ABSENT else _json(value) for value in (expected, actual))
+            yield Difference(path, *shown)
+
+    if wanted.arguments is not None:
+        yield from walk(wanted.arguments, {} if call.arguments is None else call.arguments, "")
+
+
+def _match(fitting: Sequence[Sequence[int]]) -> dict[int, int]:
+    """Expected index to called index: the largest matching, by augmenting paths."""
+    pairs: dict[int, int] = {}
+    owners: dict[int, int] = {}
+    # Those with the least choice go first, so that it is a bare name which is left without.
+    for start in sorted(range(len(fitting)), key=lambda index: len(fitting[index])):
+        wanted_by: dict[int, int] = {}
+        queue, free = deque([start]), None
+        while queue and free is None:
+            index = queue.popleft()
+            new = [place for place in fitting[index] if place not in wanted_by]
+            wanted_by |= dict.fromkeys(new, index)
+            free = next((place for place in new if place not in owners), None)
+            queue.extend(owners[place] for place in new if place in owners)
+        while free is not None:
+            owners[free] = index = wanted_by[free]
+            given_up, pairs[index] = pairs.get(index), free
+            free = given_up
     return pairs
 
 
-def _match_in_order(expected: Sequence[_Call], called: Sequence[_Call]) -> dict[int, int]:
+def _match_in_order(fitting: Sequence[Sequence[int]], called: int) -> dict[int, int]:
     """The longest common subsequence."""
-    best: list[tuple[tuple[int, int], ...]] = [()] * (len(called) + 1)
-    for index, wanted in enumerate(expected):
+    best: list[tuple[tuple[int, int], ...]] = [()] * (called + 1)
+    for index, places in enumerate(map(set, fitting)):
         row = [best[0]]
-        for place, call in enumerate(called):
-            if wanted.accepts(call):
+        for place in range(called):
+            if place in places:
                 row.append((*best[place], (index, place)))
             else:
                 row.append(max(row[-1], best[place + 1], key=len))
@@ -100,34 +231,46 @@ def _match_in_order(expected: Sequence[_Call], called: Sequence[_Call]) -> dict[
     return dict(best[-1])
 
 
-def _read(given: str | dict[str, Any], field: str, with_arguments: bool) -> _Call:
-    if isinstance(given, str):
-        return _Call(given.strip(), None)
-    call = next((given[key] for key in _WRAPPERS if isinstance(given.get(key), dict)), given)
-    key = next((key for key in _ARGUMENT_KEYS if call.get(key) is not None), None)
-    # Arguments under a key that is not known would go unchecked.
-    strays = with_arguments and key is None and call.keys() - _REMARKS - set(_ARGUMENT_KEYS)
-    if not isinstance(call.get("name"), str) or strays:
-        raise InputError(
-            f"{one_line(json.dumps(given, ensure_ascii=False))} in {field} is not a tool call.",
-            remedy='Write a name, or {"name": ..., "arguments": {...}}.',
-        )
-    if key is None or not with_arguments:
-        return _Call(call["name"], None)
-    return _Call(call["name"], _canonical(call[key]))
+def _read(given: str | dict[str, Any], where: str, with_arguments: bool) -> ToolCall:
+    try:
+        call = read_call(given)
+        # Arguments under a key that is not known would go unchecked.
+        if not (with_arguments and call.arguments is None and _has_unknown_keys(given)):
+            return call
+    except InputError:
+        pass
+    raise InputError(
+        f"{one_line(json.dumps(given, ensure_ascii=False))} in {where} is not a tool call.",
+        remedy='Write a name, or {"name": ..., "arguments": {...}}.',
+    )
 
 
-def _canonical(arguments: object) -> str:
-    """The same for any order of keys and for 2 and 2.0, but not for 1 and true."""
+def _has_unknown_keys(given: str | dict[str, Any]) -> bool:
+    call = field(given, "function", "function_call") or given
+    return isinstance(call, dict) and not all(
+        value is None or _REMARKS.fullmatch(key) for key, value in call.items()
+    )
 
-    def number(text: str) -> float:
-        return int(value) if (value := float(text)).is_integer() else value
 
-    text = (arguments.strip() or "{}") if isinstance(arguments, str) else json.dumps(arguments)
-    # What a model wrote need not be JSON. It is then compared as it stands.
-    with suppress(ValueError, RecursionError):
-        return json.dumps(json.loads(text, parse_float=number), sort_keys=True, ensure_ascii=False)
-    return text
+def _tidy(data: Any, ignored: Sequence[str], path: str = "") -> Any:
+    """Without the ignored arguments, which are named alone or by their path, and with 2 for 2.0."""
+    if isinstance(data, dict):
+        return {
+            key: _tidy(value, ignored, f"{path}{key}.")
+            for key, value in data.items()
+            if not (_fits(key, ignored) or _fits(path + key, ignored))
+        }
+    if isinstance(data, list):
+        return [_tidy(item, ignored, path) for item in data]
+    return int(data) if isinstance(data, float) and data.is_integer() else data
+
+
+def _fits(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern.strip()) for pattern in patterns)
+
+
+def _json(data: object) -> str:
+    return json.dumps(data, sort_keys=True, ensure_ascii=False)
 
 
 @hookimpl

@@ -58,16 +58,33 @@ def share(
     return Score(sound / len(marked), reason, claims=marked, subject=subject)
 
 
-def naming_unjudged(score: Score, text: str) -> Score:
-    """`score`, with the sentences of `text` that got no verdict, so that none drops out unseen."""
-    judged = {claim.span for claim in score.claims}
-    unjudged = [words for words, *span in split_sentences(text) if tuple(span) not in judged]
+def naming_unjudged(score: Score, text: str | Mapping[int, str]) -> Score:
+    """`score`, with the sentences that got no verdict, so that none drops out unseen.
+
+    For a conversation, `text` holds each reply under its turn.
+    """
+    judged = {(claim.turn, claim.span) for claim in score.claims}
+    unjudged = [
+        words
+        for turn, reply in ([(None, text)] if isinstance(text, str) else text.items())
+        for words, *span in split_sentences(reply)
+        if (turn, tuple(span)) not in judged
+    ]
     if not unjudged:
         return score
     quoted = ", ".join(f'"{one_line(words, 80)}"' for words in unjudged[:_MOST_QUOTED])
     more = f" and {len(unjudged) - _MOST_QUOTED} more" if unjudged[_MOST_QUOTED:] else ""
     reason = f"{score.reason} Not judged: {quoted}{more}."
     return replace(score, reason=reason, details={**score.details, "not_judged": unjudged})
+
+
+def naming_stand_ins(score: Score) -> Score:
+    """`score`, saying so if the judge that was named passed the work to another."""
+    names = ", ".join(sorted({claim.judged_by for claim in score.claims if claim.judged_by}))
+    if not names:
+        return score
+    reason = f"{score.reason} Judged by {names}."
+    return replace(score, reason=reason, details={**score.details, "judged_by": names})
 
 
 async def or_in_dry_run(work: Awaitable[T], stand_in: T) -> T:

@@ -13,12 +13,14 @@ from pytest_verdict.core.score import Claim, Score
 from pytest_verdict.core.usage import current_account
 from pytest_verdict.judges.backend import Backend, Question
 from pytest_verdict.judges.prompting import TEXT, one_of, record
+from pytest_verdict.metrics.metric import is_blank
 from pytest_verdict.metrics.rubric.constraints import (
     ConstraintReader,
     check_format,
     stated_constraints,
 )
 from pytest_verdict.metrics.rubric.reading import Criterion, Layer, Rubric
+from pytest_verdict.metrics.transcripts import is_conversation, numbered_turns, turns_to_judge
 
 _LEVEL = {"type": "integer", "enum": [1, 2, 3, 4, 5]}
 _MARK = record(why=TEXT, score=_LEVEL)
@@ -159,7 +161,7 @@ class Rater:
     async def rate_consistency(
         self, case: Case, judge: Backend, criterion: Criterion, outputs: Sequence[str]
     ) -> Score:
-        if not all(output.strip() for output in outputs):
+        if any(map(is_blank, outputs)):
             return Score(0.0, "One of the answers is empty.")
         if len({output.strip() for output in outputs}) == 1:
             return Score(1.0, f"All {len(outputs)} answers are the same.")
@@ -171,7 +173,7 @@ class Rater:
 
     async def _automatic(self, case: Case) -> Rating:
         """What is settled before the judge is asked, and stands whatever it says."""
-        if not (output := case.actual_output or "").strip():
+        if is_blank(output := case.actual_output or ""):
             empty = Mark(1, "The output is empty.")
             return Rating(dict.fromkeys(self.rubric.criteria, empty), empty.why)
         if fault := await check_format(output, self.constraints.read(case).output_format):
@@ -212,7 +214,10 @@ def _for_each(criteria: Sequence[Criterion], schema: Mapping[str, Any]) -> Mappi
 
 def _sources(case: Case, whose: str = "") -> dict[str, str]:
     passages = passages_seen(case)
-    return {f"context{whose}": "\n\n".join(passages)} if passages else {}
+    sources = {f"context{whose}": "\n\n".join(passages)} if passages else {}
+    if is_conversation(case):
+        sources[f"transcript{whose}"] = numbered_turns(turns_to_judge(case))
+    return sources
 
 
 def _rating(reply: Any, side: str, criteria: Sequence[Criterion], fixed: Rating) -> Rating:
