@@ -41,6 +41,11 @@ def test_ways_to_write_a_function(project, bot):
     run(project, bot).assert_outcomes(passed=2)
 
 
+def test_passages_with_no_answer_blame_the_target(project):
+    result = run(project, "def answer(q): return {'answer': None, 'contexts': ['p']}")
+    assert (result.ret, "The target gave no answer" in result.text) == (1, True)
+
+
 def test_a_generator_that_raises_is_not_judged_on_its_start(project):
     result = run(project, "def answer(q):\n yield 'ok'\n raise OSError('gone')")
     assert cases(result)["a"]["scores"]["equals"]["error"] == "target_error"

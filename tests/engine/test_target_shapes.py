@@ -147,6 +147,12 @@ def test_what_cannot_be_read_is_an_error_that_names_it(returned, message):
         ["At ", "", None, "sept é."],
         [b"At sept \xc3", b"\xa9."],
         ["At", "At sept", "At sept é."],
+        ["At ", "At sept é."],
+        [
+            {"type": "chunk", "chunk": {"choices": [{"delta": {"content": "At sept é."}}]}},
+            {"type": "content.delta", "delta": "At sept é.", "snapshot": "At sept é."},
+            {"type": "content.done", "content": "At sept é."},
+        ],
         [{"token": "At "}, {"token": "sept é."}, {"type": "done", "answer": "At sept é."}],
         [{"message": {"role": "assistant", "content": t}} for t in ("At ", "sept é.", "")],
         [

@@ -14,6 +14,8 @@ from pytest_verdict.engine.returned import a_kind, is_answer_key, keys_of
 
 MOST_PIECES = 200_000
 _NOT_THE_ANSWER = re.compile("think|thought|reason|status|progress|ping|heartbeat|tool|log$")
+# The SDKs' stream helpers follow each chunk with events that say the same again.
+_RESTATED = ("content.", "refusal.", "tool_calls.", "logprobs.", "input_json", "signature")
 _TEXT_KEYS = ("delta", "token", "chunk", "data", "message")
 
 
@@ -88,7 +90,7 @@ def join(pieces: list[Any]) -> object:
 def join_text(texts: list[str]) -> str:
     """Some streams send all the text so far each time, or all of it once more at the end."""
     texts = [text for text in texts if text]
-    is_telling = len(texts) > 2 or (len(texts) == 2 and " " in texts[0].strip())
+    is_telling = len(texts) > 2 or (len(texts) == 2 and " " in texts[0].lstrip())
     grows = all(later.startswith(text) for text, later in pairwise(texts))
     if is_telling and grows and len(set(texts)) > 1:
         return texts[-1]
@@ -143,9 +145,13 @@ class _Joiner:
         kind = _kind_of(piece)
         if kind != "tool" and field(piece, "role") != "tool":
             refuse_failure(piece)
-        if kind.startswith("response."):
+        if isinstance(field(chunk := field(piece, "chunk"), "choices"), list):
+            self.add(chunk)
+        elif self._is_message and (kind.startswith(_RESTATED) or field(piece, "snapshot")):
+            return
+        elif kind.startswith("response."):
             self._add_responses_event(kind, piece)
-        elif kind.startswith(("message_", "content_block_")) or field(piece, "snapshot"):
+        elif kind.startswith(("message_", "content_block_")):
             self._add_anthropic_event(kind, piece)
         elif isinstance(choices := field(piece, "choices"), list):
             self._add_openai_chunk(piece, choices)

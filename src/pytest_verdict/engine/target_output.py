@@ -66,7 +66,11 @@ class TargetOutput:
             raise TargetError(problem) from None
 
     def error_for(self, metric: Metric) -> TargetError | None:
-        """A retriever is not scored on recorded passages when its own may be under another key."""
+        """Why `metric` cannot be scored on this output, if so."""
+        if "actual_output" in metric.needs and self.fields.get("actual_output") is None:
+            remedy = "Put the text under 'answer'."
+            return TargetError("The target gave no answer.", remedy=remedy, reason="missing_field")
+        # A retriever is not scored on recorded passages when its own may be under another key.
         if "retrieval_context" not in metric.needs or not (keys := self.fields.get(UNREAD_LISTS)):
             return None
         return TargetError(

@@ -38,7 +38,8 @@ class _Folders:
     @contextmanager
     def importing(self, folder: Path, root: Path) -> Iterator[None]:
         self._roots[folder] = root
-        self._enter(folder)
+        if folder != self._current or sys.path[0] != str(folder):
+            self._enter(folder)
         before = set(sys.modules)
         yield
         self._brought.setdefault(folder, set()).update(set(sys.modules) - before)
