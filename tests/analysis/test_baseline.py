@@ -2,6 +2,8 @@ import pytest
 from support.projects import gates
 from support.suites import scored_suite
 
+from pytest_verdict.cli.main import main
+
 ENTRY = "{threshold: 0.9, mean: 0}"
 
 
@@ -88,4 +90,47 @@ def test_a_whole_suite_cannot_go_missing_unnoticed(project):
     project.run("--evals-label=main")
     project.run("--evals-label=main", "--deselect=t.eval.yaml")
     (project.path / "t.eval.yaml").unlink()
-    assert "The baseline also has t.eval.yaml" in project.run("--evals-baseline=main").text
+    result = project.run("--evals-baseline=main")
+    assert (result.ret, gates(result, 1)) == (1, {"baseline": "incomplete"})
+    result.stdout.fnmatch_lines(["FAILED t.eval.yaml::gate[[]baseline[]] - incomplete*"])
+    assert project.run("--evals-baseline=main", "s.eval.yaml").ret == 0
+    project.run("--evals-baseline=main", "--evals-label=main", "--evals-accept-baseline")
+    assert project.run("--evals-baseline=main").ret == 0
+
+
+@pytest.mark.slow
+def test_a_suite_of_the_baseline_cannot_be_skipped_or_lost_in_shards(project):
+    scored_suite(project, [1], ENTRY)
+    scored_suite(project, [1], ENTRY, name="t")
+    project.run("--evals-label=main")
+    project.write(
+        "conftest.py",
+        """
+        def pytest_itemcollected(item):
+            if item.nodeid.startswith("t."):
+                item.add_marker("skip")
+        """,
+    )
+    assert project.run("--evals-baseline=main").ret == 1
+    (project.path / "t.eval.yaml").unlink()
+    assert project.run("--evals-shard=1/1", "--evals-json=1.json").ret == 0
+    assert [main(["merge", "1.json", *flags]) for flags in ([], ["--baseline=main"])] == [0, 1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("unanswerable", "broke"), [(False, 6), (True, 0)])
+def test_an_abstention_is_a_case_that_broke_unless_it_is_right(project, unanswerable, broke):
+    def rows(score):
+        return [{"score": score, "unanswerable": unanswerable, "tags": "t"}] * 6 + [1] * 30
+
+    result, change = against(project, rows(1), rows("n/a"))
+    assert len(change["metrics"]["given"]["broke"]) == len(change["moved"]) == broke
+    assert gates(result)["given.baseline"] == ("failed" if broke else "passed")
+
+
+@pytest.mark.slow
+def test_a_failed_gate_shows_both_answers(project):
+    before, after = {"score": 1, "answer": "In 30 days."}, {"score": 0, "answer": "In 9 days."}
+    result, _ = against(project, [before] * 5, [after] * 5)
+    assert "In [-30-] days." in result.text
+    assert result.data["suites"][0]["gates"][1]["causes"] == [f"c{n}" for n in range(5)]

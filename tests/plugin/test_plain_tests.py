@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from support.projects import cases
+from support.projects import cases, gates
 from support.wire import faithful_unless
 
 JUDGE = "--evals-judge=openai:gpt-6-luna"
@@ -75,7 +75,12 @@ def test_a_score_with_no_value_cannot_be_compared(run):
 
 def test_a_check_with_nothing_to_judge_is_an_xfail(run, wire):
     wire.reply = lambda prompt, schema: {"1": {"claims": [], "why_none": "A greeting."}}
-    run("def test_it(judge): judge.check(good, faithfulness=1)").assert_outcomes(xfailed=1)
+    body = "def test_it(judge): judge.check(good, faithfulness=1)"
+    result = run(body)
+    result.assert_outcomes(xfailed=1, failed=1)
+    assert gates(result) == {"max_not_applicable": "failed"}
+    result = run(body, JUDGE, "--evals-gate=max_not_applicable=1")
+    assert (result.ret, result.data["verdict"]) == (0, "partial")
 
 
 def test_the_mark_sets_the_judge_and_a_cap(run, wire):

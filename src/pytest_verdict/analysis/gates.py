@@ -13,7 +13,7 @@ from pytest_verdict.core.comparison import VERSUS
 from pytest_verdict.core.plan import DEFAULT_MAX_NOT_APPLICABLE, GateRule, SuitePlan
 from pytest_verdict.core.run import CaseResult, Finding, GateResult, SuiteResult
 from pytest_verdict.core.score import reaches
-from pytest_verdict.core.text import at_most, count, one_line, some
+from pytest_verdict.core.text import at_most, count, decimals, one_line, some
 
 _MOST_MOVED = 5
 # A control is not under test, but a gate against it still needs most of its cases.
@@ -196,8 +196,8 @@ def _silence(metrics: Iterable[str], cases: Sequence[CaseResult], plan: SuitePla
                 parts[name, case.candidate or ""].append(case)
     if not parts:
         return Finding("passed", "no case had to be answered")
-    limit = plan.max_not_applicable
-    limit = DEFAULT_MAX_NOT_APPLICABLE if limit is None else limit
+    given = plan.max_not_applicable
+    limit = DEFAULT_MAX_NOT_APPLICABLE if given is None else given
     controls = plan.comparison.controls if plan.comparison else []
     limits = dict.fromkeys(controls, max(limit, _MOST_SILENT_CONTROL))
     shares = {
@@ -235,11 +235,7 @@ def _names(cases: Iterable[CaseResult]) -> list[str]:
 
 
 def _versus(value: float, bar: float) -> str:
-    if reaches(value, bar):
-        return f"{value:.2f} reaches {bar:g}"
-    # With as many digits as it takes: "0.80 is below 0.8" would read as a fault of ours.
-    digits = next(digits for digits in range(2, 11) if round(value, digits) < bar)
-    return f"{value:.{digits}f} is below {bar:g}"
+    return f"{decimals(value, bar)} {'reaches' if reaches(value, bar) else 'is below'} {bar:g}"
 
 
 def _listed(cases: Sequence[CaseResult], metric: str) -> list[str]:

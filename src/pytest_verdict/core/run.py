@@ -54,6 +54,8 @@ class CaseResult(Case, frozen=False, extra="ignore"):
     # Whether a failure lies with the `retriever`, the `generator` or `both`, where that is known.
     blame: Literal["retriever", "generator", "both"] | None = None
     usage: Usage = Field(default_factory=Usage)
+    # The keys under which the cache has its model calls.
+    calls: list[str] = Field(default_factory=list)
     # In a comparison, an item is one candidate's answer or a pair of answers.
     inference: Inference | None = None
     pair: Pair | None = None
@@ -68,7 +70,7 @@ class CaseResult(Case, frozen=False, extra="ignore"):
     def of(cls, case: Case, **results: Any) -> Self:
         # The case has been checked already, and checking is a large share of a cheap metric's time.
         # So is `model_construct` inspecting a default's factory, so none is left for it to call.
-        fresh = {"scores": {}, "repeats": [], "notes": [], "usage": Usage()}
+        fresh = {"scores": {}, "repeats": [], "notes": [], "calls": [], "usage": Usage()}
         return cls.model_construct(**{**vars(case), **fresh, **results})
 
     @property

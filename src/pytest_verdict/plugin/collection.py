@@ -1,6 +1,7 @@
 """Finding suites, and announcing what results to expect of them."""
 
 import os
+import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -9,7 +10,9 @@ from typing import Any
 
 import pytest
 
+from pytest_verdict.analysis.identity import conversation_hashes
 from pytest_verdict.core.errors import InputError, VerdictError
+from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.core.text import printable
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.engine.source import SuiteSource
@@ -23,16 +26,22 @@ from pytest_verdict.plugin.nodes import (
     make_items,
     suite_file,
 )
+from pytest_verdict.plugin.passed_over import files_passed_over, may_be_a_suite, suite_passed_over
 from pytest_verdict.plugin.results import Collected, ResultSink
 from pytest_verdict.plugin.selection import (
     GateArguments,
+    PlainSelection,
     RecordArguments,
+    is_plain_eval,
     keep_shard,
+    named_paths,
+    searched_paths,
     settle_selection,
 )
 from pytest_verdict.records.detect import holds_records, is_record_folder
 from pytest_verdict.suites.discovery import files_used_by, is_eval_file, load_suite, read_source
 from pytest_verdict.suites.keys import Overrides
+from pytest_verdict.suites.known_file import known_path, read_known
 from pytest_verdict.suites.suite import Suite
 
 
@@ -51,6 +60,14 @@ class Collection:
         # Bare golden sets and folders of records wait until every suite has said what it uses.
         self._waiting: dict[Path, Callable[[], SuiteFile]] = {}
         self._records = RecordArguments(config.invocation_params.dir)
+        self._plain = PlainSelection()
+        self._plain_plans: list[SuitePlan] = []
+        self._unclaimed: set[Path] = set()
+        self._made: list[Suite] = []
+        self._seen: set[Suite] = set()
+        # Restored afterwards, since a test may itself run pytest in this process.
+        config.add_cleanup(partial(setattr, Suite, "_made", Suite._made))
+        Suite._made = self._made
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> None:
@@ -62,6 +79,7 @@ class Collection:
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
+        self._plain.see(collector, report)
         folder = collector.path
         if isinstance(collector, pytest.Directory) and report.passed and is_record_folder(folder):
             gather = partial(self._gather_folder, collector)
@@ -71,6 +89,8 @@ class Collection:
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> SuiteFile | None:
         if not is_eval_file(file_path, named=parent.session.isinitpath(file_path)):
+            if may_be_a_suite(file_path):
+                self._unclaimed.add(file_path)
             return None
         gather = partial(self._gather_file, wait=not self._names_a_case_in(file_path))
         return suite_file(parent, file_path, gather)
@@ -78,13 +98,13 @@ class Collection:
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makeitem(
         self, collector: pytest.Collector, name: str, obj: Any
-    ) -> SuiteObject | None:
-        # Not isinstance, which would wake lazy objects such as Django's settings.
-        if not issubclass(type(obj), Suite):
-            return None
-        return SuiteObject.from_parent(
-            collector, name=name, gather=partial(self._gather_object, obj)
-        )
+    ) -> list[SuiteObject] | None:
+        suites = list(_suites_in(obj, name))
+        self._seen.update(suite for _, suite in suites)
+        return [
+            SuiteObject.from_parent(collector, name=key, gather=partial(self._gather_object, suite))
+            for key, suite in suites
+        ] or None
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         if not isinstance(item, CaseItem) and internals.uses_our_fixtures(item):
@@ -104,21 +124,46 @@ class Collection:
                 plans, self._overrides, baseline=bool(self._runtime.settings.baseline)
             )
         settle_selection(self._suites.values(), items, self._runtime.settings)
+        self._plain_plans = self._plain.plans(items)
         if shard := self._runtime.settings.shard:
             keep_shard(self._config, self._suites.values(), items, shard)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         plans = [suite.plan for suite in self._suites.values()]
-        plain = (item for item in session.items if not isinstance(item, CaseItem))
         deselected = [p.name for p in plans if p.selection == "partial" and not p.selected_items]
+        for plan in self._plain_plans:
+            plan.max_not_applicable = self._overrides.max_not_applicable
+        root = self._config.rootpath
+        searched = (path for path in searched_paths(self._config) if path.anchor == root.anchor)
         self._sink.announce(
             Collected(
                 plans=[plan for plan in plans if plan.name not in deselected],
                 deselected=deselected,
-                tests=[item.nodeid for item in plain if item.get_closest_marker("evals")],
+                tests=[item.nodeid for item in session.items if is_plain_eval(item)],
+                test_plans=self._plain_plans,
+                has_tests=self._plain.found_any,
+                searched=[Path(os.path.relpath(path, root)).as_posix() for path in searched],
+                notes=self._passed_over(),
             )
         )
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_teardown(self) -> None:
+        while self._made:
+            self._sink.say(suite_passed_over(self._made.pop()))
+
+    def _passed_over(self) -> list[str]:
+        """Notes on what looks like an eval, where the command line said to look."""
+        places = named_paths(self._config)
+        files = [
+            path
+            for path in sorted(self._unclaimed)
+            if any(map(path.is_relative_to, places)) and path.resolve() not in self._used
+        ]
+        suites = [suite for suite in self._made if places and suite not in self._seen]
+        self._made.clear()
+        return [*files_passed_over(files), *dict.fromkeys(map(suite_passed_over, suites))]
 
     def _gather_file(self, node: SuiteFile, *, wait: bool) -> Nodes:
         with self._as_collection_error():
@@ -169,6 +214,8 @@ class Collection:
         if source.name not in self._suites:
             debugging = self._config.getoption("usepdb", False)
             suite = load_suite(source, self._runtime, self._overrides, debugging=debugging)
+            suite.plan.conversations = conversation_hashes((t.name, t.case) for t in suite.tasks)
+            suite.plan.known = read_known(known_path(source.name, self._config.rootpath))
             self._suites[source.name] = suite
         if self._suites[source.name].skip:
             # So would all the records of a suite that is skipped.
@@ -198,3 +245,15 @@ class Collection:
         except VerdictError as error:
             message = str(error).replace(f"{self._config.invocation_params.dir}{os.sep}", "")
             raise pytest.Collector.CollectError(printable(message)) from None
+
+
+def _suites_in(value: Any, name: str) -> Iterator[tuple[str, Suite]]:
+    """A `Suite` under its variable's name, or those in a list or mapping, as `name.KEY`."""
+    # Not isinstance, which would wake lazy objects such as Django's settings.
+    kind = type(value)
+    if issubclass(kind, Suite):
+        yield name, value
+    elif kind in (list, tuple, dict) and not name.startswith("__"):
+        for key, item in value.items() if kind is dict else enumerate(value):
+            if issubclass(type(item), Suite):
+                yield re.sub(r"[^\w.-]", "_", f"{name}.{key}"), item

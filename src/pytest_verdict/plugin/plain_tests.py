@@ -19,6 +19,7 @@ from pytest_verdict.plugin.nodes import CaseItem, relative
 from pytest_verdict.plugin.results import ItemResult
 
 _MARK_KEYS = ("judge", "budget")
+_LONGEST_FAILURE = 2000
 
 
 def judge_for(item: pytest.Item) -> Judge:
@@ -92,12 +93,16 @@ class PlainTests:
         elif report.passed and (unscored := self._unscored(item, card, report)):
             # Whatever the test made of it, an error is no evidence.
             report.outcome, report.longrepr, card.explained = "failed", explain(unscored), True
-        elif report.passed and card.not_applicable and call.when == "call":
+        # A test that skips has not been judged, whatever it had scored by then.
+        if call.when != "teardown" and (not report.skipped or hasattr(report, "wasxfail")):
+            item_result.results = self._results(item, card, report)
+        if report.passed and card.not_applicable and call.when == "call":
             mark_xfail(report, card.not_applicable)
-        item_result.results = self._results(item, card, report) if call.when != "teardown" else []
         item_result.usage, item_result.notes = card.usage, list(card.notes)
         for result in item_result.results:
             add_properties(item, result.scores)
+            if call.excinfo and not (card.explained and result.margin < 0):
+                result.failure = printable(call.excinfo.exconly(tryshort=True)[:_LONGEST_FAILURE])
             if report.failed and not card.explained and result.margin < 0:
                 report.sections.append(("eval scores", explain(result)))
         if item_result.results or item_result.fatal or card.usage.calls or card.usage.cached:
@@ -122,19 +127,18 @@ class PlainTests:
                 id=name if len(card.cases) == 1 else f"{name} ({number})",
                 origin=relative(here, self._runtime.settings.root),
                 scores=scores,
-                outcome=_outcome(report, scores),
+                outcome=_outcome(report, card, scores),
             )
             for number, (case, scores) in enumerate(card.cases, 1)
         ]
 
 
-def _outcome(report: pytest.TestReport, scores: dict[str, Score]) -> Outcome:
-    """The test's own assertions decide: it may well expect a low score."""
+def _outcome(report: pytest.TestReport, card: Scorecard, scores: dict[str, Score]) -> Outcome:
+    """The test's own assertions decide: it may well expect a low score, or none."""
     statuses = {score.status for score in scores.values()}
     if "error" in statuses:
         return "error"
-    if report.failed:
+    # An xfail excuses a test in the exit status, but not in the verdict.
+    if not report.passed:
         return "failed"
-    if statuses == {"not_applicable"}:
-        return "not_applicable"
-    return "tolerated" if report.skipped and statuses != {"passed"} else "passed"
+    return "not_applicable" if card.not_applicable and statuses == {"not_applicable"} else "passed"

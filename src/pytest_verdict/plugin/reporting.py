@@ -3,18 +3,23 @@
 Gates are reported as tests, but are never items: they need every worker's results.
 """
 
+import argparse
+import os
 import time
 from collections.abc import Generator
+from types import SimpleNamespace
 from typing import Any
 
 import pytest
 
 from pytest_verdict.analysis.baseline import baseline_rules
 from pytest_verdict.core.run import GateResult, Run, SuiteResult
+from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import printable
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.plugin import internals
 from pytest_verdict.plugin.results import ResultCollector
+from pytest_verdict.reports.stale import KINDS, withdraw_reports
 from pytest_verdict.reports.terminal import summary_lines
 from pytest_verdict.reports.write import Outputs
 
@@ -25,6 +30,36 @@ _MARKUP = {
     "incomplete": {"red": True},
     "partial": {"yellow": True},
 }
+_NONE_FOUND = (
+    "evals: none were collected. A suite is a *.eval.yaml file, a golden set named on the command"
+    " line, or a test that uses the judge fixture."
+)
+_NONE_SELECTED = (
+    "evals: some were found, but the selection matches none. -k goes by file names, case ids and"
+    " tags; --collect-only lists them."
+)
+_NO_RUN = ("collectonly", "setuponly", "setupplan", "help", "version", "markers", "showfixtures")
+
+
+def _writes_reports(options: argparse.Namespace) -> bool:
+    return not any(getattr(options, name, None) for name in _NO_RUN)
+
+
+def withdraw_early(config: pytest.Config) -> None:
+    """Remove the last run's reports before a conftest or a bad flag can end this one."""
+    given = config.known_args_namespace
+    if "PYTEST_XDIST_WORKER" in os.environ or not _writes_reports(given):
+        return
+    # With the wrong ini file we might not know the baseline. pytest is about to start again.
+    parsed: Any = SimpleNamespace(option=given, invocation_params=config.invocation_params)
+    if internals.intended_setup(parsed) != (config.rootpath, config.inipath):
+        return
+    names = (*KINDS, "baseline", "cassette", "env_file")
+    options = [option for option in Settings.options() if option.name in names]
+    flags = {option.name: getattr(given, option.ini_key) or None for option in options}
+    ini = {option.name: config.getini(option.ini_key) for option in options}
+    variables = {option.variable: os.environ.get(option.variable, "") for option in options}
+    withdraw_reports(Settings.resolve(config.rootpath, flags, ini, variables))
 
 
 class Reporter:
@@ -32,6 +67,8 @@ class Reporter:
         self._config = config
         self._settings = runtime.settings
         self._collector = collector
+        if _writes_reports(config.option):
+            withdraw_reports(runtime.settings)
         self._outputs = Outputs(runtime.settings)
         self._gates_counted: int | None = None
         self._written: list[str] = []
@@ -61,7 +98,7 @@ class Reporter:
     def pytest_runtest_logstart(self) -> None:
         # By now, and no sooner, xdist has set the total that the progress figure is a share of.
         if self._gates_counted is None and (collected := self._collector.collected):
-            self._gates_counted = sum(len(plan.rules) for plan in collected.plans)
+            self._gates_counted = sum(len(p.rules) + (p.known is not None) for p in collected.plans)
             if self._outputs.baseline:
                 self._gates_counted += sum(len(baseline_rules(plan)) for plan in collected.plans)
             self._session.testscollected += self._gates_counted
@@ -78,7 +115,7 @@ class Reporter:
                 self._collector.interrupt("The run was interrupted.")
             raise
         finally:
-            if not (self._config.option.collectonly or self._config.getoption("setuponly", False)):
+            if _writes_reports(self._config.option):
                 self._conclude(session, stopped=stopped)
 
     def _conclude(self, session: pytest.Session, *, stopped: bool) -> None:
@@ -114,11 +151,11 @@ class Reporter:
         if not self._collector.has_evals and not self.run.interruptions:
             if self._reruns_failures:
                 return
-            terminalreporter.write_line(
-                "evals: none were collected. A suite is a *.eval.yaml file, a golden set named on"
-                " the command line, or a test that uses the judge fixture.",
-                yellow=True,
-            )
+            collected = self._collector.collected
+            found = collected and (collected.deselected or collected.has_tests)
+            terminalreporter.write_line(_NONE_SELECTED if found else _NONE_FOUND, yellow=True)
+            for note in self.run.notes:
+                terminalreporter.write_line(printable(f"Note: {note}"), yellow=True)
         elif self._collector.has_started:
             terminalreporter.write_sep("=", "evals")
             for line in summary_lines(self.run, verbose=self._config.get_verbosity() > 0):

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from pytest_verdict.analysis.baseline import baseline_rules
+from pytest_verdict.analysis.known import NO_NEW_FAILURES
 from pytest_verdict.core.errors import suggest
 from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.core.settings import Settings
@@ -67,12 +68,78 @@ def keep_shard(
             plan.selection = "shard"
 
 
+def searched_paths(config: pytest.Config) -> list[Path]:
+    """The folders and files in which the command line asks for every eval."""
+    narrowing = ("keyword", "ignore", "ignore_glob", "lf", "stepwise")
+    if any(config.getoption(name, None) for name in narrowing):
+        return []
+    return named_paths(config)
+
+
+def named_paths(config: pytest.Config) -> list[Path]:
+    if config.args_source == pytest.Config.ArgsSource.TESTPATHS:
+        return [config.rootpath]
+    start = config.invocation_params.dir
+    return [Path(os.path.normpath(start / given)) for given in config.args if "::" not in given]
+
+
 def _by_suite(items: list[pytest.Item]) -> dict[str, list[CaseItem]]:
     groups = defaultdict(list)
     for item in items:
         if isinstance(item, CaseItem):
             groups[item.suite.plan.name].append(item)
     return groups
+
+
+class PlainSelection:
+    """Which of each file's eval tests are to run. A file of them is held to a suite's rules."""
+
+    def __init__(self) -> None:
+        # By node id: every test that was found, and each class that was never looked into.
+        self._found: dict[str, pytest.Item | pytest.Collector] = {}
+
+    def see(self, collector: pytest.Collector, report: pytest.CollectReport) -> None:
+        self._found.pop(collector.nodeid, None)
+        for node in report.result:
+            if isinstance(node, pytest.Function | pytest.Class) and not isinstance(node, CaseItem):
+                self._found.setdefault(node.nodeid, node)
+
+    @property
+    def found_any(self) -> bool:
+        tests = (node for node in self._found.values() if isinstance(node, pytest.Item))
+        return any(map(is_plain_eval, tests))
+
+    def plans(self, selected: Sequence[pytest.Item]) -> list[SuitePlan]:
+        """Their items are the tests' node ids, until results take their place."""
+        chosen = {item.nodeid: item for item in selected if is_plain_eval(item)}
+        # As with a suite, a function does not count only if a mark skips the whole of it.
+        live = {_function(id) for id, item in chosen.items() if not internals.will_be_skipped(item)}
+        files = {id.partition("::")[0] for id in chosen}
+        plans = {file: SuitePlan(name=file, kind="tests", selected_items=[]) for file in files}
+        for id, node in (self._found | chosen).items():
+            if (plan := plans.get(id.partition("::")[0])) is None:
+                continue
+            if id not in chosen:
+                if not isinstance(node, pytest.Item) or is_plain_eval(node):
+                    plan.all_items.append(id)
+                    plan.selection = "partial"
+            elif _function(id) in live:
+                plan.all_items.append(id)
+                plan.expected_items.append(id)
+            else:
+                plan.skipped_tests.append(id.partition("::")[2])
+        return [plans[file] for file in sorted(plans)]
+
+
+def is_plain_eval(item: pytest.Item) -> bool:
+    if isinstance(item, CaseItem):
+        return False
+    return bool(item.get_closest_marker("evals")) or internals.uses_our_fixtures(item)
+
+
+def _function(nodeid: str) -> tuple[str, str]:
+    file, _, name = nodeid.partition("::")
+    return file, name.partition("[")[0]
 
 
 class GateArguments:
@@ -92,6 +159,8 @@ class GateArguments:
         for plan in plans:
             rules = plan.rules + baseline_rules(plan) if baseline else plan.rules
             known.update(rule.id for rule in rules)
+            if plan.known is not None:
+                known.add(NO_NEW_FAILURES)
         for name in sorted(set(self._named) - known):
             raise pytest.UsageError(f"There is no gate[{name}]. {suggest(name, known)}")
         unused = [rule.id for rule in overrides.gates if rule not in overrides.applied]

@@ -2,19 +2,22 @@
 
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from pytest_verdict.analysis.saved_runs import current_commit, find_baseline, save_run
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError, VerdictError
-from pytest_verdict.core.files import make_home, shown_path
+from pytest_verdict.core.files import make_home, shown_path, write_whole, writing_to
 from pytest_verdict.core.run import Run, SuiteResult
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import count
 from pytest_verdict.reports.comparison_files import write_comparison_reports
+from pytest_verdict.reports.stale import baseline_file, files_read, is_same_file, withdraw
 from pytest_verdict.storage.connect import shared_store
+from pytest_verdict.storage.history import is_sound
 
 _GOLDEN_SETS: dict[str, Literal["jsonl", "csv"]] = {"jsonl": "jsonl", "csv": "csv"}
 
@@ -38,13 +41,22 @@ def _markdown(run: Run) -> str:
 _RENDERERS: dict[str, Callable[[Run], str]] = {"json": _json, "html": _html, "markdown": _markdown}
 
 
-def check_report_paths(settings: Settings) -> None:
-    """Refuse a path that cannot be written, before any money is spent."""
+def check_report_paths(settings: Settings, inputs: Iterable[Path] = ()) -> None:
+    """Refuse a path that cannot be written, or that is to be read, before any money is spent."""
     taken: dict[Path, str] = {}
+    read = [*inputs, *files_read(settings)]
     for kind, path in _wanted(settings):
         if (other := taken.setdefault(path.resolve(), kind)) != kind:
             problem = f"The {other} and {kind} reports would both be written to {path}."
             raise InputError(problem, remedy="Give each a path.", where=settings.origins.get(kind))
+        # A result file may be its own baseline: `Outputs` replaces it only with a sound run.
+        baseline = None if kind == "json" else baseline_file(settings)
+        if any(is_same_file(path, other) for other in (*read, baseline)):
+            raise InputError(
+                f"The {kind} report would overwrite {shown_path(path)}, which is an input.",
+                remedy="Choose another path.",
+                where=settings.origins.get(kind),
+            )
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             if path.exists():
@@ -60,10 +72,30 @@ def check_report_paths(settings: Settings) -> None:
 
 
 def write_reports(run: Run, settings: Settings) -> Iterator[str]:
-    """Write each report, and yield a line that says where it is."""
+    """Write each report, and yield a line that says where it is. One failure costs no other."""
+    failures = []
     for kind, path in _wanted(settings):
-        path.write_text(_RENDERERS[kind](run), encoding="utf-8")
-        yield f"Wrote {shown_path(path)}"
+        try:
+            _write_report(path, _RENDERERS[kind](run).encode(), settings)
+        except InputError as error:
+            failures.append(str(error))
+        else:
+            yield f"Wrote {shown_path(path)}"
+    if failures:
+        raise InputError("\n".join(failures))
+
+
+def _write_report(path: Path, content: bytes, settings: Settings) -> None:
+    if is_same_file(path, baseline_file(settings)):
+        write_whole(path, content)
+    else:
+        with writing_to(path):
+            try:
+                path.write_bytes(content)
+            except OSError:
+                # Half a report could be taken for a whole one, and holds space that others need.
+                withdraw(path)
+                raise
 
 
 def _wanted(settings: Settings) -> list[tuple[str, Path]]:
@@ -145,24 +177,41 @@ def _stem(suite: SuiteResult) -> str:
 
 
 class Outputs:
-    def __init__(self, settings: Settings) -> None:
+    """`inputs` are files that must not be written over."""
+
+    def __init__(self, settings: Settings, inputs: Sequence[Path] = ()) -> None:
         self._settings = settings
-        check_report_paths(settings)
+        check_report_paths(settings, inputs)
         check_export(settings)
         shared_store(settings)
         self.baseline = find_baseline(settings)
 
     def write(self, run: Run) -> tuple[list[str], list[str]]:
         """What was written, and what could not be. One failure does not cost the others."""
-        run.commit = run.commit or current_commit(self._settings.root)
+        settings = self._settings
+        run.commit = run.commit or current_commit(settings.root)
+        run.accepted = settings.accept_baseline
         written: list[str] = []
         problems = []
+        if (
+            (path := settings.json)
+            and is_same_file(path, baseline_file(settings))
+            and not is_sound(run)
+        ):
+            written.append(f"Kept {shown_path(path)} as the baseline: {_why_unsound(run)}")
+            settings = replace(settings, json=None)
         for step in (write_reports, write_comparison_reports, export_cases, _save):
             try:
-                written.extend(step(run, self._settings))
+                written.extend(step(run, settings))
             except (VerdictError, OSError) as error:
                 problems.append(f"Not written: {error}")
         return written, problems
+
+
+def _why_unsound(run: Run) -> str:
+    if is_sound(run.model_copy(update={"accepted": True})):
+        return "this run did not pass. To accept it as it is, add --evals-accept-baseline."
+    return "only a whole run with no errors or lost cases can be one."
 
 
 def _save(run: Run, settings: Settings) -> Iterator[str]:
@@ -170,3 +219,5 @@ def _save(run: Run, settings: Settings) -> Iterator[str]:
     yield from (f"Warning: the run was not saved there. {error}" for error in saved.errors)
     if saved.place:
         yield f"Saved run {run.run_id}" + (" locally instead" if saved.place == "fallback" else "")
+        if (run.label or run.accepted) and run.shard is None and not is_sound(run):
+            yield f"It will not serve as a baseline: {_why_unsound(run)}"
