@@ -33,7 +33,15 @@ _WITNESSES = (
 _RETRIEVAL = tuple(kind for kinds in _WITNESSES for kind in kinds)
 _GROUNDING = ("faithfulness", "hallucination")
 # With no evidence, even a perfect generator fails these.
-_ANSWERING = ("answer_relevancy", "contains", "equals", "exact_match", "numeric", "grader")
+_ANSWERING = (
+    "answer_relevancy",
+    "contains",
+    "equals",
+    "exact_match",
+    "numeric",
+    "grader",
+    "correctness",
+)
 
 EXPLANATIONS = {
     "retriever": "the evidence was missing or buried",

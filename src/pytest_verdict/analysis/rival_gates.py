@@ -14,7 +14,7 @@ from pytest_verdict.analysis.significance import within_margin
 from pytest_verdict.core.comparison import CONSISTENCY, PREFERENCE, RUBRIC, VERSUS
 from pytest_verdict.core.plan import GateRule, item_name
 from pytest_verdict.core.run import Finding, SuiteResult
-from pytest_verdict.core.text import at_most, count, one_line
+from pytest_verdict.core.text import at_most, count, odds, one_line
 
 _AGAINST_ORDER = "Use another judge, or gate on rubric.overall in the absolute or hybrid mode."
 
@@ -55,7 +55,7 @@ def against_rival(rule: GateRule, suite: SuiteResult) -> Finding:
             headline = f"cannot tell whether {name} {claim} {rival} on {metric}: {doubt[0]}"
             return Finding("failed", headline, [doubt[1]])
     else:
-        basis += f", corrected p = {tested.corrected_p_value:.2g}"
+        basis += f", by chance {odds(tested.corrected_p_value)}"
     if holds:
         return Finding("passed", f"{name} {claim} {rival} on {metric} ({basis})")
     lost = sorted((gap, case) for case, gap in paired.differences.items() if gap < 0)

@@ -111,6 +111,7 @@ class History:
                     [(outline,)] = self._read("SELECT outline FROM runs WHERE id = ?", [run_id])
                 runs.append(_parse(run_id, outline))
             except VerdictError as error:
+                error.where = f"run {run_id}"
                 unreadable[run_id] = error
                 if run_id not in self.unreadable:
                     _log.warning("Left out: %s", printable(str(error)))
