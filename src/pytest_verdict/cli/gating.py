@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from pytest_verdict.cli.options import Commands, add_settings
 from pytest_verdict.cli.runs import RUN_HELP
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.files import shown_path
+from pytest_verdict.core.files import shown_path, withdraw_reports
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import at_most, count, printable, some
 
@@ -32,7 +32,6 @@ def add_commands(commands: Commands) -> None:
 def _run_merge(arguments: argparse.Namespace, settings: Settings) -> int:
     from pytest_verdict.analysis.shards import merge_runs
     from pytest_verdict.core.run import Run
-    from pytest_verdict.reports.stale import withdraw_reports
     from pytest_verdict.reports.terminal import summary_lines
     from pytest_verdict.reports.write import Outputs
 

@@ -1,12 +1,15 @@
-"""Writing files so that a crash leaves either the old content or the new."""
+"""Writing files so that a crash leaves either the old content or the new, and no old report."""
 
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.settings import Settings
+
+REPORT_KINDS = ("json", "html", "markdown")
 
 
 def make_home(home: Path) -> Path:
@@ -50,3 +53,43 @@ def writing_to(path: Path) -> Iterator[None]:
 
 def shown_path(path: Path) -> str:
     return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+
+
+def withdraw_reports(settings: Settings, inputs: Iterable[Path] = ()) -> None:
+    """Remove an earlier run's reports, lest they pass for this one's. Its inputs stay."""
+    kept = [*inputs, *files_read(settings), baseline_file(settings)]
+    for path in filter(None, (getattr(settings, kind) for kind in REPORT_KINDS)):
+        if not any(is_same_file(path, other) for other in kept):
+            withdraw(path)
+
+
+def withdraw(path: Path) -> None:
+    # /dev/stdout may lead to a file, which holds the run's own output.
+    if path.parts[1:2] in (("dev",), ("proc",)) and path.parts[2:3] != ("shm",):
+        return
+    with suppress(OSError):
+        if path.is_file():
+            if not path.is_symlink():
+                with suppress(OSError):
+                    path.unlink()
+                    return
+            # A link has to stay, and a mounted file cannot go.
+            path.write_bytes(b"")
+
+
+def files_read(settings: Settings) -> list[Path]:
+    return [path for path in (settings.cassette, settings.env_file) if path]
+
+
+def baseline_file(settings: Settings) -> Path | None:
+    places = (Path(settings.baseline or ""), settings.root / (settings.baseline or ""))
+    with suppress(OSError):
+        return next(filter(Path.is_file, places), None)
+    return None
+
+
+def is_same_file(path: Path, other: Path | None) -> bool:
+    try:
+        return other is not None and path.samefile(other)
+    except OSError:
+        return other is not None and path.resolve() == other.resolve()

@@ -13,13 +13,13 @@ from typing import Any
 import pytest
 
 from pytest_verdict.analysis.baseline import baseline_rules
+from pytest_verdict.core.files import REPORT_KINDS, withdraw_reports
 from pytest_verdict.core.run import GateResult, Run, SuiteResult
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import printable
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.plugin import internals
 from pytest_verdict.plugin.results import ResultCollector
-from pytest_verdict.reports.stale import KINDS, withdraw_reports
 from pytest_verdict.reports.terminal import summary_lines
 from pytest_verdict.reports.write import Outputs
 
@@ -54,7 +54,7 @@ def withdraw_early(config: pytest.Config) -> None:
     parsed: Any = SimpleNamespace(option=given, invocation_params=config.invocation_params)
     if internals.intended_setup(parsed) != (config.rootpath, config.inipath):
         return
-    names = (*KINDS, "baseline", "cassette", "env_file")
+    names = (*REPORT_KINDS, "baseline", "cassette", "env_file")
     options = [option for option in Settings.options() if option.name in names]
     flags = {option.name: getattr(given, option.ini_key) or None for option in options}
     ini = {option.name: config.getini(option.ini_key) for option in options}

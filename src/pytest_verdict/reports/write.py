@@ -10,12 +10,20 @@ from typing import Literal
 from pytest_verdict.analysis.saved_runs import current_commit, find_baseline, save_run
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError, VerdictError
-from pytest_verdict.core.files import make_home, shown_path, write_whole, writing_to
+from pytest_verdict.core.files import (
+    baseline_file,
+    files_read,
+    is_same_file,
+    make_home,
+    shown_path,
+    withdraw,
+    write_whole,
+    writing_to,
+)
 from pytest_verdict.core.run import Run, SuiteResult
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import count
 from pytest_verdict.reports.comparison_files import write_comparison_reports
-from pytest_verdict.reports.stale import baseline_file, files_read, is_same_file, withdraw
 from pytest_verdict.storage.connect import shared_store
 from pytest_verdict.storage.history import is_sound
 
