@@ -42,6 +42,26 @@ def test_a_plain_test_that_was_not_judged_and_passed(project, body, status, verd
     assert (result.ret, result.data["verdict"]) == (status, verdict)
 
 
+@pytest.mark.skipif(not hasattr(pytest, "Subtests"), reason="needs pytest 9")
+@pytest.mark.parametrize(
+    ("line", "verdict"),
+    [
+        ("check(judge)", "passed"),
+        ("check(judge, 'b')", "failed"),
+        ("judge.check(Case(actual_output='b'), {silent: 1})", "failed"),
+        ("pytest.skip('down')", "incomplete"),
+    ],
+)
+def test_a_later_subtest_hides_no_earlier_one(project, line, verdict):
+    body = f"""
+def silent(case): return Score.not_applicable("Nothing.")
+def test_it(judge, subtests):
+    with subtests.test(): {line}
+    with subtests.test(): check(judge)
+"""
+    assert run(project, body).data["verdict"] == verdict
+
+
 def test_a_plain_test_may_expect_an_abstention(project):
     result = run(
         project,

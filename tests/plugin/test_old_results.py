@@ -21,15 +21,21 @@ def reports(project):
 
 @pytest.mark.parametrize(
     "flag",
-    ["--evals-baseline=absent", "--evals-budget=lots", "--no-such-flag", "absent.py", "-pbad"],
+    [
+        "--evals-baseline=absent",
+        "--evals-budget=lots",
+        "--no-such-flag",
+        "absent.py",
+        "--confcutdir=.",
+    ],
 )
 def test_a_run_that_never_starts_leaves_no_old_report(project, flag):
     scored_suite(project, [1], "0.7")
     for name in ("r.json", "r.md", "r.html"):
         project.write(name, "passed")
-    if flag == "-pbad":
+    if flag == "--confcutdir=.":
         project.write("conftest.py", "import absent")
-    assert project.run(*REPORTS, *[flag][: flag != "-pbad"]).ret == pytest.ExitCode.USAGE_ERROR
+    assert project.run(*REPORTS, flag).ret == pytest.ExitCode.USAGE_ERROR
     assert reports(project) == []
 
 

@@ -52,13 +52,23 @@ class PlainTests:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._outer = scope.test
+        self._is_calling = self._skipped_subtest = False
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        scope.test = None
+        scope.test, self._skipped_subtest = None, False
         if not isinstance(item, CaseItem):
             cap = _marked(item).get("budget")
             scope.test = Scorecard(item.path, () if cap is None else (Cap(item.nodeid, cap),))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self) -> Generator[None]:
+        __tracebackhide__ = True
+        self._is_calling = True
+        try:
+            return (yield)
+        finally:
+            self._is_calling = False
 
     def pytest_unconfigure(self) -> None:
         scope.test = self._outer
@@ -83,18 +93,23 @@ class PlainTests:
         if card is None or (call.when == "setup" and report.passed):
             return report
         error = call.excinfo.value if call.excinfo else None
+        if self._is_calling and not (_is_dry_run(error) or isinstance(error, FatalError)):
+            # A subtest. Its scores stay on the card, for the report of the whole test.
+            self._skipped_subtest |= report.skipped
+            return report
         item_result = ItemResult(suite=item.nodeid.partition("::")[0], metrics=card.metrics)
         if isinstance(error, FatalError):
             item_result.fatal = printable(str(error))
             item.session.shouldfail = STOPPED
-        elif isinstance(error, VerdictError) and error.reason == "dry_run":
+        elif _is_dry_run(error):
             report.outcome = "skipped"
             report.longrepr = (report.location[0], (report.location[1] or 0) + 1, "dry run")
         elif report.passed and (unscored := self._unscored(item, card, report)):
             # Whatever the test made of it, an error is no evidence.
             report.outcome, report.longrepr, card.explained = "failed", explain(unscored), True
         # A test that skips has not been judged, whatever it had scored by then.
-        if call.when != "teardown" and (not report.skipped or hasattr(report, "wasxfail")):
+        skipped = self._skipped_subtest or (report.skipped and not hasattr(report, "wasxfail"))
+        if call.when != "teardown" and not skipped:
             item_result.results = self._results(item, card, report)
         if report.passed and card.not_applicable and call.when == "call":
             mark_xfail(report, card.not_applicable)
@@ -131,6 +146,10 @@ class PlainTests:
             )
             for number, (case, scores) in enumerate(card.cases, 1)
         ]
+
+
+def _is_dry_run(error: BaseException | None) -> bool:
+    return isinstance(error, VerdictError) and error.reason == "dry_run"
 
 
 def _outcome(report: pytest.TestReport, card: Scorecard, scores: dict[str, Score]) -> Outcome:
