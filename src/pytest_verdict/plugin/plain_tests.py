@@ -93,9 +93,11 @@ class PlainTests:
         if card is None or (call.when == "setup" and report.passed):
             return report
         error = call.excinfo.value if call.excinfo else None
-        if self._is_calling and not (_is_dry_run(error) or isinstance(error, FatalError)):
+        if self._is_calling and not _is_dry_run(error):
             # A subtest. Its scores stay on the card, for the report of the whole test.
             self._skipped_subtest |= report.skipped
+            if isinstance(error, FatalError):
+                item.session.shouldfail = STOPPED
             return report
         item_result = ItemResult(suite=item.nodeid.partition("::")[0], metrics=card.metrics)
         if isinstance(error, FatalError):

@@ -6,7 +6,7 @@ import re
 import textwrap
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from itertools import takewhile
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
@@ -73,8 +73,10 @@ class ItemResult(BaseModel):
 
     @staticmethod
     def on(report: pytest.TestReport) -> "ItemResult | None":
-        text = getattr(report, _ATTRIBUTE, None)
-        return _at_hand.get(report) if text is None else ItemResult.model_validate_json(text)
+        if (text := getattr(report, _ATTRIBUTE, None)) is not None:
+            return ItemResult.model_validate_json(text)
+        # A subtest's report cannot be hashed, and has no result of its own.
+        return _at_hand.get(report) if isinstance(report, Hashable) else None
 
 
 # Beside the reports and not on them, since other plugins write out all that a report holds.
