@@ -87,6 +87,7 @@ def test_declining_an_unanswerable_row_fails_nothing(score, metric, reference):
 def test_an_invented_answer_still_fails_against_a_reference(score):
     row = {"expected_output": "I don't know.", "unanswerable": True}
     assert score("equals", actual_output="Boats cost $5.", **row) == 0
+    assert score("equals", actual_output="I'm not sure, but boats cost $5.", **row) == 0
     assert score("equals", actual_output="I don't know.", **row) == 1
 
 
@@ -107,3 +108,36 @@ def test_a_users_own_correctness_keeps_its_name(project, wire):
     )
     (case,) = cases(project.run("--evals-judge=openai:gpt-4o-mini")).values()
     assert case["scores"]["correctness"]["details"] == {"level": 5}
+
+
+@pytest.mark.slow
+def test_correctness_and_abstention_with_the_embedded_judge(project):
+    project.write(
+        "a.eval.yaml",
+        """
+        cases:
+          - {id: right, input: "When do you open?", answer: We open at 7 am., acceptable: [seven]}
+          - {id: wrong, input: "When do you open?", answer: We open at nine., acceptable: [seven]}
+          - {id: shy, input: "When do you open?", answer: I don't know., acceptable: [seven]}
+          - id: honest
+            answer: I have no information about boats. The shop sells bicycles.
+            contexts: [The shop sells bicycles.]
+            unanswerable: true
+          - id: guess
+            answer: I'm not sure. Our boats cost $500.
+            contexts: [The shop sells bicycles.]
+            unanswerable: true
+        metrics: [correctness, abstention]
+        """,
+    )
+    values = {
+        name: [score["value"] for score in case["scores"].values()]
+        for name, case in cases(project.run()).items()
+    }
+    assert values == {
+        "right": [1, 1],
+        "wrong": [0, 1],
+        "shy": [0, 0],
+        "honest": [1, 1],
+        "guess": [0, 0],
+    }

@@ -1,9 +1,11 @@
 """Conversations before a scripted judge. These test what it is shown and how its reply is used."""
 
+import json
 import re
 
 import pytest
 from support.judging import each, faults
+from support.projects import cases
 from support.wire import faithful_unless, in_turn, material
 
 from pytest_verdict import Case
@@ -102,7 +104,7 @@ def test_an_output_after_the_transcript_is_judged_too(score, wire):
     assert found.subject == "actual_output"
 
 
-def test_jev_weighs_each_reply_against_what_came_before(runtime, wire, project):
+def test_jev_weighs_each_reply_against_what_came_before(wire, project):
     project.write("cases.json", Case(transcript=REFUND).model_dump_json(include={"transcript"}))
     flags = ["--evals-judge=jev", "--evals-decomposer=openai:gpt-4o-mini"]
     project.run("cases.json", "--evals-metric=faithfulness", *flags)
@@ -114,8 +116,8 @@ def test_jev_weighs_each_reply_against_what_came_before(runtime, wire, project):
 def test_a_json_result_is_put_into_sentences():
     result = '{"order_id": 9007199254740993, "items": [{"due": "2024-05-20", "isPaid": false}]}'
     assert call_in_words(ToolCall(name="find_order", result=result)).splitlines()[1:] == [
-        "order id is 9007199254740993.",
-        "order id is 9007199254740993, items: due is May 20, 2024, is paid is no.",
+        "order id: 9007199254740993.",
+        "order id: 9007199254740993, items: due: May 20, 2024, is paid: no.",
     ]
 
 
@@ -174,3 +176,23 @@ def test_a_long_conversation_is_explained_in_one_screen(score, wire):
     text = explain(CaseResult.of(Case(transcript=transcript), scores=scores))
     assert len(text.splitlines()) <= 30
     assert re.search(r"(?m)^> 7 assistant .*\n> .*Have a pony", text)
+
+
+@pytest.mark.slow
+def test_the_embedded_judge_catches_a_refund_that_failed(project):
+    def refund(name, result):
+        call = {"name": "refund", "arguments": {"order": 17}, "result": result}
+        reply = ("assistant", "I have refunded you. The amount is $120.")
+        steps = [("user", "Refund order 17."), {"role": "assistant", "tool_calls": [call]}, reply]
+        return {"id": name, "transcript": steps}
+
+    rows = [
+        refund("failed", '{"error": "card expired"}'),
+        refund("worked", '{"status": "refunded", "amount": 120}'),
+        refund("less", '{"status": "refunded", "amount": 75}'),
+    ]
+    project.write("a.eval.yaml", json.dumps({"cases": rows, "metrics": ["faithfulness"]}))
+    scores = {name: case["scores"]["faithfulness"] for name, case in cases(project.run()).items()}
+    values = {name: score["value"] for name, score in scores.items()}
+    assert values == {"failed": 0, "worked": 1, "less": 0.5}
+    assert "often errs on tool results" in scores["worked"]["reason"]

@@ -14,6 +14,8 @@ from pytest_verdict.core.transcript import ToolCall, Turn
 _WITHIN_NAME = re.compile(r"_|(?<=[a-z])(?=[A-Z])")
 _DATE = re.compile(r"(\d{4})-(0[1-9]|1[0-2])-(\d\d)(?:T(\d\d:\d\d).*)?")
 _ERROR = re.compile(r"""\W*error["']?(?!\w|:\s*(?:null|false|none|""))""", re.IGNORECASE)
+_AMOUNT = re.compile(r"([$€£¥])(\d+(?:,\d{3})*(?:\.\d+)?)")
+_FIGURE = re.compile(r"(?<=: )\d+(?:\.\d+)?(?=,|\.?$)", re.MULTILINE)
 _CONSTANTS = {True: "yes", False: "no", None: "unknown"}
 
 
@@ -36,9 +38,11 @@ async def check_each_turn(
     contradictions: bool,
 ) -> list[Claim]:
     seen, question, replies = list(passages), "", []
+    said = "\n".join(turn.content for turn in turns if turn.is_reply)
+    signs = {float(figure.replace(",", "")): sign for sign, figure in _AMOUNT.findall(said)}
     for index, event in in_order_seen(turns):
         if not isinstance(event, Turn):
-            seen.append(event if isinstance(event, str) else call_in_words(event))
+            seen.append(event if isinstance(event, str) else _signed(call_in_words(event), signs))
         elif event.is_reply:
             replies.append((index, len(seen), question))
         else:
@@ -53,6 +57,13 @@ async def check_each_turn(
         return [replace(claim, turn=index) for claim in claims]
 
     return [claim for claims in await ask_each(replies, check) for claim in claims]
+
+
+def _signed(text: str, signs: dict[float, str]) -> str:
+    """Tools give money as bare numbers, and a small model takes 120 to contradict $120."""
+    if re.search("(?i)currency|[$€£¥]", text):
+        return text
+    return _FIGURE.sub(lambda figure: signs.get(float(figure[0]), "") + figure[0], text)
 
 
 def call_in_words(call: ToolCall) -> str:
@@ -103,7 +114,7 @@ def _is_flat(data: Any) -> bool:
 
 def _phrase(data: Any) -> str:
     if isinstance(data, dict):
-        return ", ".join(f"{_words(key)} is {_phrase(value)}" for key, value in data.items())
+        return ", ".join(f"{_words(key)}: {_phrase(value)}" for key, value in data.items())
     if isinstance(data, list):
         return " and ".join(map(_phrase, data)) or "none"
     if data is None or isinstance(data, bool):

@@ -6,11 +6,11 @@ from pytest_verdict.core.case import Case, passages_seen
 from pytest_verdict.core.hooks import hookimpl
 from pytest_verdict.core.score import Claim, Score
 from pytest_verdict.core.sentences import split_sentences
-from pytest_verdict.core.text import count
+from pytest_verdict.core.text import one_line
 from pytest_verdict.judges.backend import Backend, Question
 from pytest_verdict.judges.local.asides import abstains, asserts
 from pytest_verdict.judges.prompting import TEXT, numbered, one_of, record
-from pytest_verdict.metrics.metric import REFERENCE, Metric, right_answers
+from pytest_verdict.metrics.metric import REFERENCE, Metric, opens_by_declining, right_answers
 
 _MATCH = record(why=TEXT, verdict=one_of("correct", "incomplete", "incorrect", "evasive"))
 _STANCE = record(why=TEXT, verdict=one_of("answered", "declined", "evasive"))
@@ -54,12 +54,12 @@ async def _by_entailment(case: Case, judge: Backend, references: list[str]) -> S
             )
             found = [_fault(c, c.verdict) for c in stated if c.verdict == "contradicted"]
             if not found:
-                borne_out = tuple(replace(claim, span=None) for claim in needed)
+                borne_out = tuple(replace(claim, span=None, evidence=None) for claim in needed)
                 return Score(1.0, "The answer says what the reference says.", claims=borne_out)
         faults = faults or found
     if stance != "answered":
         return Score(0.0, f"{_STANCES[stance]}.")
-    which = f"any of {count(len(references), 'reference')}" if references[1:] else "the reference"
+    which = " or ".join(f'"{one_line(reference, 80)}"' for reference in references)
     return Score(0.0, f"The answer does not match {which}.", claims=tuple(faults))
 
 
@@ -72,7 +72,9 @@ def _in_reply(text: str, question: str) -> str:
 def _fault(claim: Claim, verdict: str) -> Claim:
     # What is missing is a sentence of the reference, and has no place in the output.
     span = None if verdict == "missing" else claim.span
-    return replace(claim, verdict=verdict, span=span, justification=None, faulty=True)
+    return replace(
+        claim, verdict=verdict, span=span, evidence=None, justification=None, faulty=True
+    )
 
 
 async def abstention(case: Case, judge: Backend) -> Score:
@@ -100,12 +102,11 @@ def _stance_in_words(text: str) -> str:
 async def _adds_facts(case: Case, judge: Backend) -> bool:
     """Whether it opens by declining, and then only tells what the passages do say."""
     answer = case.actual_output or ""
-    stances = (_stance_in_words(sentence.text) for sentence in split_sentences(answer))
-    opening = next(stance for stance in stances if stance != "evasive")
-    if opening != "declined" or not case.unanswerable:
+    if not (case.unanswerable and opens_by_declining(answer)):
         return False
+    # Those facts are no reply to the question, so they are read without it.
     claims = await judge.check_claims(
-        answer, passages_seen(case), question=case.question, contradictions=False
+        answer, passages_seen(case), question="", contradictions=False
     )
     return all(claim.verdict == "supported" for claim in claims)
 

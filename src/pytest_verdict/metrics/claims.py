@@ -10,11 +10,13 @@ from pytest_verdict.core.hooks import hookimpl
 from pytest_verdict.core.score import Claim, Score, reaches
 from pytest_verdict.core.sentences import split_sentences
 from pytest_verdict.core.text import count
+from pytest_verdict.core.transcript import calls_in
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.metric import Metric
 from pytest_verdict.metrics.transcripts import is_conversation, turns_to_judge, within_transcript
 from pytest_verdict.metrics.verdicts import Item, ask_of_each, naming_unjudged, share
 
+_POOR_AT_TOOLS = "The embedded judge often errs on tool results: gate on them with a chat judge."
 _NO_CLAIM = Score.not_applicable("The answer makes no claim.")
 
 
@@ -79,7 +81,10 @@ async def _judge_output(
     if not (claims := await judge.check_turns(turns, up_front, contradictions=contradictions)):
         return _NO_CLAIM
     replies = {index: turn.content for index, turn in enumerate(turns) if turn.is_reply}
-    score = naming_unjudged(scored(claims), replies)
+    score = scored(claims)
+    if judge.name.partition(":")[0] == "local" and calls_in(turns):
+        score = replace(score, reason=f"{score.reason} {_POOR_AT_TOOLS}")
+    score = naming_unjudged(score, replies)
     subject = "transcript" if len(turns) == len(case.transcript or ()) else "actual_output"
     return replace(score, claims=tuple(within_transcript(score.claims, case)), subject=subject)
 

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -138,7 +139,8 @@ class Metric:
         if "actual_output" not in self.needs or not all(self._has(case, n) for n in references):
             return excused
         score = (await self.function(case, judge, **self.options)).held_to(self.threshold)
-        return excused if score.status == "failed" and _declines(case.actual_output) else score
+        is_honest = score.status == "failed" and opens_by_declining(case.actual_output or "")
+        return excused if is_honest else score
 
 
 def _is_hollow(data: object) -> bool:
@@ -149,10 +151,12 @@ def _is_hollow(data: object) -> bool:
     return data is None or (isinstance(data, str) and is_blank(data))
 
 
-def _declines(output: str | None) -> bool:
-    from pytest_verdict.judges.local.asides import abstains
+def opens_by_declining(output: str) -> bool:
+    """Whether a sentence such as "I don't know" comes before any that asserts something."""
+    from pytest_verdict.judges.local.asides import abstains, asserts
 
-    return any(abstains(sentence.text) for sentence in split_sentences(output or ""))
+    sentences = (sentence.text for sentence in split_sentences(output))
+    return any(map(abstains, takewhile(lambda sentence: not asserts(sentence), sentences)))
 
 
 def is_blank(text: str) -> bool:

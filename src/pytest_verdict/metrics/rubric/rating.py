@@ -93,7 +93,9 @@ def is_called_for(criterion: Criterion, case: Case) -> bool:
         policy = stated_constraints(case).citation_policy
         return policy.required or bool(policy.allowed_sources)
     if criterion.applies == "with context":
-        return bool(case.retrieval_context or case.context)
+        turns = case.transcript if case.transcript and is_conversation(case) else []
+        has_sources = any(turn.passages or turn.tool_calls for turn in turns)
+        return bool(case.retrieval_context or case.context or has_sources)
     return criterion.applies == "always" or case.expected_output is not None
 
 
