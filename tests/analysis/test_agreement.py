@@ -35,11 +35,11 @@ def test_figures_match_scikit_learn_and_disagreements_are_listed(project):
     assert found["suggested_threshold"] == 0.6
     assert (result.ret, gates(result)) == (0, {"given.agreement": "passed"})
     result.stdout.fnmatch_lines(
-        ["*balanced accuracy*0.75 [[]*", "*pass  c6 (s.jsonl:7), c7 (s.jsonl:8)"]
+        ["*balanced accuracy*0.75 [[]*", '*pass  c6 (s.jsonl:7) "q6"', '* c7 (s.jsonl:8) "q7"']
     )
     stricter = project.run("--evals-gate=given.agreement=0.8")
     assert gates(stricter) == {"given.agreement": "failed"}
-    assert "c11 (s.jsonl:12): labelled fail, scored 1.00" in stricter.text
+    assert 'c11 (s.jsonl:12) "q11": labelled fail, scored 1.00' in stricter.text
 
 
 def test_an_agreement_gate_tolerates_only_labelled_rows(project):

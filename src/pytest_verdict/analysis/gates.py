@@ -243,15 +243,20 @@ def _listed(cases: Sequence[CaseResult], metric: str) -> list[str]:
     for case in cases:
         score = case.scores[metric]
         value = "" if score.value is None else f" {score.value:.2f}"
-        question = f' "{asked}"' if (asked := short_question(case, 60)) else ""
-        line = f"{one_line(case_title(case))}{value}{question}: {one_line(why_low(score), 160)}"
-        lines.append(line.removesuffix(": "))
+        which = f"{one_line(case_title(case))}{value}{_quoted_question(case)}"
+        lines.append(f"{which}: {one_line(why_low(score), 160)}".removesuffix(": "))
     return at_most(lines)
 
 
 def placed_ids(suite: SuiteResult) -> dict[str, str]:
-    """Each id with its file and line, since an id made from a hash is in no spreadsheet."""
+    """Each id with its file, line and question, since one made from a hash is in no spreadsheet."""
     return {
-        case.name: one_line(case.name, 40) + (f" ({case.origin})" if case.origin else "")
+        case.name: one_line(case_title(case), 40)
+        + (f" ({case.origin})" if case.origin else "")
+        + _quoted_question(case)
         for case in suite.cases
     }
+
+
+def _quoted_question(case: CaseResult) -> str:
+    return f' "{question}"' if (question := short_question(case, 60)) else ""
