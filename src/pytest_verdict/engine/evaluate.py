@@ -77,17 +77,17 @@ class Evaluator:
             suite_language.set(self.language)
         consistency = self.metrics.get(CONSISTENCY)
         if not (consistency and answers[1:]) or any(answer.error for answer in answers):
-            return _joined(await together([self._score_one(answer) for answer in answers]))
+            return _joined(await together([self.score_one(answer) for answer in answers]))
         # It is the one metric that is about all the repeats at once.
         outputs = [answer.case.actual_output or "" for answer in answers]
         across = self._ask(replace(consistency, options={"outputs": outputs}), answers[0].case)
-        work: list[Awaitable[Any]] = [self._score_one(each, but=CONSISTENCY) for each in answers]
+        work: list[Awaitable[Any]] = [self.score_one(each, but=CONSISTENCY) for each in answers]
         score, *repeats = await together([across, *work])
         result = _joined(repeats)
         result.scores[CONSISTENCY] = score
         return result
 
-    async def _score_one(self, answer: Answer, *, but: str = "") -> CaseResult:
+    async def score_one(self, answer: Answer, *, but: str = "") -> CaseResult:
         case, output, error, notes = answer
         metrics = [metric for metric in self._metrics_for(case) if metric.name != but]
         if error:

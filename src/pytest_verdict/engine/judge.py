@@ -145,8 +145,10 @@ class Judge:
         self, case: Case, metrics: Sequence[Metric], backend: Backend, card: Scorecard | None
     ) -> CaseResult:
         evaluator = Evaluator({metric.name: metric for metric in metrics}, Panel.of(backend))
-        with charging(**({"usage": card.usage, "caps": card.caps} if card else {})):
+        charged = {"usage": card.usage, "caps": card.caps} if card else {}
+        with charging(**charged, call_keys=set()) as account:
             result = await evaluator.evaluate(case)
+        result.calls = sorted(account.call_keys)
         if any(score.error == "dry_run" for score in result.scores.values()):
             raise VerdictError("Nothing is judged in a dry run.", reason="dry_run")
         result.id = case.id or ""

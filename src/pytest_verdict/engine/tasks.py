@@ -43,8 +43,10 @@ class LoadedSuite:
 
     async def run(self, task: Task, usage: Usage) -> CaseResult:
         """Evaluate one task. `usage` grows as calls are made, so it is right even if cancelled."""
-        with charging(usage=usage, caps=self.caps, purpose=f"{self.plan.name}::{task.name}"):
+        purpose = f"{self.plan.name}::{task.name}"
+        with charging(usage=usage, caps=self.caps, purpose=purpose, call_keys=set()) as account:
             result = await task.evaluate(task.case)
+        result.calls = sorted(account.call_keys)
         result.candidate = task.candidate
         result.usage = usage
         result.outcome = decide_outcome(result, self.plan)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.sentences import split_sentences
+from pytest_verdict.core.terms import terms
 from pytest_verdict.datasets.text_files import decode, read_bytes
 
 HTML = (".html", ".htm")
@@ -30,9 +31,6 @@ _BLOCK = re.compile(
     """,
     re.MULTILINE | re.DOTALL | re.VERBOSE,
 )
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\u0e00-\u0e7f"
-# Words, and pairs of letters in the scripts that put no space between them.
-_TERM = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|([^\W{_UNSPACED}]{{2,}})")
 
 
 class Passage(NamedTuple):
@@ -135,10 +133,6 @@ def _html_as_markdown(content: bytes) -> str:
     main = next(iter(page.xpath("//main")), page)
     paragraphs = (" ".join(each.split()) for each in main.text_content().split("\u2029"))
     return "\n\n".join(filter(None, paragraphs))
-
-
-def terms(text: str) -> set[str]:
-    return {pair or word for pair, word in _TERM.findall(text.casefold())}
 
 
 class PassageIndex:

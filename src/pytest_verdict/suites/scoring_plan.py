@@ -59,7 +59,9 @@ class ScoringPlan:
         metric = self._named("grader")
         for case in graded:
             try:
-                parse_grader(case.grader or {}, gold=case.expected_output, choices=case.choices)
+                golds = [case.expected_output, *(case.acceptable or ())]
+                gold = next((gold for gold in golds if gold is not None), None)
+                parse_grader(case.grader or {}, gold=gold, choices=case.choices)
                 if needs_chat_judge(case.grader or {}):
                     metric = replace(metric, asks="chat")
             except InputError as error:
