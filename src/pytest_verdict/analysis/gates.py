@@ -8,8 +8,10 @@ from pytest_verdict.analysis.baseline import baseline_rules, difference
 from pytest_verdict.analysis.changes import case_title, moved_lines, short_question
 from pytest_verdict.analysis.explain import why_low
 from pytest_verdict.analysis.known import NO_NEW_FAILURES, no_new_failures
+from pytest_verdict.analysis.mutations import min_caught
 from pytest_verdict.analysis.outcomes import label_of, tally
 from pytest_verdict.core.comparison import VERSUS
+from pytest_verdict.core.mutation import MIN_CAUGHT
 from pytest_verdict.core.plan import DEFAULT_MAX_NOT_APPLICABLE, GateRule, SuitePlan
 from pytest_verdict.core.run import CaseResult, Finding, GateResult, SuiteResult
 from pytest_verdict.core.score import reaches
@@ -34,6 +36,8 @@ def apply_gates(suite: SuiteResult) -> list[GateResult]:
     ]
     if suite.plan.known is not None:
         gates.append((_undecided(suite) or _known(suite)).of(NO_NEW_FAILURES, NO_NEW_FAILURES))
+    if (bar := suite.plan.min_caught) is not None:
+        gates.append((_undecided(suite) or min_caught(suite, bar)).of(MIN_CAUGHT, MIN_CAUGHT))
     if finding := _max_not_applicable(suite):
         gates.append(finding.of("max_not_applicable", "max_not_applicable"))
     if suite.missing and not any(gate.status == "incomplete" for gate in gates):

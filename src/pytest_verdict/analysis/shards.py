@@ -12,7 +12,8 @@ from pytest_verdict.core.run import CaseResult, Run, SuiteResult
 # All that has to agree for two shards to be of the same suite.
 _IDENTITY = {
     **dict.fromkeys(("all_items", "hash", "conversations"), "cases"),
-    **dict.fromkeys(("rules", "max_not_applicable"), "gates"),
+    **dict.fromkeys(("rules", "max_not_applicable", "min_caught"), "gates"),
+    "mutation": "planted faults",
     "judge": "judge",
     "generator": "generator",
     "metrics": "metrics",

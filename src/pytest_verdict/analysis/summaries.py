@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from pytest_verdict.analysis.agreement import measure_agreement
 from pytest_verdict.analysis.baseline import baseline_rules, compare_with_baseline
 from pytest_verdict.analysis.gates import apply_gates
+from pytest_verdict.analysis.mutations import tally_faults
 from pytest_verdict.analysis.outcomes import tally
 from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.core.run import CaseResult, Finding, Run, SuiteResult, Verdict
@@ -36,6 +37,8 @@ def summarise_suite(
         from pytest_verdict.analysis.comparing import compare_candidates
 
         suite.comparison = compare_candidates(plan, cases)
+    if plan.mutation:
+        suite.mutations = tally_faults(cases)
     suite.gates = apply_gates(suite)
     suite.verdict = _suite_verdict(suite)
     return suite

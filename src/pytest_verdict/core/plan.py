@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.comparison import VERSUS, ComparisonPlan
+from pytest_verdict.core.mutation import MutationPlan
 
 Selection = Literal["whole", "partial", "shard", "skipped"]
 DEFAULT_MAX_NOT_APPLICABLE = 0.2
@@ -87,6 +88,8 @@ class SuitePlan(BaseModel):
     rules: list[GateRule] = Field(default_factory=list)
     max_not_applicable: float | None = None
     comparison: ComparisonPlan | None = None
+    mutation: MutationPlan | None = None
+    min_caught: float | None = None
     # The item name of every case, selected or not, and of those that this run is to judge.
     all_items: list[str] = Field(default_factory=list)
     selected_items: list[str] | None = None

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.comparison import Comparison, Inference, Pair
 from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.mutation import FaultTally, Planting
 from pytest_verdict.core.plan import SuitePlan, item_name
 from pytest_verdict.core.score import Score
 from pytest_verdict.core.summary import BaselineChange, MetricSummary
@@ -56,6 +57,8 @@ class CaseResult(Case, frozen=False, extra="ignore"):
     usage: Usage = Field(default_factory=Usage)
     # The keys under which the cache has its model calls.
     calls: list[str] = Field(default_factory=list)
+    # Under `--evals-mutate`, if the case was sampled and passed.
+    planted: Planting | None = None
     # In a comparison, an item is one candidate's answer or a pair of answers.
     inference: Inference | None = None
     pair: Pair | None = None
@@ -125,6 +128,8 @@ class SuiteResult(BaseModel):
     gates: list[GateResult] = Field(default_factory=list)
     baseline: BaselineChange | None = None
     comparison: Comparison | None = None
+    # Under `--evals-mutate`, for each kind of fault.
+    mutations: dict[str, FaultTally] | None = None
     cases: list[CaseResult] = Field(default_factory=list)
     # Item names of the cases that were to be judged and never were.
     missing: list[str] = Field(default_factory=list)

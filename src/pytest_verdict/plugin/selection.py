@@ -155,7 +155,7 @@ class GateArguments:
         return found[1]
 
     def check(self, plans: Sequence[SuitePlan], overrides: Overrides, *, baseline: bool) -> None:
-        known = {"max_not_applicable", "complete"}
+        known = {"max_not_applicable", "min_caught", "complete"}
         for plan in plans:
             rules = plan.rules + baseline_rules(plan) if baseline else plan.rules
             known.update(rule.id for rule in rules)

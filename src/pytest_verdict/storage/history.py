@@ -22,6 +22,8 @@ _SCHEMA = [
     # Apart from the outlines, so that listing never reads past whole runs.
     "CREATE TABLE run_bodies (id TEXT PRIMARY KEY, body BYTEA NOT NULL)",
 ]
+# Spoilt copies of the answers are no part of what the system did.
+_NOT_KEPT = {"suites": {"__all__": {"cases": {"__all__": {"planted"}}}}}
 _NOT_IN_OUTLINE: dict[str, Any] = {
     "suites": {
         "__all__": {
@@ -83,7 +85,7 @@ class History:
         return "nowhere" if self._settings.store == "none" else "the shared PostgreSQL store"
 
     def save(self, run: Run) -> None:
-        body = zlib.compress(run.model_dump_json().encode(), 1)
+        body = zlib.compress(run.model_dump_json(exclude=_NOT_KEPT).encode(), 1)
         outline = run.model_dump_json(exclude=_NOT_IN_OUTLINE)
         row = [run.run_id, run.started_at.timestamp(), run.label, int(is_sound(run)), outline]
         database = self._open()
