@@ -141,3 +141,9 @@ def test_correctness_and_abstention_with_the_embedded_judge(project):
         "honest": [1, 1],
         "guess": [0, 0],
     }
+
+
+def test_a_rows_own_grader_excuses_declining_too(score):
+    row = {"grader": {"kind": "numeric", "target": 0}, "unanswerable": True}
+    assert score("grader", actual_output="I don't know.", **row).status == "not_applicable"
+    assert score("grader", actual_output="5", **row) == 0

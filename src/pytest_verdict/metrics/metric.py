@@ -131,7 +131,7 @@ class Metric:
 
     async def _apply(self, case: Case, judge: Backend) -> Score:
         """A row with no answer is not held to one, unless it gives one and the output answers."""
-        references = _REFERENCES.intersection(self.needs)
+        references = {*_REFERENCES, "grader"}.intersection(self.needs)
         wants_an_answer = bool(references) or self.asks == "relevancy"
         if not (case.unanswerable and wants_an_answer) or self.judges_declining:
             return await self.function(case, judge, **self.options)
