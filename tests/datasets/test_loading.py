@@ -100,7 +100,7 @@ def test_a_bad_source_is_refused(folder, source, options, message):
 
 
 def test_an_unknown_extension_is_refused(refusal):
-    assert "Save the file as one of csv, json" in refusal("set.parquet", "x")
+    assert "Save the file as one of csv, json" in refusal("set.arrow", "x")
 
 
 def test_inline_rows_stand_where_they_were_written():

@@ -7,7 +7,6 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Mapping
-from types import UnionType
 from typing import Any
 
 from pytest_verdict.core.errors import InputError
@@ -20,8 +19,9 @@ _FORMULA = re.compile(r"['\s]*[=+\-@＝＋－＠]|'*[\t\r]")
 _NUMBER = re.compile(r"[-+][0-9]+(\.[0-9]+)?")
 _BLANK = re.compile(r"['\s]*")
 
-_PASSAGE_KEYS = ("text", "content", "page_content")
-_NAME_SEPARATOR = re.compile(r"[,;\n]")
+_PASSAGE_KEYS = ("text", "content", "page_content", "pageContent", "paragraph_text", "chunk_text")
+_DEEPEVAL_SOURCE = re.compile(r"deepeval_source=.*?,deepeval_context=")
+_NAME_SEPARATOR = re.compile(r"[,;\n、，；]")
 # A comma before exactly three digits may separate thousands, so that one is refused.
 _DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(?!\d{3}$)\d+")
 # With the words that spreadsheets in other languages save for TRUE and FALSE.
@@ -30,6 +30,8 @@ _FLAGS = {
     **dict.fromkeys(("wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "истина"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "-", ""), False),
     **dict.fromkeys(("falsch", "faux", "falso", "onwaar", "ложь"), False),
+    **dict.fromkeys(("はい", "真", "○", "〇", "◯", "１"), True),
+    **dict.fromkeys(("いいえ", "偽", "０"), False),
 }
 
 
@@ -158,6 +160,9 @@ def prompt_json(value: object) -> object:
 
 
 def passages(value: object, separator: str | None = None) -> list[str]:
+    if isinstance(value, Mapping) and value.keys() == {"title", "sentences"}:
+        # HotpotQA, as Hugging Face stores it.
+        value = list(zip(value["title"], value["sentences"], strict=False))
     items = _items(value)
     if items is None:
         items = _split(value, separator) if isinstance(value, str) else [value]
@@ -165,6 +170,8 @@ def passages(value: object, separator: str | None = None) -> list[str]:
 
 
 def choices(value: object, separator: str | None = None) -> list[str]:
+    if isinstance(value, Mapping) and isinstance(value.get("text"), list):
+        value = value["text"]  # With their letters beside them, as in ARC.
     if isinstance(value, Mapping):
         raise _unreadable(value, "a list", 'Write the options in order, as in ["red", "green"].')
     return passages(value, separator)
@@ -186,6 +193,12 @@ def names(value: object, separator: str | None = None) -> list[str]:
         cell.split(separator) if separator and separator in cell else _NAME_SEPARATOR.split(cell)
     )
     return [part.strip() for part in parts if part.strip()]
+
+
+def tags(value: object, separator: str | None = None) -> list[str]:
+    if isinstance(value, Mapping):  # MLflow's tags have values.
+        return [f"{key}:{text(item)}" for key, item in value.items()]
+    return names(value, separator)
 
 
 def tools(value: object, separator: str | None = None) -> list[Any]:
@@ -220,11 +233,6 @@ def data(value: object) -> object:
         return None
 
 
-def of_kind(kinds: type | UnionType, value: object) -> object:
-    """`None` for a value of another shape, which then means only what it did as metadata."""
-    return found if isinstance(found := data(value), kinds) else None
-
-
 def mapping(value: object) -> dict[str, Any] | None:
     if value == "":
         return None
@@ -233,6 +241,10 @@ def mapping(value: object) -> dict[str, Any] | None:
         raise _unreadable(value, "a mapping", 'Write a JSON object, as in {"key": "value"}.')
     converted: dict[str, Any] = typed(data)
     return converted
+
+
+def is_flag(value: object) -> bool:
+    return text(value).strip().casefold() in _FLAGS
 
 
 def flag(value: object) -> bool:
@@ -276,12 +288,19 @@ def _split(cell: str, separator: str | None) -> list[str]:
 
 def _passage(item: object) -> str:
     """Retrievers return documents, whose ids and scores are not evidence."""
+    if isinstance(item, list | tuple) and len(item) == 2 and isinstance(item[1], list):
+        title, sentences = item  # As in HotpotQA.
+        return f"{text(title)}: {' '.join(text(each).strip() for each in sentences)}"
+    if isinstance(item, list) and item and all(isinstance(each, str) for each in item):
+        return " ".join(text(each).strip() for each in item)
     if not isinstance(item, str):
         for key in _PASSAGE_KEYS:
             body = item.get(key) if isinstance(item, Mapping) else getattr(item, key, None)
             if isinstance(body, str):
                 return text(body)
-    return text(item)
+    passage = text(item)
+    marked = _DEEPEVAL_SOURCE.match(passage)
+    return passage[marked.end() :] if marked else passage
 
 
 def _tool(item: object) -> object:

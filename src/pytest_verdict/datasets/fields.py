@@ -10,7 +10,10 @@ from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.text import one_line
 from pytest_verdict.datasets import cells
 from pytest_verdict.datasets.cells import parse_literal
+from pytest_verdict.datasets.paths import leaves, quoted, steps
 from pytest_verdict.datasets.scalars import typed
+from pytest_verdict.datasets.shapes import fold_name as fold_name
+from pytest_verdict.datasets.shapes import is_listed, value_at
 
 # Inputs that are data, which a table could not tell from text that looks like JSON.
 INPUT_JSON = "input.json"
@@ -42,16 +45,17 @@ ALIASES: dict[str, tuple[str, ...]] = {
     "unanswerable": (),
 }
 
-_SPACING = re.compile(r"[\s_\-\u200b\ufeff]+")
 _METRIC_LABEL = re.compile(r"\s*label\s*\.\s*(\S.*?)\s*", re.IGNORECASE)
 _Convert = Callable[[Any], Any]
-_ALSO_METADATA = {"transcript", "turns", "simulate", "checks", "acceptable", "unanswerable"}
+# Files used these names for their own ends before they were fields, so `rows` reads them with care.
+ADDED = ("transcript", "turns", "simulate", "checks", "acceptable", "unanswerable")
+_WORDS = {
+    "expected_output": "gold|expect|truth|ideal|correct|reference|solution|right",
+    "retrieval_context": "context|passage|chunk|document|evidence",
+    "input": "question|query|prompt|input|ask|user|request|instruction|problem",
+    "actual_output": "answer|response|reply|output|said|completion|bot|assistant",
+}
 _KEEP_TEXT = (cells.text, cells.prompt)
-
-
-def fold_name(name: str) -> str:
-    """The same for every way to write a column's name."""
-    return _SPACING.sub("", name).casefold()
 
 
 _FIELDS = {fold_name(name): field for field, others in ALIASES.items() for name in (field, *others)}
@@ -69,7 +73,11 @@ def fields_from(
     mapping: Mapping[str, Any], *, columns: Mapping[str, str | None] | None = None
 ) -> dict[str, Any]:
     """The `Case` fields in a mapping such as a target returns. Other keys go under "metadata"."""
-    return Columns(columns).layout(tuple(mapping)).fields(mapping)
+    fields = Columns(columns).layout(tuple(mapping)).fields(mapping)
+    for key, value in mapping.items():
+        if field_named(str(key)) == "transcript" and (turns := cells.transcript(value)):
+            fields["transcript"] = turns
+    return fields
 
 
 class Layout(NamedTuple):
@@ -79,6 +87,7 @@ class Layout(NamedTuple):
     sources: dict[str, tuple[Any, _Convert]]  # By field: its column, and how to read that.
     others: tuple[Any, ...]
     labels: tuple[str, ...]  # The fields among `sources` that are `label.METRIC`.
+    added: dict[str, Any]  # The columns that `columns:` chooses for fields in `ADDED`.
 
     def fields(self, row: Mapping[Any, Any]) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -97,10 +106,6 @@ class Layout(NamedTuple):
                     metadata[str(column).strip()] = typed(raw)
         except InputError as error:
             raise InputError(f"In {column!r}: {error.problem}", remedy=error.remedy) from None
-        for field, (column, _) in self.sources.items():
-            # Programs have read these from the metadata since before they were fields.
-            if field in _ALSO_METADATA and not cells.is_missing(raw := row[column]):
-                metadata[str(column).strip()] = typed(raw)
         for field in self.labels:
             if field in found:
                 metric = field.removeprefix(LABEL_PREFIX)
@@ -117,7 +122,7 @@ def _metadata(value: object) -> dict[str, Any]:
     if not isinstance(data, Mapping):
         return {"metadata": typed(value)}
     return {
-        key: cells.names(item) if key == "tags" and item is not None else typed(item)
+        key: cells.tags(item) if key == "tags" and item is not None else typed(item)
         for key, item in data.items()
     }
 
@@ -127,7 +132,9 @@ def _merge(nested: dict[str, Any], metadata: dict[str, Any], found: dict[str, An
     if tags := nested.pop("tags", None):
         found["tags"] = list(dict.fromkeys([*found.get("tags", ()), *tags]))
     for key, value in nested.items():
-        if metadata.setdefault(key, value) is not value and metadata[key] != value:
+        if field_named(str(key)) in ADDED:
+            metadata[key] = value  # An exported table has the field's own column beside it.
+        elif metadata.setdefault(key, value) is not value and metadata[key] != value:
             raise InputError(
                 f"{key!r} has one value in its own column and another under metadata.",
                 remedy="Rename or remove one.",
@@ -135,20 +142,64 @@ def _merge(nested: dict[str, Any], metadata: dict[str, Any], found: dict[str, An
 
 
 class Columns:
-    """The aliases, overridden by `chosen`: a column for a field, or None for no column at all."""
+    """The aliases, overridden by `chosen`: for a field, a column, a path, a list of those, or None.
+
+    Readers add to `notes` what they pass over. `judged` lets assertions become paid checks.
+    """
 
     def __init__(
-        self, chosen: Mapping[str, str | None] | None = None, list_separator: str | None = None
+        self, chosen: Mapping[str, Any] | None = None, list_separator: str | None = None
     ) -> None:
-        self._chosen = {
-            _chosen_field(field, column): str(column or "")
-            for field, column in (chosen or {}).items()
-        }
+        given = {_chosen_field(field, column): column for field, column in (chosen or {}).items()}
+        parts = {field: _parts(field, column) for field, column in given.items()}
+        self._chosen = {field: ", ".join(names) for field, names in parts.items()}
         self._chosen_for = {fold_name(name): field for field, name in self._chosen.items() if name}
-        self._list_separator = list_separator
+        self._lists = {
+            self._chosen[f]: parts[f] for f in given if isinstance(given[f], list | tuple)
+        }
+        self._named = [name for names in parts.values() for name in names]
+        self._paths = [name for name in self._named if steps(name)[1:]]
+        self._starts = {
+            fold_name(step) for name in self._named for step in (name, *steps(name)[:1])
+        }
+        self.list_separator = list_separator
+        self.notes: list[str] = []
+        self.judged = False
 
     def field_for(self, column: str) -> str | None:
-        return self._chosen_for.get(fold_name(column)) or field_named(column)
+        """By `columns:` and the first release's names alone."""
+        field = self._chosen_for.get(fold_name(column)) or field_named(column)
+        return None if field in ADDED and field not in self._chosen else field
+
+    def knows(self, column: str) -> bool:
+        return bool(self.field_for(column)) or self.leads_into(column) or is_listed(column)
+
+    def leads_into(self, column: str) -> bool:
+        return fold_name(column) in self._starts
+
+    def chooses(self, field: str) -> bool:
+        return field in self._chosen
+
+    def bars(self, field: str) -> bool:
+        return self._chosen.get(field) == ""
+
+    def widened(self, row: Mapping[Any, Any]) -> Mapping[Any, Any]:
+        """The row, with a column for each chosen path and list that it has a value for."""
+        if not (self._paths or self._lists):
+            return row
+        keys = {fold_name(str(key)): key for key in row}
+        wide = dict(row)
+        for path in self._paths:
+            first, *rest = steps(path)
+            if fold_name(path) in keys or fold_name(first) not in keys:
+                continue
+            if (value := value_at(row, (keys[fold_name(first)], *rest))) is not None:
+                keys[fold_name(path)], wide[path] = path, value
+        for name, parts in self._lists.items():
+            values = [wide[keys[fold]] for part in parts if (fold := fold_name(part)) in keys]
+            if items := [value for value in values if not cells.is_missing(value)]:
+                wide[name] = [each for v in items for each in (v if isinstance(v, list) else [v])]
+        return wide
 
     def layout(self, keys: tuple[Any, ...], *, table: bool = False) -> Layout:
         """Decide once what every row with these keys means. In a `table`, all values are text."""
@@ -161,28 +212,36 @@ class Columns:
                 ]
             else:
                 field = field_named(str(key))
-                fields = [field] if field and field not in self._chosen else []
+                fields = [field] if field and field not in (*self._chosen, *ADDED) else []
             for field in fields:
                 candidates.setdefault(field, []).append(key)
         taken = {field: self._pick(field, found) for field, found in candidates.items()}
+        added = {field: taken.pop(field) for field in ADDED if field in taken}
         return Layout(
             tuple(map(str, keys)),
-            {field: (key, self._converter(field, key, table)) for field, key in taken.items()},
+            {field: (key, self.converter(field, key, table)) for field, key in taken.items()},
             tuple(key for key in keys if key not in taken.values()),
             tuple(field for field in taken if field.startswith(LABEL_PREFIX)),
+            added,
         )
 
-    def check_chosen(self, found: Iterable[str], where: object) -> None:
-        """A column that `columns:` names must be in some row."""
+    def check_chosen(
+        self, found: Iterable[str], where: object, row: Mapping[Any, Any] | None = None
+    ) -> None:
+        """A column or path that `columns:` names must be in some row, such as `row`."""
         names = list(dict.fromkeys(found))
         folded = set(map(fold_name, names))
-        for field, column in self._chosen.items():
-            if column and fold_name(column) not in folded:
-                raise InputError(
-                    f"`columns:` takes {field} from {column!r}, but there is no such column.",
-                    remedy=f"The columns are: {listed(names)}.",
-                    where=where,
-                )
+        for field, chosen in self._chosen.items():
+            for column in self._lists.get(chosen, [chosen]):
+                if column and fold_name(column) not in folded:
+                    own = [name for name in names if name not in (*self._paths, *self._lists)]
+                    inner = [path for path, _ in leaves(row or {}) if path not in names]
+                    paths = f" The paths are: {listed(inner)}." if any(inner) else ""
+                    raise InputError(
+                        f"`columns:` takes {field} from {column!r}, but there is no such column.",
+                        remedy=f"The columns are: {listed(own)}.{paths}",
+                        where=where,
+                    )
 
     def _pick(self, field: str, keys: list[Any]) -> Any:
         if len(keys) == 1:
@@ -196,13 +255,13 @@ class Columns:
             )
         return best[0]
 
-    def _converter(self, field: str, key: object, table: bool) -> _Convert:
+    def converter(self, field: str, key: object, table: bool = False) -> _Convert:
         if field == "input":
             if fold_name(str(key)) == INPUT_JSON:
                 return cells.prompt_json
             return cells.prompt_cell if table else cells.prompt
         if field in _LISTS:
-            return partial(_LISTS[field], separator=self._list_separator)
+            return partial(_LISTS[field], separator=self.list_separator)
         return _SINGLES.get(field, cells.text)
 
 
@@ -210,8 +269,7 @@ _LISTS: dict[str, Callable[..., Any]] = {
     "context": cells.passages,
     "retrieval_context": cells.passages,
     "choices": cells.choices,
-    "acceptable": cells.choices,
-    "tags": cells.names,
+    "tags": cells.tags,
     "retrieved_ids": cells.names,
     "relevant_ids": cells.names,
     "tools_called": cells.tools,
@@ -223,19 +281,25 @@ _SINGLES: dict[str, _Convert] = {
     "grader": cells.mapping,
     "constraints": cells.mapping,
     "latency": cells.seconds,
-    "transcript": cells.transcript,
-    "turns": partial(cells.of_kind, list),
-    "simulate": partial(cells.of_kind, dict),
-    "checks": partial(cells.of_kind, dict | list),
-    "unanswerable": cells.flag,
     "metadata": _metadata,
 }
 
 
-def _chosen_field(name: str, column: str | None) -> str:
+def _parts(field: str, given: object) -> list[str]:
+    if isinstance(given, list | tuple) and field in (*_LISTS, "acceptable", "turns"):
+        return [str(name) for name in given]
+    if isinstance(given, list | tuple | Mapping):
+        raise InputError(
+            f"`columns:` must take {field} from one column or path.",
+            remedy='Put a path that has brackets in quotes, as in "choices[0].text".',
+        )
+    return [str(given)] if given else []
+
+
+def _chosen_field(name: str, column: object) -> str:
     if field := field_named(name):
         return field
-    backwards = column and column in ALIASES
+    backwards = isinstance(column, str) and column in ALIASES
     raise InputError(
         f"`columns:` names {name!r}, which is not a field of a case.",
         remedy=f"The field comes first: `{column}: {name}`."
@@ -248,10 +312,28 @@ def listed(names: Iterable[str]) -> str:
     return one_line(", ".join(names), 300)
 
 
-def no_known_column(names: Iterable[str], where: object) -> InputError:
+def no_known_column(row: Mapping[Any, Any], where: object) -> InputError:
     return InputError(
-        f"No column has a known name. Found: {listed(names)}.",
-        remedy="Use names such as input, actual_output and expected_output, or map yours with "
-        "`columns: {input: YOUR_COLUMN}`.",
+        f"No column has a known name. Found: {listed(path for path, _ in leaves(row))}.",
+        remedy=f"Name yours in a suite, mending any wrong guess: `{columns_line(row)}`.",
         where=where,
     )
+
+
+def columns_line(row: Mapping[Any, Any]) -> str:
+    """A `columns:` line for rows like this, guessed from the words in its paths and their order."""
+    texts = {path: value for path, value in leaves(row) if isinstance(value, str | list | None)}
+    # Ids, dates and categories have no spaces, and come first in many files.
+    left = sorted(texts, key=lambda path: not re.search(r"\s|[^\x00-\x7f]", str(texts[path])))
+    asked = [path for path in left if str(texts[path]).endswith(("?", "？"))]
+    guess = {"input": left.pop(left.index(asked[0]))} if asked else {}
+    for field, words in _WORDS.items():
+        named = [path for path in left if re.search(words, path, re.IGNORECASE)]
+        if named and field not in guess:
+            guess[field] = left.pop(left.index(named[0]))
+    if left and "input" not in guess:
+        guess["input"] = left.pop(0)
+    if left and not guess.keys() & {"expected_output", "actual_output"}:
+        guess["expected_output"] = left[0]
+    pairs = (f"{field}: {quoted(guess[field])}" for field in ALIASES if field in guess)
+    return f"columns: {{{', '.join(pairs) or 'input: YOUR_COLUMN'}}}"

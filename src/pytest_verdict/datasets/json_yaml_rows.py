@@ -15,6 +15,7 @@ _BETWEEN_VALUES = re.compile(r"[\s,:]*")
 _TRAILING_COMMA = re.compile(r",\s*([\]}]|$)")
 _SHAPE = json.JSONDecoder(object_hook=len, parse_int=str, strict=False)  # Keeps no object.
 _WRAPPER_KEYS = ("cases", "test_cases", "goldens", "examples", "tests", "rows", "data", "items")
+_SHARED_CHECKS = ("evaluators", "defaultTest")
 # A file of cases can have these too, so they do not show that an object is itself a case.
 _DESCRIPTIVE = (None, "id", "tags", "label", "metadata")
 
@@ -64,6 +65,9 @@ def json_rows(text: str, where: str, columns: Columns) -> Iterator[Row]:
         raise too_deep(where) from None
     is_list, key = isinstance(shape, list), _wrapper_key(shape, columns)
     del shape
+    if key is not None and _may_be_field(key, columns):
+        first = next(_array_rows(text, _member(text, start, key, where), where), Row(None, {}))
+        key = key if _is_case(first.values, key, columns) else None
     if is_list:
         yield from _array_rows(text, start, where)
     elif key is not None:
@@ -89,12 +93,25 @@ def _outline(text: str) -> Any:
 
 def yaml_rows(text: str, where: str, columns: Columns) -> Iterator[Row]:
     data = parse_yaml(text, where)
-    if (key := _wrapper_key(data, columns)) is not None:
+    key = _wrapper_key(data, columns)
+    if key is not None and (
+        not _may_be_field(key, columns) or _is_case(data[key][0], key, columns)
+    ):
         data = data[key]
     if isinstance(data, list):
         yield from (Row(line_of(item), item) for item in data)
     elif data is not None:
         yield from rows_of(data, columns, line_of(data))
+
+
+def _may_be_field(key: str, columns: Columns) -> bool:
+    return key not in _WRAPPER_KEYS and (columns.knows(key) or key == "assert")
+
+
+def _is_case(item: Any, key: str, columns: Columns) -> bool:
+    """Whether an item of the list under `key` is a case, and not a message or a part of one."""
+    is_turn = "role" in item or "user" in item or key == "conversationTurns"
+    return not (is_turn or columns.leads_into(key)) and any(map(columns.field_for, item))
 
 
 def line_of(value: object) -> int | None:
@@ -150,6 +167,12 @@ def _wrapper_key(data: object, columns: Columns) -> str | None:
             f"Both {lists[0]!r} and {lists[1]!r} could be the list of cases.",
             remedy="Keep one list in each file.",
         )
+    for name in _SHARED_CHECKS:
+        if lists and data.get(name) not in (None, []):
+            columns.notes.append(
+                f"The file's own `{name}` is not run. Put its checks under `metrics:` in a suite,"
+                " or let `verdict import` carry them over."
+            )
     return lists[0] if lists else None
 
 

@@ -1,22 +1,19 @@
 """From a source (files, URLs, text or inline rows) to cases, each with an id and its place."""
 
 import glob
-import hashlib
-import json
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import groupby, islice
-from pathlib import Path, PurePosixPath
+from itertools import groupby
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Any, NamedTuple
 
 from pytest_verdict.core import limits
 from pytest_verdict.core.case import Case, Origin
 from pytest_verdict.core.errors import InputError, suggest
-from pytest_verdict.core.text import one_line, plain
+from pytest_verdict.datasets.drafts import Batch, Draft, assign_ids, drafts_of
 from pytest_verdict.datasets.fetch import fetch, public_url
-from pytest_verdict.datasets.fields import Columns, Layout, no_known_column
+from pytest_verdict.datasets.fields import Columns
 from pytest_verdict.datasets.json_yaml_rows import (
     json_rows,
     jsonl_rows,
@@ -24,13 +21,13 @@ from pytest_verdict.datasets.json_yaml_rows import (
     rows_of,
     yaml_rows,
 )
-from pytest_verdict.datasets.scalars import Row, too_many
+from pytest_verdict.datasets.scalars import Row
 from pytest_verdict.datasets.tables import csv_rows, tsv_rows
-from pytest_verdict.datasets.text_files import check_size, decode, read_bytes
+from pytest_verdict.datasets.text_files import check_size, decode, read_bytes, unpacked
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Case | Iterable[Any]
 
-FORMATS = ("csv", "json", "jsonl", "tsv", "xlsx", "yaml")
+FORMATS = ("csv", "json", "jsonl", "parquet", "tsv", "xlsx", "yaml")
 _OTHER_NAMES = {"yml": "yaml", "ndjson": "jsonl", "xlsm": "xlsx"}
 _MEDIA_TYPES = {
     "csv": "csv",
@@ -40,6 +37,7 @@ _MEDIA_TYPES = {
     "jsonlines": "jsonl",
     "ndjson": "jsonl",
     "yaml": "yaml",
+    "vnd.apache.parquet": "parquet",
     "vnd.openxmlformats-officedocument.spreadsheetml.sheet": "xlsx",
 }
 _URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
@@ -53,9 +51,7 @@ _TEXT_READERS = {
     "jsonl": jsonl_rows,
     "yaml": yaml_rows,
 }
-_TABLES = ("csv", "tsv", "xlsx")
-# Among 100,000 different rows, the chance that any two share an id is under 1%.
-_ID_BYTES = 5
+_BINARY = ("parquet", "xlsx")
 
 
 class FormatUnknown(InputError):
@@ -65,7 +61,7 @@ class FormatUnknown(InputError):
 class Document(NamedTuple):
     where: str
     format: str
-    content: bytes | str  # Bytes only for a workbook.
+    content: bytes | str  # Bytes only for a workbook or Parquet.
 
 
 def is_location(item: object) -> bool:
@@ -95,7 +91,9 @@ def documents(
             for path in paths:
                 if path not in seen:
                     seen.add(path)
-                    yield _document(str(path), read_bytes(path), chosen or path.suffix, encoding)
+                    yield _document(
+                        str(path), read_bytes(path), chosen or suffix_of(path), encoding
+                    )
         else:
             raise InputError(
                 "No file matches this pattern.",
@@ -129,7 +127,7 @@ def _paths(location: Any, base: Path | None) -> list[Path]:
 
 
 def _text(text: str, format: str | None) -> Document:
-    if format in (None, "xlsx"):
+    if format in (None, *_BINARY):
         raise FormatUnknown(
             "The cases are given as text, not as a path, so their format must be named.",
             remedy="Set `format` to csv, tsv, json, jsonl or yaml.",
@@ -148,9 +146,14 @@ def _download(url: str, format: str | None, encoding: str | None) -> Document:
             where=where,
         )
     subtype = got.content_type.partition(";")[0].partition("/")[2].strip().lower()
-    suffixes = [PurePosixPath(public_url(name)).suffix for name in (url, got.url)]
+    suffixes = [suffix_of(PurePosixPath(public_url(name))) for name in (url, got.url)]
     hints = [format, *map(_known_format, suffixes), _MEDIA_TYPES.get(subtype.removeprefix("x-"))]
     return _document(where, got.content, next(filter(None, hints), ""), encoding)
+
+
+def suffix_of(path: PurePath) -> str:
+    """The suffix that shows the format, which is `.jsonl` for `a.jsonl.gz`."""
+    return (path.with_suffix("") if path.suffix.lower() == ".gz" else path).suffix.lower()
 
 
 def _known_format(name: str) -> str | None:
@@ -166,7 +169,7 @@ def _chosen_format(name: str) -> str:
 
 def _document(where: str, content: bytes, suffix: str, encoding: str | None) -> Document:
     if format := _known_format(suffix):
-        is_binary = format == "xlsx"
+        content, is_binary = unpacked(content, where), format in _BINARY
         return Document(where, format, content if is_binary else decode(content, where, encoding))
     raise FormatUnknown(
         "The name does not show a format that can be read.",
@@ -175,35 +178,18 @@ def _document(where: str, content: bytes, suffix: str, encoding: str | None) -> 
     )
 
 
-class _Batch(NamedTuple):
-    """The rows of one file or inline list. `format` is None for the latter."""
-
-    origin: Origin
-    rows: Iterable[Row]
-    format: str | None = None
-
-
-class _Draft(NamedTuple):
-    """The fields of a case that may lack an id. `number` is given if it has no line of its own."""
-
-    fields: dict[str, Any]
-    number: int | None
-
-    @property
-    def place(self) -> str:
-        return _place(self.fields["origin"], self.number)
-
-
 def load_cases(
     source: Source,
     *,
-    columns: Mapping[str, str | None] | None = None,
+    columns: Mapping[str, Any] | None = None,
     list_separator: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
     format: str | None = None,
     base: Path | None = None,
     origin: Origin | None = None,
+    as_data: bool = False,
+    notes: list[str] | None = None,
 ) -> list[Case]:
     """Read a golden set. Whatever cannot be read is an `InputError` that names the file and line.
 
@@ -211,22 +197,41 @@ def load_cases(
     objects; or the text of a file, with its `format`. A string is text when it has a line break or
     starts like JSON. Relative paths start from `base`, and `origin` is where inline rows stand.
 
-    `columns` maps a field to the column that holds it. `list_separator` splits a cell of passages.
+    `columns` maps a field to the column or path that holds it. `list_separator` splits a cell of
+    passages. `as_data` keeps answers that are lists or mappings whole, for metrics that read JSON.
+    Whatever may have been misread is added to `notes`.
     """
     mapping = Columns(columns, list_separator)
+    cases = read_cases(source, mapping, encoding, sheet, format, base, origin, as_data=as_data)
+    if notes is not None:
+        notes += [note for note in dict.fromkeys(mapping.notes) if note not in notes]
+    return cases
+
+
+def read_cases(
+    source: Source,
+    mapping: Columns,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    format: str | None = None,
+    base: Path | None = None,
+    origin: Origin | None = None,
+    *,
+    as_data: bool = False,
+) -> list[Case]:
     inline = origin or Origin("<inline>")
-    drafts: list[_Draft] = []
+    drafts: list[Draft] = []
     for are_locations, items in groupby(_items(source, mapping, inline), is_location):
-        batches: Iterable[_Batch] = (
+        batches: Iterable[Batch] = (
             (_batch(found, mapping, sheet) for found in documents(items, base, format, encoding))
             if are_locations
-            else [_Batch(inline, (Row(line_of(item), item) for item in items))]
+            else [Batch(inline, (Row(line_of(item), item) for item in items))]
         )
         for batch in batches:
-            drafts += _drafts(batch, mapping, room=limits.MAX_CASES - len(drafts))
+            drafts += drafts_of(batch, mapping, as_data, room=limits.MAX_CASES - len(drafts))
     if not drafts:
         raise InputError("The list of cases is empty.", remedy="Add a case.", where=origin)
-    _assign_ids(drafts)
+    assign_ids(drafts)
     return [Case(**draft.fields) for draft in drafts]
 
 
@@ -246,103 +251,20 @@ def _items(source: Any, columns: Columns, origin: Origin) -> Iterable[Any]:
     )
 
 
-def _batch(document: Document, columns: Columns, sheet: str | None) -> _Batch:
+def _batch(document: Document, columns: Columns, sheet: str | None) -> Batch:
     where, format, content = document
     if isinstance(content, bytes):
+        if format == "parquet":
+            from pytest_verdict.datasets.parquet import parquet_rows
+
+            return Batch(Origin(where), parquet_rows(content, where), format)
         from pytest_verdict.datasets.xlsx import xlsx_rows
 
-        return _Batch(Origin(where), xlsx_rows(content, where, columns, sheet), format)
+        return Batch(Origin(where), xlsx_rows(content, where, columns, sheet), format)
     if content.startswith("```"):
         raise InputError(
             "The file starts with a Markdown code fence.",
             remedy="Remove the ``` lines around the cases.",
             where=f"{where}:1",
         )
-    return _Batch(Origin(where), _TEXT_READERS[format](content, where, columns), format)
-
-
-def _drafts(batch: _Batch, columns: Columns, room: int) -> Iterator[_Draft]:
-    start = batch.origin
-    layouts: dict[tuple[Any, ...], Layout] = {}
-    for number, (line, row) in enumerate(_rows(batch, room), 1):
-        position = None if line else number
-        line = line or start.line
-        is_dict = type(row) is dict  # Much quicker than the two checks that it stands in for.
-        if not is_dict and isinstance(row, Case):
-            origin = row.origin or Origin(start.path, line, tuple(sorted(row.model_fields_set)))
-            yield _Draft({**dict(row), "origin": origin}, None if row.origin else position)
-            continue
-        try:
-            if not (is_dict or isinstance(row, Mapping)) or not row:
-                raise InputError(
-                    f"A case must be a mapping with fields, not {one_line(repr(row), 60)}.",
-                    remedy='Write it as {"input": ..., "actual_output": ...}.',
-                )
-            keys = tuple(row)
-            if (layout := layouts.get(keys)) is None:
-                layout = layouts[keys] = columns.layout(keys, table=batch.format in _TABLES)
-            fields = layout.fields(row)
-        except InputError as error:
-            error.where = _place(Origin(start.path, line), position)
-            raise
-        fields["origin"] = Origin(start.path, line, layout.names)
-        yield _Draft(fields, position)
-    if layouts:
-        names = dict.fromkeys(name for layout in layouts.values() for name in layout.names)
-        columns.check_chosen(names, start)
-        if batch.format and not any(layout.sources for layout in layouts.values()):
-            raise no_known_column(names, start)
-
-
-def _rows(batch: _Batch, room: int) -> list[Row]:
-    """All rows before any is converted, so that too many are refused early."""
-    try:
-        rows = list(islice(batch.rows, room + 1))
-    except InputError as error:
-        error.where = error.where or batch.origin
-        raise
-    if len(rows) > room:
-        raise too_many(batch.origin)
-    if not rows:
-        raise InputError(
-            "The file has no cases.", remedy="Add a row for each case.", where=batch.origin
-        )
-    return rows
-
-
-def _place(origin: Origin, number: int | None) -> str:
-    return str(origin) if number is None else f"{origin} (case {number})"
-
-
-def _assign_ids(drafts: list[_Draft]) -> None:
-    taken: dict[str, _Draft] = {}
-    for draft in drafts:
-        if (name := draft.fields.get("id")) and taken.setdefault(name, draft) is not draft:
-            raise InputError(
-                f"The id {one_line(name)!r} is already used at {taken[name].place}.",
-                remedy="Give each case its own id. If the column does not hold ids, set "
-                "`columns: {id: null}`.",
-                where=draft.place,
-            )
-    repeats: Counter[str] = Counter()
-    for draft in drafts:
-        if not draft.fields.get("id"):
-            digest = _digest(draft.fields)
-            while True:
-                repeats[digest] += 1
-                name = digest if repeats[digest] == 1 else f"{digest}-{repeats[digest]}"
-                if name not in taken:
-                    break
-            draft.fields["id"] = name
-
-
-_canonical = json.JSONEncoder(sort_keys=True).encode
-
-
-def _digest(fields: Mapping[str, Any]) -> str:
-    """Histories and baselines are keyed by this, so it can never change."""
-    given = fields.get("input")
-    if given is None and fields.get("actual_output") is None and fields.get("transcript"):
-        given = [turn.content for turn in fields["transcript"] if turn.role == "user"]
-    asked = _canonical([plain(given), plain(fields.get("expected_output"))])
-    return hashlib.sha256(asked.encode("ascii")).digest()[:_ID_BYTES].hex()
+    return Batch(Origin(where), _TEXT_READERS[format](content, where, columns), format)

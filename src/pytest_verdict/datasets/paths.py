@@ -59,3 +59,8 @@ def _joined(path: str, key: str) -> str:
     if not _PLAIN_KEY.fullmatch(key):
         return f"{path}[{json.dumps(key, ensure_ascii=False)}]"
     return f"{path}.{key}" if path else key
+
+
+def quoted(path: str) -> str:
+    """The path as it must be written between the braces of a YAML mapping."""
+    return path if re.fullmatch(r"[^\W\d][\w.]*", path) else json.dumps(path, ensure_ascii=False)

@@ -2,9 +2,9 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
 from pytest_verdict.core import limits
@@ -39,11 +39,16 @@ def filled(records: Iterable[Record]) -> Iterator[Record]:
 
 def find_header(top: Sequence[Record], columns: Columns) -> Header | None:
     """The first row that names a field, unless a wider one below it names more."""
+    # Other tools' names are also everyday words, so they count only where ours find no header.
+    return _header(top, columns.field_for) or _header(top, columns.knows)
+
+
+def _header(top: Sequence[Record], knows: Callable[[str], object]) -> Header | None:
     best = None
     widest = 0
     for position, (_, cells) in enumerate(top):
         names = [cell for cell in cells if cell.strip()]
-        known = sum(len(name) < _LONGEST_NAME and bool(columns.field_for(name)) for name in names)
+        known = sum(len(name) < _LONGEST_NAME and bool(knows(name)) for name in names)
         if best is None:
             # Under a row as wide as this, a lone "answer" is a value in a table of unknown names.
             if known > 1 or (known and (len(names) > widest or widest == 1)):
@@ -62,7 +67,10 @@ def table_rows(records: Iterable[Record], where: str, columns: Columns) -> Itera
     if (header := find_header(top, columns)) is None:
         line, cells = max(top[:5], key=lambda record: sum(map(bool, record[1])))
         columns.check_chosen(filter(None, cells), f"{where}:{line}")
-        raise no_known_column(filter(None, cells), f"{where}:{line}")
+        below = next((values for number, values in top if number > line), [])
+        sample = dict(zip(cells, chain(below, repeat("")), strict=False))
+        sample.pop("", None)
+        raise no_known_column(sample, f"{where}:{line}")
     header_line, titles = top[header.position]
     body = top[header.position + 1 :]
     names = _names(titles, f"{where}:{header_line}")

@@ -1,11 +1,17 @@
 """From a path to bytes, and from bytes to text."""
 
+import gzip
+import io
+import zlib
 from difflib import get_close_matches
 from pathlib import Path
 from stat import S_ISREG
 
 from pytest_verdict.core import limits
 from pytest_verdict.core.errors import InputError
+
+GZIP_MARK = b"\x1f\x8b"
+_CHUNK = 2**20
 
 
 def read_bytes(path: Path) -> bytes:
@@ -40,11 +46,29 @@ def check_size(size: int, where: object, what: str = "The file") -> None:
         )
 
 
+def unpacked(content: bytes, where: object) -> bytes:
+    """The content, out of its gzip if it has one. It is measured before any is kept."""
+    if not content.startswith(GZIP_MARK):
+        return content
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(content)) as file:
+            while file.read(_CHUNK):
+                check_size(file.tell(), where, "Unpacked, the file")
+        return gzip.decompress(content)
+    except (OSError, EOFError, zlib.error) as error:
+        raise damaged_gzip(error, where) from None
+
+
+def damaged_gzip(error: Exception, where: object) -> InputError:
+    problem = f"The compressed file is damaged or cut short ({error})."
+    return InputError(problem, remedy="Copy or download it again.", where=where)
+
+
 def decode(content: bytes, where: object, encoding: str | None = None) -> str:
     """The text of a file, without its byte order mark."""
     remedy = (
         'Save it as UTF-8 ("CSV UTF-8" in Excel), or name its encoding where the cases are given, '
-        "as in `encoding: cp1252` or `encoding: utf-16`."
+        "as in `encoding: cp1252`, `encoding: cp932` (Japanese) or `encoding: utf-16`."
     )
     try:
         text = content.decode(encoding or "utf-8")
@@ -56,7 +80,7 @@ def decode(content: bytes, where: object, encoding: str | None = None) -> str:
     except LookupError:
         raise InputError(
             f"There is no text encoding called {encoding!r}.",
-            remedy="Use a name such as utf-8, utf-16 or cp1252.",
+            remedy="Use a name such as utf-8, utf-16, cp1252 or cp932.",
             where=where,
         ) from None
     return text.removeprefix("\ufeff")

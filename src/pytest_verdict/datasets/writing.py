@@ -11,8 +11,11 @@ from pytest_verdict.core.case import Case, told_by
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.files import write_whole
 from pytest_verdict.datasets import cells
+from pytest_verdict.datasets.assertions import assertion_columns
 from pytest_verdict.datasets.cells import guarded, spreadsheet_safe
-from pytest_verdict.datasets.fields import ALIASES, INPUT_JSON, LABEL_PREFIX, field_named
+from pytest_verdict.datasets.fields import ADDED, ALIASES, INPUT_JSON, LABEL_PREFIX, field_named
+from pytest_verdict.datasets.scalars import Unquoted, typed
+from pytest_verdict.datasets.shapes import CHOICE_COLUMN, fold_name, is_listed
 
 __all__ = ["spreadsheet_safe", "write_cases"]
 
@@ -35,11 +38,27 @@ def _row(case: Case) -> dict[str, Any]:
             if row.get(field) == told:
                 row.pop(field, None)
         row["transcript"] = [turn.model_dump(exclude_defaults=True) for turn in case.transcript]
-        row["metadata"] = {k: v for k, v in case.metadata.items() if field_named(k) != "transcript"}
+    if case.turns and row.keys() & {"input", "actual_output"}:
+        # Beside these, a list of plain texts would not be read as a script.
+        row["turns"] = [{"user": step} if isinstance(step, str) else step for step in case.turns]
+    row |= {field: _as_typed(row[field]) for field in ("checks", "turns") if field in row}
+    # The loader copies these columns into the metadata again.
+    own = {field for field in ADDED if row.get(field)}
+    row["metadata"] = {key: value for key, value in case.metadata.items() if key not in own}
     for field in ("tags", "critical", "unanswerable", "metadata"):
         if not row[field]:
             del row[field]
     return row
+
+
+def _as_typed(value: object) -> object:
+    """Unquoted scalars as numbers and booleans, unless that would change their spelling."""
+    if isinstance(value, dict):
+        return {key: _as_typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_typed(item) for item in value]
+    is_kept = isinstance(value, Unquoted) and _json(typed(value)) == value.lower()
+    return typed(value) if is_kept else value
 
 
 def _json(value: object) -> str:
@@ -68,6 +87,13 @@ def _is_plain_input(value: object) -> bool:
     return isinstance(value, str) and cells.prompt_cell(value) == value
 
 
+def _has_meaning(column: str) -> bool:
+    is_choice = bool(CHOICE_COLUMN.fullmatch(fold_name(column)))
+    return bool(
+        field_named(column) or is_listed(column) or is_choice or assertion_columns([column])
+    )
+
+
 def _flat(row: dict[str, Any], inputs_are_text: bool) -> dict[str, str]:
     """The row as text cells. Metadata gets columns of its own where they load back unchanged."""
     if not inputs_are_text and "input" in row:
@@ -76,7 +102,7 @@ def _flat(row: dict[str, Any], inputs_are_text: bool) -> dict[str, str]:
         row["tags"] = ", ".join(row["tags"])
     nested = {}
     for key, value in row.pop("metadata", {}).items():
-        if isinstance(value, str) and key.isidentifier() and field_named(key) is None:
+        if isinstance(value, str) and key.isidentifier() and not _has_meaning(key):
             row[key] = value
         else:
             nested[key] = value

@@ -260,7 +260,9 @@ def _with_cases(sheets: Iterator[_Sheet], columns: Columns, where: str) -> _Shee
     for sheet in sheets:
         if top := list(islice(filled(_records(sheet)), HEADER_SEARCH_ROWS)):
             # One known word, such as "Name" on a sheet of notes, does not rival a real header.
-            rank = min(header.known, 2) if (header := find_header(top, columns)) else 0
+            names = top[header.position][1] if (header := find_header(top, columns)) else []
+            rank = min(sum(map(columns.knows, names)), 2)
+            rank += len(list(filter(columns.field_for, names))) > 1  # Our own names come first.
             if rank > best_rank:
                 best, best_rank, rivals = sheet, rank, []
             if rank == best_rank > 0:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pytest_verdict.datasets import source_files
+from pytest_verdict.datasets.loading import suffix_of
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.engine.source import SuiteSource
 from pytest_verdict.engine.tasks import LoadedSuite
@@ -12,18 +13,21 @@ from pytest_verdict.suites.keys import ComparisonKeys, Overrides
 from pytest_verdict.suites.load import SuiteLoader
 
 _YAML = (".yaml", ".yml")
-_GOLDEN_SETS = (".jsonl", ".json", ".csv", ".tsv", ".xlsx")
+_GOLDEN_SETS = (".jsonl", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
 # `protocol` is a run config's.
 _SUITE_KEYS = {"cases", "metrics", "candidates", "protocol"}
+# pydantic-evals also lists its rows under `cases`.
+_DATA_SET_KEYS = {"cases", "name", "evaluators", "report_evaluators", "$schema"}
+_MARKED = re.compile(r".*\.(eval\.\w+(\.gz)?|evals\.ya?ml)", re.IGNORECASE)
 # Excel and LibreOffice keep such a file beside an open workbook.
 _LOCK_FILE = re.compile(r"~\$|\.~lock")
 
 
 def is_eval_file(path: Path, *, named: bool) -> bool:
     """`named` says that the user gave this very file, so it need not be called `*.eval.*`."""
-    if path.suffix.lower() not in _YAML + _GOLDEN_SETS:
+    if suffix_of(path) not in _YAML + _GOLDEN_SETS:
         return False
-    return named or (path.stem.lower().endswith(".eval") and not _LOCK_FILE.match(path.name))
+    return named or (bool(_MARKED.fullmatch(path.name)) and not _LOCK_FILE.match(path.name))
 
 
 def read_source(path: Path, name: str) -> tuple[SuiteSource, bool]:
@@ -32,8 +36,10 @@ def read_source(path: Path, name: str) -> tuple[SuiteSource, bool]:
         from pytest_verdict.datasets.yaml import read_yaml
 
         data = read_yaml(path)
-        marked = path.stem.lower().endswith(".eval")
-        if isinstance(data, dict) and (marked or data.keys() & _SUITE_KEYS):
+        keys = set(data) if isinstance(data, dict) else set()
+        is_data_set = {"cases"} < keys <= _DATA_SET_KEYS
+        marked = isinstance(data, dict) and _MARKED.fullmatch(path.name)
+        if (marked or keys & _SUITE_KEYS) and not is_data_set:
             return SuiteSource(name, path, data, getattr(data, "line", None)), False
     return SuiteSource(name, path, {"cases": path}), True
 

@@ -1,0 +1,137 @@
+"""The one table of the names and paths under which other tools keep the fields of a case.
+
+They gained their meaning after the names in `fields.ALIASES`. So they fill only what those leave
+empty, stay in the metadata, and are passed over when they hold a value of another shape.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+from pytest_verdict.datasets import cells
+from pytest_verdict.datasets.paths import follow, steps
+
+_BEDROCK = "conversationTurns[-1]"
+_ASKED = "{question,query,prompt,user_input,input}"
+_ANSWERED = "{answer,response,output,output_text,result,text}"
+_GOLD = (
+    "{ideal,expected,expected_output,expected_answer,expected_response,ground_truth,ground_truths,"
+    "reference,reference_answer,correct_answer,gold_answer}"
+)
+# Each field's places, best first. `{a,b}.c` stands for `a.c` and `b.c`. A path also matches the
+# column that a table makes of it, such as `inputs.question` or `input_question`.
+_PLACES = {
+    "input": f"""
+        質問 質問文 入力 プロンプト inputs request vars item.{_ASKED} input.{_ASKED}
+        inputs.{_ASKED} {_BEDROCK}.prompt.content[0].text""",
+    "actual_output": f"""
+        回答 応答 出力 predictions predicted_answer generated_answer modelResponses
+        {{item,inputs}}.{{response,actual_output}} sample.output_text {_BEDROCK}.output.text
+        outputs.{_ANSWERED} output.{_ANSWERED} outputs""",
+    "expected_output": f"""
+        正解 正答 模範解答 模範回答 期待する回答 期待される回答 想定回答 {_GOLD} referenceResponse
+        reference_answers golden_answers answers targets expected_outcome __expected1
+        {{item,vars,inputs,expectations,outputs}}.{_GOLD} item.{{answer,correct_label}}
+        {{reference,reference_outputs,expectations}}.{_ANSWERED} reference_outputs
+        {_BEDROCK}.referenceResponses[*].content[0].text
+        expected_facts expectations.expected_facts""",
+    "context": f"""
+        コンテキスト コンテクスト 文脈 {{item,vars,inputs,input}}.context
+        expected_retrieved_context[*].content expectations.expected_retrieved_context[*].content
+        {_BEDROCK}.referenceContexts[*].content[0].text""",
+    "retrieval_context": f"""
+        検索結果 retrieved_context {{item,inputs,outputs}}.{{contexts,retrieved_contexts}}
+        outputs.context conversation.messages[-1].context
+        {_BEDROCK}.output.retrievedPassages.retrievalResults[*].content.text
+        {_BEDROCK}.output.retrievedResults.retrievalResults[*].content.text""",
+    "retrieved_ids": "retrieved_context[*].doc_uri",
+    "relevant_ids": """
+        expected_retrieved_context[*].doc_uri expectations.expected_retrieved_context[*].doc_uri""",
+    "tags": "タグ",
+    "choices": "選択肢 options endings item.choices",
+    "expected_tools": "reference_tool_calls expected_tool_calls",
+    "tools_called": "tool_calls",
+    "transcript": "transcript turns messages conversation conversations",
+    "turns": "turns conversationTurns[*].prompt.content[0].text",
+    "simulate": "simulate",
+    "checks": "checks",
+    "acceptable": "acceptable",
+    "unanswerable": "unanswerable is_impossible",
+}
+_ALTERNATIVES = re.compile(r"\{(.*?)\}")
+_SPACING = re.compile(r"[\s_\-\u200b\ufeff]+")
+CHOICE_COLUMN = re.compile(r"(?:choice|option|ending|選択肢)(\d{1,2}|[a-j])|([a-j])")
+
+Route = tuple[Any, ...]  # A column, and the steps from there.
+
+
+@lru_cache(maxsize=4096)
+def fold_name(name: str) -> str:
+    """The same for every way to write a column's name."""
+    return _SPACING.sub("", name).casefold()
+
+
+def _spelt_out(pattern: str) -> Iterator[str]:
+    if found := _ALTERNATIVES.search(pattern):
+        for name in found[1].split(","):
+            yield from _spelt_out(pattern.replace(found[0], name, 1))
+    else:
+        yield pattern
+
+
+def _flat(name: str) -> str:
+    return fold_name(name).replace(".", "")
+
+
+_PATHS = [
+    (field, _flat(path), steps(path))
+    for field, patterns in _PLACES.items()
+    for pattern in patterns.split()
+    for path in _spelt_out(pattern)
+]
+_COLUMNS = {name for _, whole, route in _PATHS for name in (whole, _flat(route[0]))}
+GOLD_NAMES = frozenset(map(fold_name, _spelt_out(_GOLD))) - {"reference"}
+ANSWER_NAMES = tuple(map(fold_name, _spelt_out(_ANSWERED)))
+
+
+def is_listed(column: str) -> bool:
+    return _flat(column) in _COLUMNS
+
+
+def routes_among(columns: tuple[Any, ...]) -> dict[str, list[Route]]:
+    """For each field, the places where rows with these columns may have it."""
+    named = {_flat(str(column)): column for column in reversed(columns)}
+    found: dict[str, list[Route]] = {}
+    for field, whole, (first, *rest) in _PATHS if named.keys() & _COLUMNS else ():
+        if whole in named:
+            found.setdefault(field, []).append((named[whole],))
+        elif _flat(first) in named:
+            found.setdefault(field, []).append((named[_flat(first)], *rest))
+    return found
+
+
+def value_at(row: Mapping[Any, Any], route: Route) -> Any:
+    """`None` if nothing is there. A cell may spell out the data that the route goes into."""
+    column, *rest = route
+    try:
+        value = follow(cells.data(row[column]), rest) if rest else row[column]
+    except LookupError:
+        return None
+    return None if cells.is_missing(value) else value
+
+
+def choice_columns(columns: tuple[Any, ...]) -> list[Any]:
+    """Those such as `choice0`, `option_1` or `A` that count up from the start, in that order."""
+    marks = {
+        found[1] or found[2]: column
+        for column in columns
+        if (found := CHOICE_COLUMN.fullmatch(fold_name(str(column))))
+    }
+    for series in (range(100), range(1, 100), "abcdefghij"):
+        wanted = [str(mark) for mark in series[: len(marks)]]
+        # Columns called only a and b are more likely two systems, or two operands.
+        fewest = 3 if all(len(str(column)) == 1 for column in marks.values()) else 2
+        if len(marks) >= fewest and marks.keys() == set(wanted):
+            return [marks[mark] for mark in wanted]
+    return []
