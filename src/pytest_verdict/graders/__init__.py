@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from pytest_verdict.core.errors import suggest
 from pytest_verdict.core.hooks import registered
+from pytest_verdict.core.language import suite_language
 from pytest_verdict.core.validation import keys_of, violations
 from pytest_verdict.graders.grader import (
     Attempt,
@@ -43,15 +44,18 @@ def grade(
     gold: object = None,
     choices: Sequence[str] | None = None,
     extract: bool = True,
+    language: str | None = None,
 ) -> Grade:
     """Grade `output`. The result is true when it passed, and its repr says why.
 
     `grader` is a spec such as `{"kind": "numeric", "target": "5/14"}`, or the name of a kind. One
     with no reference of its own takes `gold`. The final answer is first extracted from `output`,
-    unless `extract` is off. A grader that cannot run raises `InputError`.
+    unless `extract` is off. `language`, such as `de`, settles a figure like `70.000` where the
+    words do not; in a suite it is the suite's. A grader that cannot run raises `InputError`.
     """
     __tracebackhide__ = True
-    attempt = Attempt(output, gold, tuple(choices or ()), extract)
+    language = language or suite_language.get()
+    attempt = Attempt(output, gold, tuple(choices or ()), extract, language=language)
     return parse_grader(grader, gold=gold, choices=choices).grade(attempt)
 
 
@@ -69,7 +73,7 @@ async def grade_with(
     import asyncio
 
     parsed = parse_grader(grader, gold=gold, choices=choices)
-    attempt = Attempt(output, gold, tuple(choices or ()), extract, prompt)
+    attempt = Attempt(output, gold, tuple(choices or ()), extract, prompt, suite_language.get())
     if isinstance(parsed, JudgedGrader):
         return await parsed.ask(judge, attempt)
     return await asyncio.to_thread(parsed.grade, attempt)

@@ -91,6 +91,7 @@ class Attempt:
     choices: tuple[str, ...] = ()
     extract: bool = True
     prompt: str = ""
+    language: str | None = None
 
     @property
     def text(self) -> str:

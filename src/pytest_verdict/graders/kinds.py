@@ -3,6 +3,7 @@
 import json
 import re
 import string
+import unicodedata
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -20,6 +21,7 @@ from pytest_verdict.graders.extraction.plain import (
     find_json,
     find_text,
     json_elements,
+    listed_elements,
     read_json,
     split_elements,
     wordings,
@@ -35,6 +37,7 @@ from pytest_verdict.graders.grader import (
     unexecutable,
 )
 from pytest_verdict.graders.isolated import run_isolated
+from pytest_verdict.graders.languages.numerals import narrow
 from pytest_verdict.graders.numeric import Numeric, Symbolic
 
 if TYPE_CHECKING:
@@ -50,6 +53,17 @@ _STEPS: dict[str, Callable[[str], str]] = {
 }
 
 _LETTER = re.compile(r"\(?[A-Za-z][.)]?")
+_SIGN_OR_MARK = re.compile(r"(?P<sign>(?<![\w-])[-−](?=\.?\d))|[\W_]")
+
+
+def _without_punctuation(text: str) -> str:
+    """In any script, and but for a minus sign. The record format's own step knows only ASCII."""
+
+    def blank(mark: re.Match[str]) -> str:
+        is_punctuation = mark[0] in string.punctuation or unicodedata.category(mark[0])[0] == "P"
+        return "-" if mark["sign"] else " " if is_punctuation else mark[0]
+
+    return _SIGN_OR_MARK.sub(blank, text)
 
 
 class ExactMatch(Grader):
@@ -65,23 +79,27 @@ class ExactMatch(Grader):
                 "The exact_match grader has nothing to compare with.",
                 "Give it `gold`, or the row an expected output.",
             )
-        return self._normal(as_text(attempt.gold))
+        gold = as_text(attempt.gold)
+        return self._normal(gold, _STEPS) if not attempt.extract else self._read(gold)
 
     def check(self, attempt: Attempt) -> Grade:
         gold = self.resolve(attempt)
         if not attempt.extract:
-            return Grade.of(self._normal(attempt.text) == gold, attempt.text)
+            return Grade.of(self._normal(attempt.text, _STEPS) == gold, attempt.text)
 
         def is_gold(text: str) -> bool:
-            return self._normal(text).strip() == gold.strip()
+            return self._read(text).strip() == gold.strip()
 
-        answer = find_text(attempt.text, is_gold)
+        answer = find_text(attempt.text, is_gold, attempt.language, as_text(attempt.gold))
         return Grade.of(is_gold(answer), answer)
 
-    def _normal(self, text: str) -> str:
+    def _read(self, text: str) -> str:
+        return self._normal(narrow(text), _STEPS | {"strip_punct": _without_punctuation})
+
+    def _normal(self, text: str, meanings: Mapping[str, Callable[[str], str]]) -> str:
         steps = self.normalize or []
         for step in steps:
-            text = _STEPS[step](text)
+            text = meanings[step](text)
         # A later step may leave spaces behind, and "trim" promises none.
         return _STEPS["trim"](text) if "trim" in steps else text
 
@@ -102,18 +120,23 @@ class SetMatch(Grader):
         return split_elements(text) if elements is None else elements
 
     def resolve(self, attempt: Attempt) -> list[str]:
+        gold = attempt.gold
+        if attempt.extract and isinstance(gold, str) and self.expected == split_elements(gold):
+            return listed_elements(gold)
         return [element.strip() for element in self.expected]
 
     def check(self, attempt: Attempt) -> Grade:
         expected = self.resolve(attempt)
 
         def is_expected(found: list[str]) -> bool:
-            return found == expected if self.order_sensitive else set(found) == set(expected)
+            fold = narrow if attempt.extract else str
+            ours, theirs = list(map(fold, expected)), list(map(fold, found))
+            return theirs == ours if self.order_sensitive else set(theirs) == set(ours)
 
         if isinstance(attempt.output, list | tuple):
             found = json_elements(attempt.text) or []
         elif attempt.extract:
-            found = find_elements(attempt.text, is_expected)
+            found = find_elements(attempt.text, is_expected, attempt.language, expected)
         elif isinstance(attempt.output, str):
             found = split_elements(attempt.text)
         else:
@@ -166,19 +189,19 @@ class Mcq(Grader):
         if attempt.choices:
             expected = reader.choice(attempt.choices.index(correct))
         elif (expected := reader.named(correct)) is None:
-            return _check_without_choices(attempt.text, correct)
-        found = reader.find(attempt.text)
+            return _check_without_choices(attempt, correct)
+        found = reader.find(attempt.text, attempt.language)
         if reader.agree(found, expected):
             return Grade.of(True, found.text or found.letter)
         detail = f"It chose {found.letter}, not {expected.letter}." if attempt.choices else ""
         return Grade.of(False, found.text or found.letter, detail)
 
 
-def _check_without_choices(reply: str, correct: str) -> Grade:
+def _check_without_choices(attempt: Attempt, correct: str) -> Grade:
     def is_correct(text: str) -> bool:
         return text.rstrip(".").casefold() == correct.strip().rstrip(".").casefold()
 
-    answer = find_text(reply, is_correct)
+    answer = find_text(attempt.text, is_correct, attempt.language, correct)
     if _LETTER.fullmatch(answer):
         raise _mismatch(
             f"The reply chose {answer}, but there are no choices to look that up in.",
@@ -209,7 +232,9 @@ class Regex(Grader):
 
     def check(self, attempt: Attempt) -> Grade:
         try:
-            texts = wordings(attempt.text, self.pattern) if attempt.extract else [attempt.text]
+            texts = [attempt.text]
+            if attempt.extract:
+                texts = wordings(attempt.text, self.pattern, attempt.language)
         except NoAnswer:
             self._search([])  # A broken pattern is an error whatever the model said.
             raise

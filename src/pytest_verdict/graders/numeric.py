@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from decimal import Context
 from fractions import Fraction
 from functools import lru_cache
@@ -12,10 +13,13 @@ from pydantic import BeforeValidator, Field
 from pytest_verdict.core.text import one_line
 from pytest_verdict.graders.extraction.formulas import Formula, FormulaReader, read_whole
 from pytest_verdict.graders.extraction.markup import unstyled
-from pytest_verdict.graders.extraction.numbers import NumberReader
+from pytest_verdict.graders.extraction.numbers import NumberReader, ambiguous
 from pytest_verdict.graders.extraction.plain import find_text
 from pytest_verdict.graders.extraction.quantities import SCALES, Quantity, quantities
+from pytest_verdict.graders.extraction.reply import visible
 from pytest_verdict.graders.grader import Attempt, Grade, Grader, NoAnswer, as_text, unexecutable
+from pytest_verdict.graders.languages.language import Language, language_of, shows_english
+from pytest_verdict.graders.languages.numerals import AMBIGUOUS, in_digits, narrow
 from pytest_verdict.graders.maths.equivalence import canonical, equivalent, require_value
 from pytest_verdict.graders.maths.parser import parse
 from pytest_verdict.graders.maths.tree import MathsError, Node, TooLarge
@@ -25,6 +29,12 @@ _Tolerance = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _IN_BRACKETS = re.compile(r"[$€£]?\([$€£]?[\d,.]{1,30}\)")
 _ONLY_UNIT = re.compile(r"[$}]*(?:\s*(?:\\text\{)?[^\W\d]+(?:[ /][^\W\d]+){0,2}\}?)?[$.]*")
 
+# Decimals are seldom padded to three places, so this may well be thousands: 70.000, 1.250.
+_PADDED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}\.\d\d0(?![.,]?\d)")
+_COMMA_OR_POINTS = re.compile(
+    r"\A(?:-?0,\d+|-?[\d.]+,(?:\d\d?|\d{4,})|-?\d+(?:\.\d{3}){2,})(?![\d,])"
+)
+_IS_FORMULA = re.compile(r"[a-z\d]\(|[=\\]")
 _OPTION = re.compile(r"\(([A-Z])\)(?:(?!\b(?:or|and|[A-Z])\b).)*")
 
 
@@ -68,12 +78,50 @@ class Numeric(Grader):
         return text
 
     def resolve(self, attempt: Attempt) -> int | float | str:
-        return _as_json(_read_target(as_text(self.target)).value)
+        return _as_json(self._target(attempt).value)
+
+    def _target(self, attempt: Attempt) -> _Target:
+        """An expected output is read as a reply is. A spec's own target is always a formula."""
+        gold = self._written_gold(attempt)
+        if not gold or (gold.isdecimal() and gold.isascii()):
+            return _read_target(as_text(self.target))
+        language = language_of(gold, attempt.language)
+        if not attempt.language and _is_in_doubt(gold, attempt):
+            language = language_of(attempt.text, None) or language
+        if _IS_FORMULA.search(gold) or not (language or _COMMA_OR_POINTS.match(gold)):
+            return _read_target(as_text(self.target))
+        digits = in_digits(gold, language or Language())
+        if not (language and language.is_read and re.match(r"\W{0,2}\d", digits)):
+            return _read_target(self.from_gold(digits, ()))
+        with suppress(NoAnswer):
+            only = NumberReader().foreign(gold, language)
+            if only and (value := only.forms[0].value) is not None:
+                return _Target(value, only.forms[0].percent)
+        return _read_target(digits)
+
+    def _written_gold(self, attempt: Attempt) -> str:
+        """The expected output, if it is text and the target came from it."""
+        gold = attempt.gold
+        if not (attempt.extract and isinstance(gold, str)) or _IN_BRACKETS.fullmatch(gold.strip()):
+            return ""
+        is_source = self.target == gold or self.target == self.from_gold(gold, ())
+        return narrow(gold).rpartition("#### ")[2].strip() if is_source else ""
+
+    def _require_one_reading(self, attempt: Attempt, answer: Quantity) -> None:
+        """With no word to show the language, `70.000` is neither 70 nor 70000, but is itself."""
+        figures = [_PADDED.search(text) for text in (answer.text, self._written_gold(attempt))]
+        written = {figure[0] if figure else None for figure in figures}
+        if attempt.language or len(written) == 1:
+            return
+        reply = visible(attempt.text)[-600:]
+        if not shows_english(reply) and language_of(reply, None) is None:
+            raise ambiguous(next(filter(None, written)))
 
     def check(self, attempt: Attempt) -> Grade:
-        target = _read_target(as_text(self.target))
+        target = self._target(attempt)
         if attempt.extract:
-            forms = NumberReader().find(attempt.text).forms
+            forms = NumberReader().find(attempt.text, attempt.language).forms
+            self._require_one_reading(attempt, forms[0])
         else:
             forms = (_as_it_stands(attempt),)
         allowed = self._tolerance(target.value, as_it_stands=not attempt.extract)
@@ -119,7 +167,16 @@ class Numeric(Grader):
         units = (self.units or "").lower()
         if any(word in units and scale == answer.scale for word, scale in SCALES.items()):
             readings.append(answer.value / answer.scale)
+        elif units and (language := language_of(f"1 {self.units}", None)):
+            scale = re.match(r"\d+", in_digits(f"1 {self.units}", language))
+            readings.append(answer.value / int(scale[0] if scale else 1))
         return readings
+
+
+def _is_in_doubt(gold: str, attempt: Attempt) -> bool:
+    """Whether the gold has a figure that only the reply's language can settle."""
+    figure = AMBIGUOUS.search(gold)
+    return bool(figure and (_PADDED.search(gold) or figure[0] in attempt.text))
 
 
 @lru_cache(maxsize=256)
@@ -177,7 +234,8 @@ class Symbolic(Grader):
         if target.op == "word":
             return _check_word(attempt, target.text)
         reader = FormulaReader(several=canonical(target).op in ("list", "set", "union"))
-        answer = reader.find(attempt.text) if attempt.extract else _bare_formula(attempt.text)
+        text = attempt.text
+        answer = reader.find(text, attempt.language) if attempt.extract else _bare_formula(text)
         fault = answer.fault
         if answer.tree is not None:
             try:
@@ -217,5 +275,6 @@ def _check_word(attempt: Attempt, word: str) -> Grade:
             said = option[1]
         return said.strip("(). ").casefold() == word.casefold()
 
-    answer = find_text(attempt.text, is_word) if attempt.extract else attempt.text
+    text = attempt.text
+    answer = find_text(text, is_word, attempt.language, word) if attempt.extract else text
     return Grade.of(is_word(answer), answer)

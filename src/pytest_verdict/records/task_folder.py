@@ -16,8 +16,9 @@ from pytest_verdict.records.verify import full_prompt, needs_judge, shown
 
 _PACKAGE = Path(__file__).parents[1]
 _COPY = "verdict_grading"
-_FROM_CORE = ("errors", "limits", "score", "text", "validation", "words")
-# For each grader that can be carried, what it needs besides pydantic.
+_FROM_CORE = ("errors", "language", "limits", "score", "sentences", "text", "validation", "words")
+_ALWAYS = ["pydantic>=2.12", "babel>=2.16"]
+# For each grader that can be carried, what else it needs.
 _LIBRARIES = {
     "numeric": ["sympy>=1.13"],
     "symbolic": ["sympy>=1.13"],
@@ -43,7 +44,7 @@ def task_folder(own: Mapping[str, str], run: str, records: Sequence[Record]) -> 
     texts = {
         **{name: _template(template) for name, template in own.items()},
         "README.md": readme,
-        "requirements.txt": "".join(f"{name}\n" for name in ["pydantic>=2.12", *sorted(needed)]),
+        "requirements.txt": "".join(f"{name}\n" for name in [*_ALWAYS, *sorted(needed)]),
         **_grader_code(),
     }
     data = b"".join(encoded(_sample(record)) for record in records)

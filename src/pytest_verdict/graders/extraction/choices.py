@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 
 from pytest_verdict.graders.extraction.conclusion import Reader, hedge
+from pytest_verdict.graders.extraction.foreign import Foreign
 from pytest_verdict.graders.extraction.markup import BOLD, unstyled
 from pytest_verdict.graders.extraction.numbers import Number, NumberReader
 from pytest_verdict.graders.extraction.reply import DOUBT, REFUSAL, THEREFORE
 from pytest_verdict.graders.grader import NoAnswer
+from pytest_verdict.graders.languages.language import Language
+from pytest_verdict.graders.languages.numerals import in_digits, narrow
 
 _NARROW = str.maketrans("ＡＢＣＤＥＦＧＨＩＪ’−", "ABCDEFGHIJ'-")
 _LABEL = re.compile(r"\(?([A-Za-z])[.):] +(?=\S)")
@@ -33,6 +36,15 @@ _AFTER_LETTER = re.compile(
 _ALSO = re.compile(r"[\s.)\"'”]{0,3}(?:,? ?\(?(?:or|and/or|and|&)\b|[,/&]) ?", re.IGNORECASE)
 _ALL_BUT = re.compile(r"(?:all|any|anything|everything) but\b", re.IGNORECASE)
 _RUNS_ON = re.compile(r"\w|[./^]\d")
+# "Venus Williams" is not Venus.
+_LONGER_NAME = re.compile(r"[A-Z][a-z]")
+_SURNAME = re.compile(
+    r"(?<=[a-z]) (?!The|This|That|Because|Is|Its?\b)[A-Z][a-z]+(?=[.!]?\Z|,| is\b)"
+)
+_FOREIGN_LETTER = (
+    r"(?<![A-Za-zÀ-ɏ°'\d])(?:(?!A (?:mi|mon|la|el|partir|continuación|resposta)\b)[A-Z]"
+    r"|[a-z](?=\))|[a-j](?=\W*\Z|です|입니다))(?![A-Za-zÀ-ɏ'\d])"
+)
 _PLURAL = re.compile(r"s\b")
 _PREDICATE = re.compile(r" (?:is|are|was|were|has|have|does|do|would|can|being|isn|doesn)")
 _CLAUSE = re.compile(
@@ -102,7 +114,7 @@ class ChoiceReader(Reader[Choice]):
         letters = "".join(label[1].upper() if label else "?" for label in labels)
         if ascii_uppercase.startswith(letters):
             choices = [_LABEL.sub("", choice, count=1) for choice in choices]
-        self._choices = choices
+        self._choices = self.quoted = choices
         self._numbers = NumberReader()
         self._has_numbers = bool(choices) and all(re.search(r"\d", choice) for choice in choices)
         self._count = len(choices) or 26
@@ -131,6 +143,38 @@ class ChoiceReader(Reader[Choice]):
         said = self._fold(_plain(sentence))
         refusals = (option for option, _ in self._texts if REFUSAL.search(option))
         return super().refuses(sentence) and not any(option in said for option in refusals)
+
+    def foreign(self, text: str, language: Language) -> Choice | None:
+        def plain(words: str) -> str:
+            return self._fold(in_digits(_plain(narrow(words)), language).rstrip(".。"))
+
+        options = {plain(choice): index for index, choice in enumerate(self._choices)}
+        texts = "|".join(map(re.escape, sorted(filter(None, options), key=len, reverse=True)))
+        mention = re.compile(
+            rf"(?<![A-Za-zÀ-ɏ\d-])(?<!\d[./])(?i:{texts or '(?!)'})(?![A-Za-zÀ-ɏ\d]|[./]\d)"
+            rf"|{_FOREIGN_LETTER}"
+        )
+
+        def mask(sentence: str) -> tuple[str, list[Choice]]:
+            named: list[Choice] = []
+
+            def hide(found: re.Match[str]) -> str:
+                index = options.get(self._fold(found[0]), ascii_uppercase.find(found[0].upper()))
+                is_longer = len(found[0]) > 1 and _SURNAME.match(found.string, found.end())
+                if is_longer or not 0 <= index < self._count:
+                    return found[0]
+                named.append(self.choice(index))
+                return "#"
+
+            sentence = in_digits(sentence, language)
+            masked = mention.sub(hide, sentence)
+            if named or not self._has_numbers:
+                return masked, named
+            masked, numbers = self._numbers.masked(sentence)
+            by_value = [choice for each in numbers if (choice := self._with_value(each))]
+            return (masked, by_value) if len(by_value) == len(numbers) else (sentence, [])
+
+        return Foreign(language, mask, self.agree).find(text)
 
     def stated(self, text: str, *, delimited: bool) -> Choice | None:
         text = _plain(text)
@@ -177,7 +221,9 @@ class ChoiceReader(Reader[Choice]):
                 continue
             if option[-4:].isalpha() and len(option) > 3 and _PLURAL.match(text, end):
                 end += 1
-            if _RUNS_ON.match(text, end):
+            if _RUNS_ON.match(text, end) or (
+                _LONGER_NAME.match(text, start, end + 30) and _SURNAME.match(text, end)
+            ):
                 continue
             if len(option) > 1 or not option.isalpha() or self._letter_at(text, start, 26):
                 return index, end

@@ -2,9 +2,11 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from itertools import dropwhile
 from typing import Generic, TypeVar
 
+from pytest_verdict.graders.extraction.clauses import UNREAD
 from pytest_verdict.graders.extraction.reply import (
     AMENDMENT,
     DISAVOWED,
@@ -22,6 +24,7 @@ from pytest_verdict.graders.extraction.reply import (
 )
 from pytest_verdict.graders.extraction.statements import Statement, statements
 from pytest_verdict.graders.grader import NoAnswer
+from pytest_verdict.graders.languages.language import Language, language_of
 
 T = TypeVar("T")
 
@@ -56,6 +59,8 @@ class Reader(ABC, Generic[T]):
     """Reads one sort of answer. Either method may raise `NoAnswer`, as for a hedge."""
 
     noun: str
+    # Texts that the reply may quote, in any language.
+    quoted: Sequence[str] = ()
 
     @abstractmethod
     def stated(self, text: str, *, delimited: bool) -> T | None:
@@ -71,9 +76,25 @@ class Reader(ABC, Generic[T]):
     def refuses(self, sentence: str) -> bool:
         return bool(REFUSAL.search(sentence))
 
-    def find(self, reply: str) -> T:
-        """The final answer of `reply`. Raises `NoAnswer`, saying why, when it has none."""
-        text = DISAVOWED.sub("", without_stutter(abridged(visible(reply))))
+    @abstractmethod
+    def foreign(self, text: str, language: Language) -> T | None:
+        """The answer of a reply that is not in English."""
+
+    def find(self, reply: str, language: str | None = None) -> T:
+        """The final answer of `reply`. Raises `NoAnswer`, saying why, when it has none.
+
+        `language` is the one to assume if the reply's words do not show which it is in.
+        """
+        text = without_stutter(abridged(visible(reply)))
+        if (other := language_of(text, language, self.quoted)) is None:
+            return self.in_english(text)
+        if (answer := self.foreign(text, other)) is None:
+            unread = "" if other.is_read else f" {UNREAD}"
+            raise NoAnswer(f"The reply does not conclude with {self.noun}.{unread}")
+        return answer
+
+    def in_english(self, text: str) -> T:
+        text = DISAVOWED.sub("", text)
         found = statements(text)
         if found and (run_on := _NEXT_QUESTION.search(text, found[-1].end - 1)):
             text = text[: run_on.start()]

@@ -4,9 +4,12 @@ import re
 from dataclasses import dataclass, field
 
 from pytest_verdict.graders.extraction.conclusion import Reader, hedge
+from pytest_verdict.graders.extraction.foreign import Foreign
 from pytest_verdict.graders.extraction.markup import BOLD, unbold, unwrap
 from pytest_verdict.graders.extraction.reply import DOUBT
 from pytest_verdict.graders.grader import NoAnswer
+from pytest_verdict.graders.languages.language import Language
+from pytest_verdict.graders.languages.numerals import in_digits
 from pytest_verdict.graders.maths.equivalence import equivalent
 from pytest_verdict.graders.maths.parser import MAX_LENGTH, parse_tokens, runs, split
 from pytest_verdict.graders.maths.tokens import Token, respell, tokenize
@@ -51,6 +54,14 @@ _QUESTION = re.compile(
     r"(?:[^${}=]|\{(?:[^{}]|\{[^{}]{0,40}\}){0,80}\}){0,120}="
 )
 _BULLETS = re.compile(r"(?::|:\*\*)\n\n?((?:[-*•] \S[^\n]{0,200}(?:\n|\Z)){1,20})")
+# Among foreign words: digits, signs, commands, functions and letters that make no word.
+_FOREIGN_FORMULA = re.compile(
+    r"(?:\\[a-zA-Z]+(?:\{[a-z]matrix\}| (?=\w\b))?|[fgy]'+(?=[( ])"
+    r"|(?:arc)?(?:sin|cos|tan)(?= ?[(x^])|sqrt|ln|log|pi\b"
+    r"|(?<![A-Za-zÀ-ɏ'])(?!(?<=[\w)] )[oy] [\w(-])(?:[a-zA-Z]|[abxyz]{2,3})(?![A-Za-zÀ-ɏ'])"
+    r"|[-+/^_=<>≤≥(){}\[\]|&\\\d.!√π∞±×·²³−°%]|(?<=[\w)])\*{1,2}(?=[\w(])"
+    r"|(?<=[^\s:])(?<![^\W\d]{2}),? (?![^\W\d]{2})|,(?=\S))+"
+)
 _ALTERING = frozenset({"squared", "cubed", "over", "plus", "minus", "million", "billion"})
 _UNIT = re.compile(r"(?:\^ ?\{?-?\d\}?|[a-zA-Z /.])*")
 
@@ -150,8 +161,27 @@ class FormulaReader(Reader[Formula]):
         # One allowance of work for the whole reply, however many formulas it holds.
         self.evaluator = Evaluator()
 
-    def find(self, reply: str) -> Formula:
-        return super().find(_BULLETS.sub(self._without_bullets, reply))
+    def in_english(self, text: str) -> Formula:
+        return super().in_english(_BULLETS.sub(self._without_bullets, text))
+
+    def foreign(self, text: str, language: Language) -> Formula | None:
+        joint = language.pattern(r"\s*(?:[,、]|,? ?(?:<either>|<both>))\s*")
+
+        def mask(sentence: str) -> tuple[str, list[Formula]]:
+            masked, found, position = "", list[Formula](), 0
+            for span in _FOREIGN_FORMULA.finditer(sentence := in_digits(sentence, language)):
+                written, link = span[0].strip(" .,*"), sentence[position : span.start()]
+                if not re.search(r"[\d\\=^+]", written):
+                    continue
+                if found and self._several and joint.fullmatch(link):
+                    written = f"{found.pop()}, {written}"
+                else:
+                    masked += f"{link}#"
+                position = span.start() + len(span[0].rstrip(" .,*"))
+                found.append(self.stated(written, delimited=True) or Formula(written, None))
+            return masked + sentence[position:], found
+
+        return Foreign(language, mask, self.agree, works=True).find(text)
 
     def _without_bullets(self, bullets: re.Match[str]) -> str:
         """One line if they list the answers: there are several, or one name gets each value."""

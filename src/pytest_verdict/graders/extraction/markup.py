@@ -13,7 +13,21 @@ _BRACE = re.compile(r"\\[\\{}]|(\\[a-zA-Z]{1,20} ?)?\{|\}")
 _DELIMITER = re.compile(r"\\\\|\\[()\[\],;]|\$")
 _WRAPPERS = frozenset({"text", "mathrm", "mathbf", "boxed"})
 _STYLES = _WRAPPERS | {"textbf", "textit", "textrm", "mbox", "fbox", "mathit", "boldsymbol"}
-_PAIRS = ("****", "____", "$$$$", r"\(\)", r"\[\]", "**", "``", "$$", '""', "''", "“”", "‘’")
+_PAIRS: tuple[str, ...] = (
+    "****",
+    "____",
+    "$$$$",
+    r"\(\)",
+    r"\[\]",
+    "**",
+    "``",
+    "$$",
+    '""',
+    "''",
+    "“”",
+    "‘’",
+)
+_PAIRS += ("「」", "『』", "„“", "«»")
 
 
 def commands(text: str, names: frozenset[str]) -> Iterator[tuple[int, int, int]]:
@@ -44,6 +58,10 @@ def strip_latex(text: str, names: frozenset[str] = _WRAPPERS) -> str:
     return _DELIMITER.sub(lambda found: found[0] if found[0] == "\\\\" else "", bare)
 
 
+def strip_styles(text: str) -> str:
+    return strip_latex(text, _STYLES)
+
+
 def stressed(text: str) -> list[re.Match[str]]:
     """The bold phrases of `text`, less those that are labels, as in "**Cost**: 5"."""
     return [
@@ -57,7 +75,7 @@ def unbold(text: str) -> str:
 
 def unstyled(text: str) -> str:
     """`text` as it reads once rendered, without bold, code marks or LaTeX styles."""
-    return strip_latex(unbold(text), _STYLES).replace("**", "")
+    return strip_styles(unbold(text)).replace("**", "")
 
 
 def unwrap(text: str) -> str:

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from pytest_verdict.graders.extraction.conclusion import Reader, hedge
+from pytest_verdict.graders.extraction.foreign import Foreign
 from pytest_verdict.graders.extraction.markup import stressed, unwrap
 from pytest_verdict.graders.extraction.quantities import Quantity, is_label, quantities
-from pytest_verdict.graders.extraction.reply import DOUBT, THEREFORE
+from pytest_verdict.graders.extraction.reply import DOUBT, THEREFORE, WINDOW
 from pytest_verdict.graders.grader import NoAnswer
+from pytest_verdict.graders.languages.language import Language
+from pytest_verdict.graders.languages.numerals import in_digits, narrow, unsettled
 from pytest_verdict.graders.maths.values import Evaluator
 
 _MARKUP = re.compile(
@@ -80,6 +83,8 @@ _EXPLAINS = re.compile(
 )
 _DIGITS = re.compile(r"\d+(?:[.,]\d+)*")
 _RANGE = re.compile(r"(\d{1,9})[-–](\d{1,9})")
+_YIELDS = re.compile(r"[^,、;:=]{0,20}(?:=|≈|\\approx)[\s\0⟪$€£¥]*")
+_OPERATES = re.compile(r"[^,、;:=]{0,20}(?:[-+×x*/÷·]|\\times|\\cdot)[\s$€£¥]*")
 _ITEM_NUMBER = re.compile(r"\A(?:\d{1,2}[.)]|[-*•]) (?=\D)|\A[-*•] ")
 
 
@@ -91,6 +96,13 @@ class Number:
 
     def __str__(self) -> str:
         return self.forms[0].text
+
+
+def ambiguous(figure: str) -> NoAnswer:
+    return NoAnswer(
+        f"{figure} has a thousands separator in some languages, and a decimal mark in others. "
+        "Set `language` to say which is meant."
+    )
 
 
 def _words(text: str) -> str:
@@ -124,6 +136,37 @@ class NumberReader(Reader[Number]):
 
     def refuses(self, sentence: str) -> bool:
         return super().refuses(sentence) or bool(_NO_SOLUTION.search(sentence))
+
+    def foreign(self, text: str, language: Language) -> Number | None:
+        def mask(sentence: str) -> tuple[str, list[Number]]:
+            return self.masked(in_digits(sentence, language))
+
+        answer = Foreign(language, mask, self.agree, works=True).find(text)
+        for figure in unsettled(narrow(text[-WINDOW:]), language):
+            if answer and figure in str(answer):
+                raise ambiguous(figure)
+        if answer and (ends := _RANGE.fullmatch(str(answer))):
+            raise hedge(*ends.groups())
+        return answer
+
+    def masked(self, sentence: str) -> tuple[str, list[Number]]:
+        """The sentence with `#` for each number. A calculation and its result are one."""
+        found = quantities(sentence.replace("**", "\0"), self._evaluator)
+        links: list[str] = []
+        numbers: list[Number] = []
+        for quantity in found:
+            forms: tuple[Quantity, ...] = (quantity,)
+            link = quantity.before
+            if numbers and _YIELDS.fullmatch(link):
+                forms += tuple(form for form in numbers.pop().forms if _same(form, quantity))
+                link = links.pop()
+                while numbers and _OPERATES.fullmatch(link):
+                    link, _ = links.pop(), numbers.pop()
+                link += "\0" * quantity.before.count("\0")
+            links.append(link)
+            numbers.append(Number(forms))
+        masked = "#".join([*links, found[-1].after]) if found else sentence
+        return masked.replace("\0", "**"), numbers
 
     def stated(self, text: str, *, delimited: bool) -> Number | None:
         found = quantities(text if delimited else _without_exclamation(text), self._evaluator)

@@ -3,13 +3,14 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 from pytest_verdict.core.text import plain
 from pytest_verdict.graders.extraction.conclusion import Reader
+from pytest_verdict.graders.extraction.foreign import marked_text
 from pytest_verdict.graders.extraction.markup import BOLD, FENCE, stressed, unstyled, unwrap
 from pytest_verdict.graders.extraction.reply import (
     DOUBT,
@@ -18,9 +19,12 @@ from pytest_verdict.graders.extraction.reply import (
     abridged,
     sentences,
     visible,
+    without_stutter,
 )
 from pytest_verdict.graders.extraction.statements import statements
 from pytest_verdict.graders.grader import NoAnswer, as_text
+from pytest_verdict.graders.languages.language import Language, language_of
+from pytest_verdict.graders.languages.numerals import narrow
 
 MAX_DEPTH = 100
 _MOST_VALUES = 10_000
@@ -113,6 +117,8 @@ def find_json(reply: str) -> Any:
     candidates = candidates or [
         unwrap(each.text.rstrip(".")) for each in statements(abridged(text))[:1]
     ]
+    if not candidates and (other := _foreign(text, None)):
+        candidates = list(filter(None, [marked_text(text, other, lambda _: False)]))
     if not candidates:
         raise NoAnswer("The reply holds no JSON.")
     if candidates[-1].startswith(("{", "[")):
@@ -146,6 +152,9 @@ def _outermost(text: str) -> Iterator[str]:
 
 class _Text(Reader[str]):
     noun = "a marked answer"
+
+    def foreign(self, text: str, language: Language) -> str | None:
+        return marked_text(text, language, lambda _: False)
 
     def stated(self, text: str, *, delimited: bool) -> str | None:
         if delimited:
@@ -184,7 +193,7 @@ def _without_stop(text: str) -> str:
 def _marked(text: str) -> str | None:
     """The answer that `text` marks, if any. Raises `NoAnswer` if it marks one only to disown it."""
     try:
-        return _Text().find(text)
+        return _Text().in_english(without_stutter(abridged(text)))
     except NoAnswer:
         if any(statement.text for statement in statements(abridged(text))):
             raise
@@ -192,7 +201,15 @@ def _marked(text: str) -> str | None:
     return fenced[1].strip() if len(fenced) == 3 else None
 
 
-def find_text(reply: str, is_expected: Callable[[str], bool]) -> str:
+def _foreign(text: str, given: str | None, quoted: Sequence[str] = ()) -> Language | None:
+    """The reply's language, if it is one whose cues are known. Unknown words may be a name."""
+    language = language_of(text, given, quoted)
+    return language if language and (language.tags or not text.isascii()) else None
+
+
+def find_text(
+    reply: str, is_expected: Callable[[str], bool], language: str | None = None, gold: str = ""
+) -> str:
     """The answer that `reply` marks, or else all of it.
 
     `is_expected` only settles how much markup and punctuation belong to that one answer.
@@ -201,6 +218,11 @@ def find_text(reply: str, is_expected: Callable[[str], bool]) -> str:
     for whole in (text, unwrap(text)):
         if is_expected(whole):
             return whole
+    if other := _foreign(text, language, [gold]):
+        if (answer := marked_text(text, other, is_expected)) is not None:
+            return answer
+        bare = unwrap(other.pattern(r"<ending>?[.。!]?\Z").sub("", narrow(text[-400:])))
+        return bare if len(text) < 400 and is_expected(bare) else text
     if (answer := _marked(text)) is not None:
         fuller = [f"{answer}.", f"{answer}!"]
         # The stop of "John F. Kennedy" looks like that of "Vitamin C. It prevents scurvy".
@@ -213,12 +235,25 @@ def find_text(reply: str, is_expected: Callable[[str], bool]) -> str:
     return text
 
 
-def wordings(reply: str, pattern: str) -> list[str]:
+def wordings(reply: str, pattern: str, language: str | None = None) -> list[str]:
     """Where to look for `pattern`: in the stated answer, or else anywhere.
 
     The cue is searched only by a pattern that spells it out, or `^A` would match "Answer: Brazil".
     """
     text = visible(reply)
+    if other := _foreign(text, language):
+        is_stated = other.pattern("<answer>").search(text) or statements(abridged(text))
+        asks_for_denial = other.pattern("<denial>|<doubt>").search(re.sub(r"\W", " ", pattern))
+        if asks_for_denial or not is_stated:
+            return [text]
+        if (answer := marked_text(text, other, lambda _: False)) is None:
+            return [text]
+        if other.pattern("<either>").search(answer):
+            raise NoAnswer(f"The reply hedges: {answer}")
+        # The answer as it was written, and with the words that a pattern may spell out.
+        spells_out = other.pattern("<answer>|<ending>").search(pattern)
+        wide = [line for line in text.splitlines() if answer in narrow(line) and answer not in line]
+        return [answer, *([text] if spells_out else wide[-1:])]
     answer = _marked(text)
     if answer is None:
         return [text]
@@ -256,7 +291,17 @@ def json_elements(text: str) -> list[str] | None:
     return [element for item in data if (element := as_text(item).strip())]
 
 
-def find_elements(reply: str, is_expected: Callable[[list[str]], bool]) -> list[str]:
+def listed_elements(text: str) -> list[str]:
+    """`text` split at the commas of any script."""
+    return split_elements(re.sub("[、،]|(?<=」)(?=「)", ",", narrow(text)))
+
+
+def find_elements(
+    reply: str,
+    is_expected: Callable[[list[str]], bool],
+    language: str | None = None,
+    expected: Sequence[str] = (),
+) -> list[str]:
     """The list that `reply` ends with: stated, in bullets, or in its last sentence.
 
     `is_expected` only settles whether "and", brackets, markup and glosses are part of the elements.
@@ -268,6 +313,8 @@ def find_elements(reply: str, is_expected: Callable[[list[str]], bool]) -> list[
         return elements
     if len(text) > len(ends := abridged(text)) and not statements(ends):
         return whole
+    if other := _foreign(ends, language, expected):
+        return _foreign_elements(ends, other, is_expected)
     listing = _listing(ends)
     if (elements := json_elements(listing)) is not None:
         return elements
@@ -276,7 +323,7 @@ def find_elements(reply: str, is_expected: Callable[[list[str]], bool]) -> list[
     bare = _without_stop(unstyled(listing)).replace("\\{", "{").replace("\\}", "}")
     if bare[:1] + bare[-1:] in ("{}", "[]", "()"):
         bare = bare[1:-1]
-    parts = split_elements(bare)
+    parts = listed_elements(bare)
     readings = [
         [unwrap(element) for part in parts for element in re.split(joint, part) if element]
         for joint in (r"^(?:and|&) ", r"(?:^| )(?:and|&) |; ")
@@ -285,6 +332,37 @@ def find_elements(reply: str, is_expected: Callable[[list[str]], bool]) -> list[
     is_glossed = _BULLET.search(ends) and not (_NEGATION.search(bare) or DOUBT.search(bare))
     heads = [[unwrap(_GLOSS.sub("", line)) for line in bare.splitlines()]] if is_glossed else []
     return next(filter(is_expected, [*readings, *heads]), readings[-1])
+
+
+def _foreign_elements(
+    text: str, language: Language, is_expected: Callable[[list[str]], bool]
+) -> list[str]:
+    text = narrow(text)
+    bullets = _BULLET.findall(re.sub("(?m)^・", "- ", text))
+    if bullets:
+        around = _BULLET.sub("", re.sub("(?m)^・.*", "", text))
+        if language.pattern("<denial>|<doubt>").search(around):
+            raise NoAnswer("The reply denies or doubts its list.")
+        listing = "\n".join(bullets)
+    elif (marked := marked_text(text, language, lambda _: False)) is not None:
+        listing = marked
+    else:
+        listing = language.pattern(r"<ending>?[.。!]?\Z").sub("", text)
+        lead = language.pattern(r"(?s).*(?::|<copula>| (?:sind|sont) )").match(listing[:400])
+        is_plain = lead and not language.pattern("<denial>|<doubt>").search(lead[0])
+        listing = listing[lead.end() :] if lead and is_plain and language.is_read else listing
+    if (elements := json_elements(listing)) is not None:
+        return elements
+    parts = listed_elements(unstyled(listing).strip("{}[]\\"))
+    joint = language.pattern("<both>|;")
+    readings = [
+        parts,
+        # Only the last joint, since "と" and "和" are also parts of words.
+        [*parts[:-1], *(each for part in parts[-1:] for each in joint.split(part, maxsplit=1))],
+        [each for part in parts for each in joint.split(part)],
+    ]
+    readings = [[unwrap(each) for each in reading if each.strip()] for reading in readings]
+    return next(filter(is_expected, readings), readings[-1])
 
 
 def _listing(text: str) -> str:

@@ -65,6 +65,7 @@ _AFTER = re.compile(
     re.IGNORECASE,
 )
 _ORDINAL = re.compile(r"(?:st|nd|rd|th)\b|-[a-z]{2}")
+_LABELLED = re.compile(r"\b(?:step|day|week|case|part|page|figure|option|error) \Z", re.IGNORECASE)
 _UNIT_POWER = re.compile(r"(?:(?<=[a-zA-Z/][a-zA-Z}])|(?<=\d [a-zA-Z]))\^(?:\{-?\d\}|-?\d)")
 _VARIABLES = frozenset("abcnpqrxyz")
 _AFTER_VARIABLE = re.compile(
@@ -74,6 +75,7 @@ _BEFORE_VARIABLE = re.compile(
     r" ?(?:[-+*^] ?\{?|\\(?:sqrt|sin|cos|tan|ln|log|cdot) ?[{(]?"
     r"|/(?=[abcnxyz]))[a-zA-Z](?![a-zA-Z])"
 )
+_MOLAR = re.compile(r"(?i:molar|concentrat|solution|byte)|\b(?:[A-Z][a-z]?\d?){2,}\b|\[[A-Z]")
 _NOT_UNITS = frozenset({"or", "and", "to", "maybe", "possibly", "perhaps", "but", "if"})
 
 
@@ -212,7 +214,7 @@ def _with_suffix(quantity: Quantity) -> Quantity:
     attached = bool(unit) and quantity.after.startswith(unit)
     is_money = bool(re.search(r"[$€£¥] ?\Z", quantity.before)) and "$" not in quantity.after[:4]
     scale = SCALES.get((suffix["scale"] or "").lower(), 1)
-    if unit == "bn" or (attached and (is_money or unit == "k")):
+    if unit == "bn" or (attached and (is_money or unit == "k" or _is_millions(quantity, unit))):
         scale = _MONEY_SCALES.get(unit, 1)
     if scale > 1:
         text = f"{quantity.text}{'' if attached else ' '}{suffix['scale'] or unit}"
@@ -226,9 +228,11 @@ def _with_suffix(quantity: Quantity) -> Quantity:
     return replace(quantity, unit="" if unit in _NOT_UNITS else unit.lower())
 
 
+def _is_millions(quantity: Quantity, unit: str) -> bool:
+    """Whether it is the M or B of "14M", and not that of a molar solution."""
+    return unit in ("M", "B") and not _MOLAR.search(quantity.before + quantity.after)
+
+
 def is_label(quantity: Quantity) -> bool:
     """Whether the number names or describes something: "the 3rd day", "a 5-mile run", "step 2"."""
-    return bool(
-        _ORDINAL.match(quantity.after)
-        or re.search(r"\b(?:step|day|week|case|part|page|figure|option) \Z", quantity.before, re.I)
-    )
+    return bool(_ORDINAL.match(quantity.after) or _LABELLED.search(quantity.before))

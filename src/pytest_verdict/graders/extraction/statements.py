@@ -36,12 +36,10 @@ _CUE = re.compile(
     r"[*_}]{0,3}(?:,? (?:therefore|then|thus),)?"
     r"(?: ?[:：=]| [-–—](?= )|[ \t]{0,4}(?=\n)"
     r"| (?:is|are|(?:would|should|must|will|has to|seems to|appears to) be)\b[*_]{0,2} ?:?)"
-    r"|(?:^|(?<=\s))####(?= ?\S{1,30}[ \t]{0,4}$)|^A:(?=[^\n]{1,40}\Z)"
-    r"|(?:答案|正确选项)(?:是|为)?[:：]?|(?:故|应|所以|^)选(?= ?[A-J])|(?:正解|答え)は"
-    r"|\b(?:respuesta|réponse|antwort|resposta|risposta|ответ)"
-    r"(?: (?:finale?|correcta|correcte))?(?: ?:| (?:es|est|ist|lautet|é|è)\b:?)",
+    r"|(?:^|(?<=\s))####(?= ?\S{1,30}[ \t]{0,4}$)|^A:(?=[^\n]{1,40}\Z)",
     re.IGNORECASE | re.MULTILINE,
 )
+_HASHES = re.compile(r"#### ?(\S{1,30})\Z")
 # Somebody else's answer, or one that is only being talked about.
 _DISOWNED = re.compile(
     r"\b(?:wrong|incorrect|tempting|naive|intuitive|common|previous|earlier|initial|original|first"
@@ -88,6 +86,18 @@ def statements(text: str) -> list[Statement]:
     fields = list(_fields(text))
     found = [*fields, *_tags(text), *_boxes(text), *_cues(text)]
     return sorted(found, key=lambda statement: statement.start, reverse=True)
+
+
+def with_last_marked(text: str) -> str:
+    """`text` with its last field, box or tag as `⟪answer⟫`, for a reader that has its own cues."""
+    text = _HASHES.sub(r"⟪\1⟫", re.sub("[⟪⟫]", "", text))
+    if fields := list(_fields(text)):
+        return f"⟪{fields[-1].text}⟫\n{text[fields[-1].end + 1 :]}"
+    if marks := [*_tags(text), *_boxes(text)]:
+        last = max(marks, key=lambda mark: mark.start)
+        answer = ", ".join(last.text.splitlines())
+        text = f"{text[: last.start]}⟪{answer}⟫{text[last.end :]}"
+    return _TAG.sub("", text)
 
 
 def _last(items: Iterable[T]) -> deque[T]:

@@ -140,7 +140,8 @@ _TOKEN = re.compile(
     rf"|(?P<number>(?:[0-9]+{_DECIMALS}?|{_DECIMALS})(?:[eE][-+−]?\d+)?)"
     r"|\\(?:text(?:bf|it|rm|normal)?|mathrm|mbox) ?\{(?P<text>[^{}\d\\]*(?:\\[, ][^{}\d\\]*)*)\}"
     rf"|(?P<style>{_STYLE})"
-    r"|(?P<name>\\?(?:log10|log2|log1p|expm1|atan2)(?=\()|\\?[a-zA-Z]+(?:['’][a-z]{1,2}\b)?)"
+    r"|(?P<name>\\?(?:log10|log2|log1p|expm1|atan2)(?=\()"
+    r"|\\?[a-zA-ZÀ-ÖØ-öø-ɏ]+(?:['’][a-z]{1,2}\b)?)"
     r"|(?P<other>\+/-|\*\*|[<>=]=|\\.|.)",
     re.DOTALL,
 )

@@ -1,0 +1,1 @@
+"""Languages other than English: their words, and how they write numbers."""
