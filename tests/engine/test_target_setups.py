@@ -208,3 +208,37 @@ def test_a_dead_retriever_is_never_green_in_silence(project, wire, extra, status
     result = run(project, f"def answer(q): return {{'answer': 'x', {extra}}}", suite=RETRIEVAL)
     assert cases(result)["a"]["scores"]["contextual_recall"]["status"] == status
     assert said in " ".join(result.text.split())
+
+
+def test_a_models_prompt_is_filled_from_the_row(project, wire):
+    wire.text = "ok"
+    rows = [
+        {"id": "a", "question": "{tone}?", "Tone": "dry", "shop name": "Ink", "expected": "ok"},
+        {"id": "b", "question": "q", "expected": "ok"},
+    ]
+    project.rows("rows.jsonl", rows)
+    prompt = '{question} Be {tone}. {"a": 1} {{tone}} {expected}'
+    target = f"{{model: 'openai:gpt-6-luna', system: 'At {{shop_name}}.', prompt: '{prompt}'}}"
+    result = run(project, "", suite=f"cases: rows.jsonl\ntarget: {target}\nmetrics: [equals]")
+    (request,) = wire.requests
+    sent = [turn["content"] for turn in request.body["messages"]]
+    assert sent == ["At Ink.", '{tone}? Be dry. {"a": 1} {{tone}} {expected}']
+    assert cases(result)["a"]["target_usage"][0]["input_tokens"] > 0
+    assert cases(result)["b"]["scores"]["equals"]["error"] == "missing_field"
+    assert "{expected} is sent as it stands" in result.text
+
+
+def test_messages_beside_an_answer_serve_tool_checks_and_leave_a_judges_request_alone(
+    project, wire
+):
+    suite = """
+        cases: [{id: a, input: q, expected_tools: [hours]}]
+        target: bot:answer
+        judge: openai:gpt-6-luna
+        metrics: {tool_calls: 1, polite: {criteria: It is polite.}}
+        """
+    message = {"role": "assistant", "tool_calls": [{"name": "hours"}]}
+    returned = {"answer": "ok", "messages": [message]}
+    result = run(project, f"def answer(q): return {returned}", suite=suite)
+    assert cases(result)["a"]["scores"]["tool_calls"]["status"] == "passed"
+    assert {"hours" in str(request.body) for request in wire.requests} == {False}

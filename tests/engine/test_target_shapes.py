@@ -107,6 +107,8 @@ def test_the_names_of_sources_are_not_passages(pointer):
         (Hours(opens=7), '{"opens": 7}'),
         ([Record(1, [])], '[{"answer": 1, "sources": []}]'),
         ([], "[]"),
+        ([{"speaker": "agent", "text": "Hi"}], '[{"speaker": "agent", "text": "Hi"}]'),
+        ({"role": "assistant", "content": "Seven."}, "Seven."),
         ([{"type": "text", "text": "Seven."}], "Seven."),
     ],
 )

@@ -227,17 +227,25 @@ def _answer_key(keys: Mapping[Any, Any]) -> object:
 
 def _read_answer(answer: object, case: Case) -> dict[str, Any]:
     """What stands under `answer`: text, data, or what a model or a framework gave."""
-    if not isinstance(answer, str | int | float):
+    if not isinstance(answer, str | int | float) and not _is_own_data(answer):
         keys = keys_of(answer)
         is_message = _as_messages(answer, keys) is not None
         if is_message or _run_messages(answer) or "source_nodes" in (keys or ()):
-            # Data may have a `role` or a `type` by chance.
             is_data = isinstance(answer, Mapping | list | tuple)
             with suppress(*[InputError] * is_data):
                 fields = read_returned(answer, case)
                 if fields.get("actual_output") or not is_data:
                     return {"actual_output": None, **fields}
     return {"actual_output": _data(answer)}
+
+
+def _is_own_data(answer: object) -> bool:
+    """Data may have a `role` or a `speaker` by chance, or be a dialogue that was asked for."""
+    if isinstance(answer, Mapping):
+        is_reply = answer.get("role") == "assistant" or answer.get("object") == "response"
+        return not (is_reply or "choices" in answer)
+    items = answer if isinstance(answer, list | tuple) else ()
+    return any(isinstance(each, Mapping) and each.get("type") != "text" for each in items)
 
 
 def _data(value: Any, *, nested: bool = False) -> Any:
