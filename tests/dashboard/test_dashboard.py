@@ -5,33 +5,17 @@ import re
 import socket
 import subprocess
 import sys
-import threading
-from contextlib import contextmanager
 from dataclasses import replace
 
-import httpx
 import psycopg
 import pytest
-import uvicorn
 from starlette.applications import Starlette
 from starlette.routing import Mount
-from support.runs import HOSTILE_SHOWN, hostile_run, make_run, make_suite
+from support.runs import HOSTILE_SHOWN, hostile_run, make_run, make_suite, save
+from support.serving import get, serving
 
 from pytest_verdict.cli.main import main
-from pytest_verdict.core.settings import Settings
 from pytest_verdict.dashboard.app import dashboard_app
-from pytest_verdict.storage.history import History
-
-
-@pytest.fixture
-def settings(project):
-    return Settings(root=project.path)
-
-
-def save(settings, *runs):
-    with History(settings) as history:
-        for run in runs:
-            history.save(run)
 
 
 @pytest.fixture
@@ -43,23 +27,6 @@ def save_three_runs(settings):
     results = [("small", [0] * 8 + [1] * 2), ("large", [1] * 10), ("small", [0] + [1] * 9)]
     for day, (model, values) in enumerate(results):
         save(settings, make_run(make_suite(values, generator=model), day=day, run_id=f"r{day}"))
-
-
-@contextmanager
-def serving(app):
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = True
-            thread.join()
-
-
-def get(address, **options):
-    return httpx.get(address, trust_env=False, verify=False, timeout=30, **options)
 
 
 def walk(page, address):

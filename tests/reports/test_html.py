@@ -20,17 +20,6 @@ from pytest_verdict.reports.html import render_html
 from pytest_verdict.reports.markdown import render_markdown
 
 
-@pytest.fixture
-def show(page, tmp_path):
-    def show(run, fragment=""):
-        path = tmp_path / "report.html"
-        path.write_text(render_html(run), encoding="utf-8")
-        page.goto(path.as_uri() + fragment)
-        return page
-
-    return show
-
-
 def listed(page):
     places = page.locator("#list .title .quiet").all_text_contents()
     return [place.partition(" · ")[0] for place in places]

@@ -1,12 +1,15 @@
 """Runs with scripted scores, summarised and gated by the real engine, for tests of reports."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 from pytest_verdict.analysis.outcomes import decide_outcome
 from pytest_verdict.analysis.summaries import conclude, summarise_suite
+from pytest_verdict.core.case import Case
 from pytest_verdict.core.plan import GateRule, MetricPlan, SuitePlan
 from pytest_verdict.core.run import CaseResult, Run
-from pytest_verdict.core.score import Claim, Score
+from pytest_verdict.core.score import Claim, Difference, Score
+from pytest_verdict.storage.history import History
 
 TRUE = "Items can be returned within 30 days."
 INVENTED = "Members always get their shipping for free."
@@ -14,6 +17,7 @@ EVIDENCE = "Items can be returned within 30 days of delivery for a full refund."
 # Markup for every place that text might land in, then a terminal escape and a reordering mark.
 HOSTILE = "\"'></script></title><!--<img src=x onerror=alert(1)>{{7*7}}\x1b[31m\x00\u202e"
 HOSTILE_SHOWN = r""""'></script></title><!--<img src=x onerror=alert(1)>{{7*7}}\x1b[31m\x00\u202e"""
+_GREETING = (("user", "Hello"), ("assistant", "Hi"))
 
 
 def make_case(id, value, *, metric="faithfulness", **fields):
@@ -49,6 +53,47 @@ def make_suite(cases, *, name="support.eval.yaml", mean=None, baseline=None, **p
 def make_run(*suites, day=0, **fields):
     started_at = datetime(2026, 3, 1, 9, 30, tzinfo=UTC) + timedelta(days=day)
     return conclude(Run(suites=list(suites), started_at=started_at, **fields))
+
+
+def save(settings, *runs):
+    with History(settings) as history:
+        for run in runs:
+            history.save(run)
+
+
+def conversation(small_talk=0):
+    """An agent that passes a wrong amount, and then says that a call which failed has worked."""
+
+    def call(name, result, **arguments):
+        arguments = json.dumps({"order": 9007199254740993, **arguments})
+        made = {"id": name, "type": "function", "function": {"name": name, "arguments": arguments}}
+        reply = {"role": "tool", "tool_call_id": name, **result}
+        return [{"role": "assistant", "content": None, "tool_calls": [made]}, reply]
+
+    photo = {"type": "image_url", "image_url": {"url": "data:image/png;base64,QUJD"}}
+    messages = [
+        *(
+            {"role": r, "content": f"{word} {n}"}
+            for n in range(small_talk)
+            for r, word in _GREETING
+        ),
+        {"role": "user", "content": [{"type": "text", "text": "Refund $40."}, photo]},
+        *call("lookup", {"content": "delivered"}),
+        *call("refund", {"content": "card expired", "status": "error"}, amount=50),
+        {"role": "assistant", "content": "Done. I have refunded you."},
+    ]
+    at = 2 * small_talk
+    amount = (Difference("amount", "40", "50"),)
+    called = Claim(
+        "refund", "wrong_arguments", faulty=True, turn=at + 2, call=0, differences=amount
+    )
+    said = Claim("I have refunded you.", "contradicted", faulty=True, turn=at + 3, span=(6, 26))
+    scores = {
+        "tool_calls": Score(0.5, claims=(called,), subject="tools_called"),
+        "faithfulness": Score(0, claims=(said,), subject="transcript"),
+    }
+    case = Case(id="chat", transcript=messages, metadata={"messages": messages})
+    return CaseResult.of(case, scores=scores)
 
 
 def hostile_run(day=0):

@@ -1,0 +1,115 @@
+"""The summary at the end of a run, `verdict show` and `verdict compare`."""
+
+import pytest
+from support.runs import INVENTED, conversation, make_case, make_run, make_suite
+from support.suites import scored_suite
+from wcwidth import wcswidth
+
+from pytest_verdict.cli.main import main
+from pytest_verdict.core.score import Score
+from pytest_verdict.reports.terminal import summary_lines
+
+
+def summary(run, **options):
+    return [line.text for line in summary_lines(run, **options)]
+
+
+@pytest.fixture
+def verdict(project, capsys):
+    """Runs a command on these runs, saved as 0.json, 1.json and so on."""
+
+    def verdict(command, *runs, status=0):
+        for number, run in enumerate(runs):
+            project.write(f"{number}.json", run.model_dump_json())
+        capsys.readouterr()
+        assert main(command.split()) == status
+        return "".join(capsys.readouterr())
+
+    return verdict
+
+
+def test_a_suite_with_nothing_to_show_takes_one_line_unless_verbose():
+    run = make_run(make_suite([1, 1], mean=0.5))
+    assert summary(run)[:2] == [
+        "support.eval.yaml (2 cases, judge scripted) passed: faithfulness 1.00, 1 gate",
+        "",
+    ]
+    assert any("gate[faithfulness.mean] passed" in line for line in summary(run, verbose=True))
+
+
+def test_it_ends_on_what_to_look_at_with_the_causes_of_a_failed_gate_first():
+    run = make_run(make_suite([0] * 9, name="lenient", mean=0), make_suite([0.5, 1], mean=0.9))
+    lines = summary(run)
+    assert lines[-10].startswith("Look at 3 of the 10 that fell short")
+    assert lines[-9] == '  support.eval.yaml::c0 "What about c0?" (fails gate[faithfulness.mean])'
+    assert lines[-1] == f'    unsupported: "{INVENTED}"'
+    assert sum(INVENTED in line for line in summary(run, verbose=True)) == 10
+
+
+def test_verbose_lists_every_disagreement_with_the_labels():
+    labelled = [(n % 2, n % 2 == 1 or n < 16) for n in range(60)]
+    cases = [
+        make_case(f"c{n}", value, metric_labels={"faithfulness": str(label)})
+        for n, (value, label) in enumerate(labelled)
+    ]
+    run = make_run(make_suite(cases))
+    assert "c14" not in "\n".join(summary(run, cases=False))
+    assert "c14" in "\n".join(summary(run, cases=False, verbose=True))
+
+
+def test_columns_align_with_wide_characters():
+    cases = [make_case(tag, 0, tags=[tag]) for tag in ("返品について", "e\u0301te\u0301", "plain")]
+    rows = [line for line in summary(make_run(make_suite(cases))) if "  @" in line]
+    assert len(rows) == 3
+    assert len({wcswidth(row.partition("0.00")[0]) for row in rows}) == 1
+
+
+def test_compare_shows_each_moved_case_and_says_when_a_run_is_partial(verdict):
+    def case(id, value, days):
+        return make_case(id, value, actual_output=f"{'So. ' * 200}Within {days} days.")
+
+    before = make_suite([case("dip", 1, 30), case("Q&A-1", 1, 30), 1, 1, 1])
+    after = make_suite(
+        [case("dip", 0.8, 30), case("Q&A-1", 0, 60)], all_items=before.plan.all_items
+    )
+    text = verdict("compare 0.json 1.json", make_run(before), make_run(after))
+    assert "Partial: this run has only 2 of 5 cases." in text
+    assert text.index("Q&A-1 broke: faithfulness 1.00 -> 0.00") < text.index("dip dropped")
+    for words in ("What about Q&A-1?", "Within [-30-] days.", "Within {+60+} days."):
+        assert words in text
+    assert "for a gain" in verdict("compare 1.json 0.json")
+    assert "and 1 more, which --limit shows" in verdict("compare 0.json 1.json --limit 1")
+
+
+def test_show_gives_one_case_in_full(verdict):
+    answer = " ".join(f"word{n}" for n in range(500))
+    cases = [make_case("Q&A-1", 0.5, actual_output=answer, metadata={"ticket": 7}), 1]
+    run = make_run(make_suite(cases, mean=0.9))
+    text = verdict("show 0.json --case Q&A-1", run)
+    for words in (answer, "passage 2 Return shipping costs $6.", '{"ticket": 7}', "failed gate"):
+        assert words in " ".join(text.split())
+    assert verdict(f"show 0.json --case support.eval.yaml::{cases[0].name}") == text
+    assert "Did you mean 'c1'?" in verdict("show 0.json --case c11", status=2)
+    assert "Add --case ID" in verdict("show 0.json --calls", status=2)
+
+
+def test_show_gives_a_conversation_once_with_its_fault_marked(verdict):
+    text = " ".join(
+        verdict("show 0.json --case chat", make_run(make_suite([conversation()]))).split()
+    )
+    assert 'calls lookup({"order": 9007199254740993})' in text
+    assert "^^ FAULT wrong arguments failed card expired" in text
+    assert '4 assistant Done. I have refunded you. ^^ FAULT contradicted: "I have refunded' in text
+    assert (text.count("card expired"), text.count("base64")) == (1, 0)
+
+
+def test_show_gives_an_error_once(verdict):
+    error = Score(None, "It raised.\n  line 2", error="target_error")
+    run = make_run(make_suite([make_case("c", 0, scores={"a": error, "b": error})]))
+    assert verdict("show 0.json --case c", run).count("line 2") == 1
+
+
+def test_a_one_case_run_is_listed_as_one(project, verdict):
+    scored_suite(project, [1, 1, 1], "0.5")
+    project.run("-k", "c1")
+    assert "1 of 3" in verdict("runs")
