@@ -59,7 +59,8 @@ def proxy_to(upstream, prefix):
     class Proxy(BaseHTTPRequestHandler):
         def do_GET(self):
             if not self.path.startswith(prefix):
-                return self.send_error(502)
+                self.send_error(502)
+                return
             reply = get(upstream + self.path.removeprefix(prefix))
             self.send_response(reply.status_code)
             self.send_header("Content-Type", reply.headers["content-type"])

@@ -1,6 +1,7 @@
 """The summary at the end of a run, `verdict show` and `verdict compare`."""
 
 import pytest
+from support import rag_cases
 from support.runs import INVENTED, conversation, make_case, make_run, make_suite
 from support.suites import scored_suite
 from wcwidth import wcswidth
@@ -113,3 +114,20 @@ def test_a_one_case_run_is_listed_as_one(project, verdict):
     scored_suite(project, [1, 1, 1], "0.5")
     project.run("-k", "c1")
     assert "1 of 3" in verdict("runs")
+
+
+@pytest.mark.slow
+def test_calls_are_the_judges_exact_prompts_and_replies_while_the_cache_has_them(
+    project, verdict, wire
+):
+    project.rows("s.jsonl", [{**row, "id": f"c{n}"} for n, row in enumerate(rag_cases.cases(1))])
+    project.write("s.eval.yaml", "cases: s.jsonl\nmetrics: [faithfulness]")
+    for _ in ("paid", "cached"):
+        project.run("--evals-judge=openai:gpt-4.1")
+        text = verdict("show latest --case c0 --calls")
+        [request] = wire.requests
+        for message in request.body["messages"]:
+            assert f"--- {message['role']}\n{message['content']}\n" in text
+        assert "--- reply\n{" in text
+    assert main(["cache", "clear"]) == 0
+    assert "is not in the cache" in verdict("show latest --case c0 --calls")

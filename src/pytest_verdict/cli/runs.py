@@ -81,7 +81,8 @@ def _runs(arguments: argparse.Namespace, settings: Settings) -> int:
 def _show(arguments: argparse.Namespace, settings: Settings) -> int:
     from pytest_verdict.analysis.attention import find_cases
     from pytest_verdict.analysis.saved_runs import find_run
-    from pytest_verdict.reports.listings import case_page, whole_case
+    from pytest_verdict.reports.listings import call_lines, case_page, whole_case
+    from pytest_verdict.storage.cache import stored_calls
 
     if arguments.calls and arguments.case is None:
         raise InputError("--calls shows the calls of one case.", remedy="Add --case ID.")
@@ -90,6 +91,8 @@ def _show(arguments: argparse.Namespace, settings: Settings) -> int:
         return _print(case_page(run, arguments.metric, page=arguments.page, size=arguments.limit))
     for number, row in enumerate(find_cases(run, arguments.case)):
         _print([*([""] if number else []), *whole_case(row)])
+        if arguments.calls:
+            _print(call_lines(row.case, stored_calls(settings, row.case.calls)))
     return 0
 
 

@@ -12,17 +12,18 @@ from pytest_verdict.analysis.saved_runs import worst_first
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.run import CaseResult, Repeat, Run
 from pytest_verdict.core.score import Claim, Score
-from pytest_verdict.core.text import count, decimals, one_line
+from pytest_verdict.core.text import count, decimals, one_line, printable
 from pytest_verdict.core.transcript import Turn
 from pytest_verdict.reports import wording
 from pytest_verdict.reports.cases import remarks, shown_case
 from pytest_verdict.reports.terminal import summary_lines, table
+from pytest_verdict.storage.cache import StoredCall
 
-_WIDTH, _LABEL_WIDTH = 110, 16
+_WIDTH, _LABEL_WIDTH = 110, 18
 # The fields that have a place of their own in a case's text, or say nothing to a reader.
 _NOT_LISTED = {
     *("id", "candidate", "outcome", "input", "actual_output", "transcript", "origin", "scores"),
-    *("retrieval_context", "context", "repeats", "pair", "blame", "usage", "failure"),
+    *("retrieval_context", "context", "repeats", "pair", "blame", "usage", "failure", "calls"),
 }
 
 
@@ -79,6 +80,33 @@ def whole_case(row: Placed) -> Iterator[str]:
         yield from (f"\nTry {number}", *_answer(attempt), *_scores(attempt.scores))
 
 
+def call_lines(case: CaseResult, calls: Sequence[StoredCall | None]) -> Iterator[str]:
+    """Each prompt and reply as it was, neither wrapped nor cut."""
+    if not calls:
+        used = case.usage.calls or case.usage.cached
+        yield (
+            "\nThis run did not keep its calls." if used else "\nNo model was called for this case."
+        )
+    for number, call in enumerate(calls, 1):
+        title = f"\n=== Call {number} of {len(calls)}"
+        if call is None:
+            yield f"{title} is not in the cache here. A run with the cache on puts it there."
+            continue
+        yield f"{title}, to {call.model}"
+        request = call.request if isinstance(call.request, dict) else {"messages": call.request}
+        for message in request.get("messages") or ():
+            yield from (f"--- {message['role']}", _as_text(message["content"]))
+        if questions := request.get("questions"):
+            yield from ("--- questions", _as_text(questions))
+        if call.request is None:
+            yield "--- no prompt was kept, as this judge has none or an earlier version cached it"
+        yield from ("--- reply", call.reply)
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 def _answer(case: CaseResult | Repeat) -> Iterator[str]:
     if turns := getattr(case, "transcript", None):
         faults = [claim for s in case.scores.values() for claim in s.claims if claim.faulty]
@@ -132,12 +160,11 @@ def _scores(scores: Mapping[str, Score]) -> Iterator[str]:
 def _field(label: str, value: object) -> Iterator[str]:
     if value is None:
         return
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    start, indent = f"  {one_line(label):<{_LABEL_WIDTH}} ", " " * (_LABEL_WIDTH + 3)
+    start, indent = f"  {printable(label):<{_LABEL_WIDTH}} ", " " * (_LABEL_WIDTH + 3)
     wrapper = textwrap.TextWrapper(
         _WIDTH - len(indent), break_long_words=False, break_on_hyphens=False
     )
-    for line in text.split("\n"):
+    for line in _as_text(value).split("\n"):
         for part in wrapper.wrap(line) or [""]:
             yield (start + part).rstrip()
             start = indent

@@ -208,7 +208,7 @@ def _to_look_at(run: Run, verbose: bool) -> Iterator[Line]:
     shown = short if verbose else _varied(short)[:_MOST_CASES]
     if shown:
         which = f"{len(shown)} of the {len(short):,} that" if short[len(shown) :] else "what"
-        whole = "`verdict show latest --case ID` shows one in full"
+        whole = "`verdict show RUN --case ID` shows one in full"
         yield Line(f"Look at {which} fell short ({whole}):", "title")
     for row in shown:
         case = row.case
