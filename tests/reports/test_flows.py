@@ -75,8 +75,10 @@ def test_a_plain_tests_own_assertion_is_its_reason(project, page):
     project.write(
         "test_it.py",
         """
+        from pytest_verdict import Case
+
         def test_it(judge):
-            judge.check("equals", actual_output="a", expected_output="a")
+            judge.check(Case(actual_output="a", expected_output="a"), equals=1)
             assert len("a") > 5, "too short to send"
         """,
     )

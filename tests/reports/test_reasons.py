@@ -2,7 +2,7 @@ from support.rag_cases import cases
 from support.runs import make_case, make_run, make_suite
 
 from pytest_verdict.core.score import Score
-from pytest_verdict.reports.wording import reasons
+from pytest_verdict.reports.wording import metric_verdict, reasons
 
 
 def unscored(id, why, error):
@@ -20,6 +20,14 @@ def test_a_spent_budget_is_named_beside_the_verdict(project, wire):
     assert f"<li>{reason}" in html
     assert f"Evals: incomplete\n\n- {reason}" in markdown
     assert "The worst 3 of 8 cases" in markdown
+
+
+def test_a_metric_with_nothing_to_judge_has_not_passed():
+    silent = Score.not_applicable("No claim.")
+    cases = [make_case(f"c{n}", 1, scores={"a": Score(1), "b": silent}) for n in range(5)]
+    suite = make_suite(cases)
+    assert (metric_verdict(suite, "a"), metric_verdict(suite, "b")) == ("passed", "failed")
+    assert metric_verdict(make_suite(cases, max_not_applicable=1), "b") == "partial"
 
 
 def test_the_gravest_come_first_whatever_the_order_of_the_suites():

@@ -136,7 +136,7 @@ def _run_report(arguments: argparse.Namespace, settings: Settings) -> int:
     if not any(paths.values()):
         paths["html"] = Path.cwd() / "report.html"
     settings = replace(settings, **paths)
-    check_report_paths(settings)
+    check_report_paths(settings, [Path(arguments.reference), settings.root / arguments.reference])
     for line in write_reports(run, settings):
         print(printable(line))
     return 0

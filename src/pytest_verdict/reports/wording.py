@@ -93,8 +93,13 @@ def usage_line(usage: Usage) -> str:
 
 def metric_verdict(suite: SuiteResult, metric: str) -> Verdict:
     """The suite's verdict, as far as this metric is the cause."""
-    gates = {gate.status for gate in suite.gates if gate.metric == metric}
     scores = [(case, case.scores[metric]) for case in suite.cases if metric in case.scores]
+    gates = {gate.status for gate in suite.gates if gate.metric == metric}
+    # A gate on the whole suite concerns the metrics on which its causes did not pass.
+    for gate in (gate for gate in suite.gates if gate.metric is None and gate.causes):
+        causes = set(gate.causes)
+        if any(score.status != "passed" and case.name in causes for case, score in scores):
+            gates.add(gate.status)
     if (
         suite.missing
         or "incomplete" in gates
@@ -103,7 +108,8 @@ def metric_verdict(suite: SuiteResult, metric: str) -> Verdict:
         return "incomplete"
     if "failed" in gates or any(fails_item(metric, case, suite.plan) for case, _ in scores):
         return "failed"
-    return "passed" if suite.plan.selection == "whole" else "partial"
+    has_evidence = any(score.value is not None for _, score in scores)
+    return "passed" if suite.plan.selection == "whole" and has_evidence else "partial"
 
 
 def reasons(run: Run) -> list[str]:
