@@ -8,7 +8,6 @@ from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from support.browser import UNEMULATED
 from support.runs import make_case, make_run, make_suite, save
 from support.serving import get, serving
 from support.suites import scored_suite
@@ -206,7 +205,7 @@ def test_the_static_site_has_the_latest_and_a_page_for_wrong_addresses(settings,
         )
 
     host = functools.partial(Host, directory=settings.root / "site")
-    with web_server(host) as address, browser.new_page(**UNEMULATED) as page:
+    with web_server(host) as address, browser.new_page() as page:
         page.goto(f"{address}/evals/changes/latest.html")
         assert page.inner_text("h1") == "What changed"
         page.goto(f"{address}/evals/runs/absent.html")

@@ -1,15 +1,11 @@
-"""A real browser: the system's Chromium, or with TEST_BROWSER=firefox its Firefox."""
+"""A real browser: the system's Chromium, driven by Playwright."""
 
-import os
 import shutil
 from contextlib import contextmanager
 
 import pytest
 
 from support.programs import missing
-
-# Firefox cannot be told to emulate these, which Playwright otherwise does for every page.
-UNEMULATED = dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null")
 
 
 @contextmanager
@@ -24,23 +20,10 @@ def chromium():
         yield it
 
 
-@contextmanager
-def firefox():
-    from playwright.sync_api import sync_playwright
-
-    program = shutil.which("firefox-esr") or shutil.which("firefox")
-    if program is None:
-        missing("Firefox is not on the PATH.")
-    # This channel speaks WebDriver BiDi, so it needs no patched build.
-    options = {"channel": "moz-firefox", "executable_path": program}
-    with sync_playwright() as playwright, playwright.firefox.launch(**options) as it:
-        yield it
-
-
 # Not for the session: while Playwright is up, this thread cannot run an event loop of its own.
 @pytest.fixture(scope="module")
 def browser():
-    with firefox() if os.environ.get("TEST_BROWSER") == "firefox" else chromium() as launched:
+    with chromium() as launched:
         yield launched
 
 
@@ -51,7 +34,7 @@ def page(browser):
     `page.requested` lists every address that it asked for.
     """
     problems = []
-    with browser.new_context(**UNEMULATED) as context:
+    with browser.new_context() as context:
         page = context.new_page()
         page.requested = []
         page.on("request", lambda request: page.requested.append(request.url))
