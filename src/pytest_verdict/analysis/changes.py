@@ -204,14 +204,20 @@ def score_moves(case: MovedCase, arrow: str = "->") -> str:
 
 
 def marked_answers(case: MovedCase, limit: int | None = None) -> list[tuple[str, list[Piece]]]:
+    return marked_texts(case.before, case.after, limit)
+
+
+def marked_texts(
+    before: str | None, after: str | None, limit: int | None, later: str = "now"
+) -> list[tuple[str, list[Piece]]]:
     """Both answers with their labels, or the one if it is the same. `limit` makes them excerpts."""
-    if case.before == case.after:
-        sides = [("same answer", [Piece(case.after, False)])] if case.after else []
-    elif case.before is None or case.after is None:
-        both = (("before", case.before), ("now", case.after))
+    if before == after:
+        sides = [("same answer", [Piece(after, False)])] if after else []
+    elif before is None or after is None:
+        both = (("before", before), (later, after))
         sides = [(label, [Piece(text, False)] if text else []) for label, text in both]
     else:
-        sides = list(zip(("before", "now"), word_diff(case.before, case.after), strict=True))
+        sides = list(zip(("before", later), word_diff(before, after), strict=True))
     return [(label, _excerpt(pieces, limit) if limit else pieces) for label, pieces in sides]
 
 
@@ -234,7 +240,12 @@ def moved_lines(case: MovedCase, limit: int = 300) -> list[str]:
     """As plain text, with the changed words marked the way `git diff --word-diff` does."""
     lines = [f"{one_line(case.title)} {MOVEMENTS[case.movement]}: {score_moves(case)}"]
     lines += [f"  {'question':<12} {case.question}"] if case.question else []
-    for label, pieces in marked_answers(case, limit):
+    return [*lines, *marked_lines(marked_answers(case, limit))]
+
+
+def marked_lines(sides: Iterable[tuple[str, list[Piece]]]) -> list[str]:
+    lines = []
+    for label, pieces in sides:
         mark = "[-{}-]" if label == "before" else "{{+{}+}}"
         text = "".join(mark.format(text) if changed else text for text, changed in pieces)
         lines.append(f"  {label:<12} {text or '(no answer)'}")

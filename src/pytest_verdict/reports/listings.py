@@ -23,7 +23,8 @@ _WIDTH, _LABEL_WIDTH = 110, 18
 # The fields that have a place of their own in a case's text, or say nothing to a reader.
 _NOT_LISTED = {
     *("id", "candidate", "outcome", "input", "actual_output", "transcript", "origin", "scores"),
-    *("retrieval_context", "context", "repeats", "pair", "blame", "usage", "failure", "calls"),
+    *("retrieval_context", "context", "repeats", "pair", "blame", "usage", "failure"),
+    *("calls", "planted"),
 }
 
 

@@ -12,7 +12,7 @@ from pytest_verdict.core.changes import MovedCase
 from pytest_verdict.core.run import CaseResult, Run, SuiteResult
 from pytest_verdict.core.summary import BaselineChange, Tally
 from pytest_verdict.core.text import count, one_line, some
-from pytest_verdict.reports import wording
+from pytest_verdict.reports import mutations, wording
 from pytest_verdict.reports.comparison_tables import comparison_line, comparison_tables, conclusions
 from pytest_verdict.reports.wording import judged, left_out, notes, reasons
 
@@ -57,7 +57,7 @@ def render_markdown(run: Run, *, cases: bool = True) -> str:
         estimate = escape(wording.usage_line(run.usage))
         return f"## Evals: dry run\n\nAbout {estimate}. Nothing was spent or judged.\n"
     suites = [suite for _, suite in judged(run)]
-    details = [*map(_moved, suites), _cases(run)]
+    details = [*map(_moved, suites), _cases(run), *map(_survivors, suites)]
     kept, room = [], LIMIT - len(_CUT)
     for piece in chain(_verdict(run), *map(_suite, suites), *details if cases else ()):
         room -= len(piece.encode()) + 1
@@ -107,6 +107,12 @@ def _suite(suite: SuiteResult) -> Iterator[str]:
     if findings:
         yield from (f"- {escape(finding, 600)}" for finding in findings)
         yield ""
+    if suite.mutations:
+        yield f"#### {escape(mutations.fault_heading(suite))}\n"
+        if rows := mutations.fault_table(suite):
+            yield from _table(rows)
+        remarks = (escape(text.replace("`", ""), 600) for text in mutations.fault_remarks(suite))
+        yield "".join(f"- {remark}\n" for remark in remarks)
 
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -171,7 +177,21 @@ def _moved_case(case: MovedCase) -> Iterator[str]:
     yield f"**{escape(case.title)}** {changes.MOVEMENTS[case.movement]}: {moves}"
     if case.question:
         yield f"- Question: {escape(case.question)}"
-    for label, pieces in changes.marked_answers(case, 450):
+    yield from _marked(changes.marked_answers(case, 450))
+
+
+def _survivors(suite: SuiteResult) -> Iterator[str]:
+    if survivors := mutations.marked_survivors(suite, 450):
+        yield f"### {count(len(survivors), 'fault')} got through in {escape(suite.name)}\n"
+    for each in survivors[:_MOST_REASONS]:
+        title = f"**{each.fault.capitalize()}** in {escape(each.caption)}"
+        yield "\n".join([title, *_marked(each.sides)]) + "\n"
+    if more := len(survivors[_MOST_REASONS:]):
+        yield f"And {more:,} more, which `--evals-html` shows.\n"
+
+
+def _marked(sides: Sequence[tuple[str, list[changes.Piece]]]) -> Iterator[str]:
+    for label, pieces in sides:
         # Tags, since Markdown's own marks do not hold inside a word or beside punctuation.
         mark = "<del>{}</del>" if label == "before" else "<ins><b>{}</b></ins>"
         text = "".join((mark if changed else "{}").format(_inert(t)) for t, changed in pieces)

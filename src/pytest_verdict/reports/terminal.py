@@ -13,7 +13,7 @@ from pytest_verdict.analysis.saved_runs import compare_runs
 from pytest_verdict.core.run import Run, SuiteResult
 from pytest_verdict.core.summary import Agreement, BaselineChange, MetricSummary, Tally
 from pytest_verdict.core.text import at_most, count, decimals, one_line, printable, some
-from pytest_verdict.reports import wording
+from pytest_verdict.reports import mutations, wording
 from pytest_verdict.reports.comparison_tables import comparison_line, comparison_tables, conclusions
 from pytest_verdict.reports.wording import estimate, usage_line
 
@@ -83,7 +83,7 @@ def _has_nothing_to_show(suite: SuiteResult) -> bool:
     change = suite.baseline
     return (
         suite.verdict == "passed"
-        and not suite.comparison
+        and not (suite.comparison or suite.mutations)
         and not suite.plan.known
         and not (change and (change.moved or changes.unpaired(change)))
         and all(m.passed == m.scored and not m.agreement for m in suite.metrics.values())
@@ -130,6 +130,20 @@ def _suite(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
             names = [changes.caption(case, 30) for case in cases[: None if verbose else 1]]
             more = f" and {len(cases) - 1:,} more" if cases[len(names) :] else ""
             yield Line(f"  {blame} ({meaning}): {', '.join(names)}{more}")
+    if suite.mutations:
+        yield from _planted_faults(suite, verbose)
+
+
+def _planted_faults(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
+    yield Line(f"  {mutations.fault_heading(suite)}", "title")
+    lines = table(mutations.fault_table(suite), "")
+    survivors = mutations.marked_survivors(suite, 300 if verbose else _WIDTH - 20)
+    for each in survivors[: None if verbose else _MOST_CASES]:
+        lines += [f"{each.fault.capitalize()} got through in {each.caption}"]
+        lines += changes.marked_lines(each.sides)
+    if not verbose and (more := len(survivors[_MOST_CASES:])):
+        lines.append(f"and {more:,} more, which -v shows")
+    yield from (Line(f"    {line}") for line in [*lines, *mutations.fault_remarks(suite)])
 
 
 def _comparison(suite: SuiteResult, verbose: bool) -> Iterator[Line]:

@@ -15,7 +15,7 @@ from pytest_verdict.analysis import changes, trends
 from pytest_verdict.analysis.attention import Placed, most_urgent_first
 from pytest_verdict.core.run import CaseResult, Run
 from pytest_verdict.core.text import count, decimals, printable
-from pytest_verdict.reports import comparison_tables, wording
+from pytest_verdict.reports import comparison_tables, mutations, wording
 from pytest_verdict.reports.cases import remarks, shown_case
 from pytest_verdict.reports.html import helpers
 from pytest_verdict.reports.html.helpers import STATUSES
@@ -26,7 +26,7 @@ _STYLES = ("tokens.css", "page.css", "figures.css", "case.css")
 CASE_SCRIPTS = ("text.js", "chat.js", "case.js")
 
 _ROWS = TypeAdapter(list[tuple[int, str, CaseResult, dict[str, object]]])
-_NOT_DRAWN = {"calls", "target_usage"}
+_NOT_DRAWN = {"calls", "planted", "target_usage"}
 
 # pytest-html sorts a column as text. One of these sorts before the digits, and the other after.
 _UNSCORED, _NO_SCORE = "(error)", "\N{EN DASH}"
@@ -88,6 +88,7 @@ def _environment() -> Environment:
     )
     environment.globals.update(
         comparison=comparison_tables,
+        faults=mutations,
         moves=changes,
         history=trends,
         helpers=helpers,
