@@ -67,14 +67,14 @@ def _search(metric: str, *, exact: bool, several: bool = False) -> Callable[[Ass
 
 def _equal(it: Assertion) -> _Entry:
     if isinstance(it.value, Mapping | list):
-        return "json_match", {"expected": typed(it.value)}
+        return "json_match", {"expected": typed(it.value), "extract": False}
     return "equals", {"text": [_text(it.value)]}
 
 
 def _json(it: Assertion) -> _Entry:
     kinds = ["object", "array"]
     if whole := it.type == "is-json":
-        kinds += ["string", "number", "boolean", "null"]
+        kinds += ["number", "boolean", "null"]  # Not string: the grader takes prose for one.
     schema = cells.mapping(it.value or "") or {"type": kinds}
     return "json_match", {"schema": schema, "extract": not whole}
 

@@ -133,10 +133,10 @@ def assign_ids(drafts: list[Draft]) -> None:
     repeats: Counter[str] = Counter()
     for draft in drafts:
         if not draft.fields.get("id"):
-            digest = _digest(draft)
+            hashed = digest(draft)
             while True:
-                repeats[digest] += 1
-                name = digest if repeats[digest] == 1 else f"{digest}-{repeats[digest]}"
+                repeats[hashed] += 1
+                name = hashed if repeats[hashed] == 1 else f"{hashed}-{repeats[hashed]}"
                 if name not in taken:
                     break
             draft.fields["id"] = name
@@ -145,7 +145,7 @@ def assign_ids(drafts: list[Draft]) -> None:
 _canonical = json.JSONEncoder(sort_keys=True).encode
 
 
-def _digest(draft: Draft) -> str:
+def digest(draft: Draft) -> str:
     """Histories and baselines are keyed by this, so it can never change."""
     fields = draft.fields
     given, gold = draft.identity or (fields.get("input"), fields.get("expected_output"))

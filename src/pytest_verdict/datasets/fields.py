@@ -321,7 +321,13 @@ def no_known_column(row: Mapping[Any, Any], where: object) -> InputError:
 
 
 def columns_line(row: Mapping[Any, Any]) -> str:
-    """A `columns:` line for rows like this, guessed from the words in its paths and their order."""
+    """A `columns:` line to paste for rows like this."""
+    pairs = (f"{field}: {quoted(path)}" for field, path in guess_columns(row).items())
+    return f"columns: {{{', '.join(pairs) or 'input: YOUR_COLUMN'}}}"
+
+
+def guess_columns(row: Mapping[Any, Any]) -> dict[str, str]:
+    """A path for each main field, going by the words in the paths and by their order."""
     texts = {path: value for path, value in leaves(row) if isinstance(value, str | list | None)}
     # Ids, dates and categories have no spaces, and come first in many files.
     left = sorted(texts, key=lambda path: not re.search(r"\s|[^\x00-\x7f]", str(texts[path])))
@@ -335,5 +341,4 @@ def columns_line(row: Mapping[Any, Any]) -> str:
         guess["input"] = left.pop(0)
     if left and not guess.keys() & {"expected_output", "actual_output"}:
         guess["expected_output"] = left[0]
-    pairs = (f"{field}: {quoted(guess[field])}" for field in ALIASES if field in guess)
-    return f"columns: {{{', '.join(pairs) or 'input: YOUR_COLUMN'}}}"
+    return {field: guess[field] for field in ALIASES if field in guess}

@@ -202,28 +202,11 @@ def load_cases(
     Whatever may have been misread is added to `notes`.
     """
     mapping = Columns(columns, list_separator)
-    cases = read_cases(source, mapping, encoding, sheet, format, base, origin, as_data=as_data)
-    if notes is not None:
-        notes += [note for note in dict.fromkeys(mapping.notes) if note not in notes]
-    return cases
-
-
-def read_cases(
-    source: Source,
-    mapping: Columns,
-    encoding: str | None = None,
-    sheet: str | None = None,
-    format: str | None = None,
-    base: Path | None = None,
-    origin: Origin | None = None,
-    *,
-    as_data: bool = False,
-) -> list[Case]:
     inline = origin or Origin("<inline>")
     drafts: list[Draft] = []
     for are_locations, items in groupby(_items(source, mapping, inline), is_location):
         batches: Iterable[Batch] = (
-            (_batch(found, mapping, sheet) for found in documents(items, base, format, encoding))
+            (batch_of(found, mapping, sheet) for found in documents(items, base, format, encoding))
             if are_locations
             else [Batch(inline, (Row(line_of(item), item) for item in items))]
         )
@@ -232,6 +215,8 @@ def read_cases(
     if not drafts:
         raise InputError("The list of cases is empty.", remedy="Add a case.", where=origin)
     assign_ids(drafts)
+    if notes is not None:
+        notes += [note for note in dict.fromkeys(mapping.notes) if note not in notes]
     return [Case(**draft.fields) for draft in drafts]
 
 
@@ -251,7 +236,7 @@ def _items(source: Any, columns: Columns, origin: Origin) -> Iterable[Any]:
     )
 
 
-def _batch(document: Document, columns: Columns, sheet: str | None) -> Batch:
+def batch_of(document: Document, columns: Columns, sheet: str | None) -> Batch:
     where, format, content = document
     if isinstance(content, bytes):
         if format == "parquet":

@@ -25,11 +25,11 @@ def write_cases(cases: Iterable[Case], path: Path | str, format: Literal["jsonl"
     if format not in _WRITERS:
         raise InputError(f"Cases cannot be saved as {format!r}.", remedy=suggest(format, _WRITERS))
     text = io.StringIO(newline="")
-    _WRITERS[format]([_row(case) for case in cases], text)
+    _WRITERS[format]([row_of(case) for case in cases], text)
     write_whole(Path(path), text.getvalue().encode("utf-8", "replace"))
 
 
-def _row(case: Case) -> dict[str, Any]:
+def row_of(case: Case) -> dict[str, Any]:
     row = {field: value for field in ALIASES if (value := getattr(case, field)) is not None}
     row |= {LABEL_PREFIX + metric: label for metric, label in case.metric_labels.items()}
     row["metadata"] = case.metadata

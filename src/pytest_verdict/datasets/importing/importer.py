@@ -1,0 +1,234 @@
+"""Sorting a log's entries into cases, on disk, and writing a sample of the distinct ones."""
+
+import hashlib
+import json
+import re
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from pytest_verdict.core import limits
+from pytest_verdict.core.case import Case
+from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.files import unfinished_beside, writing_to
+from pytest_verdict.core.messages import field, holds_messages
+from pytest_verdict.core.text import one_line, plain
+from pytest_verdict.datasets.answers import name_choices
+from pytest_verdict.datasets.drafts import Draft, digest
+from pytest_verdict.datasets.fields import Columns
+from pytest_verdict.datasets.importing import joining
+from pytest_verdict.datasets.importing.entries import Entry
+from pytest_verdict.datasets.importing.steps import Step, session_of, steps_in, unwrapped
+from pytest_verdict.datasets.rows import Reading, RowReader
+from pytest_verdict.datasets.scalars import typed
+from pytest_verdict.datasets.writing import row_of
+
+UNKNOWN = "No input was found in it."
+_REQUESTS = ("request", "request_body", "req", "body", "messages", "user_message", "user_text")
+_RESPONSES = (
+    *("response", "response_body", "res", "output", "completion", "reply", "answer"),
+    *("assistant_message", "assistant_response", "bot_response"),
+)
+_SECRET = re.compile(r"key|token$|secret|password|authorization|cookie", re.IGNORECASE)
+_MOST_READERS = 1000
+_PLACES_KEPT = 5
+_HTTP_ERROR = 400
+
+
+class Tally:
+    """How often each thing happened, and the first few places."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.places: dict[str, list[str]] = {}
+
+    def add(self, what: str, place: str) -> None:
+        self.counts[what] += 1
+        if self.counts[what] <= _PLACES_KEPT:
+            self.places.setdefault(what, []).append(place)
+
+
+class Importer:
+    def __init__(self, columns: Columns, seed: int, *, is_mapped: bool = False) -> None:
+        self.skipped, self.doubts = Tally(), Tally()
+        self.distinct = 0
+        self.unknown: Mapping[str, Any] | None = None  # The first entry that had no input.
+        self._columns, self._seed, self._is_mapped = columns, seed, is_mapped
+        self._readers: dict[tuple[Any, ...], RowReader] = {}
+        self._with_choices: list[tuple[Reading, str]] = []
+        self._chat, self._has_replied = 0, False
+        # A trace's steps may lie far apart. With no name, SQLite keeps a file that it removes.
+        self._store = sqlite3.connect("")
+        self._store.execute("CREATE TABLE steps (trace, start, place, step)")
+        self._store.execute("CREATE TABLE cases (content UNIQUE, lot, id, row)")
+
+    def close(self) -> None:
+        self._store.close()
+
+    def read(self, entry: Entry) -> None:
+        with self._skipping(entry.place):
+            if isinstance(entry.value, InputError):
+                raise entry.value
+            value = {"messages": entry.value} if isinstance(entry.value, list) else entry.value
+            if not isinstance(value, Mapping):
+                raise InputError("It is not an object.")
+            if self._is_mapped or not self._read_log(typed(value), entry.place):
+                self._read_row(value, entry)
+
+    @contextmanager
+    def _skipping(self, place: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.skipped.add(one_line(error.problem, 200), place)
+        except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
+            # A log may hold anything under the names that a tracer uses.
+            self.skipped.add("A field does not have the shape that its tool gives it.", place)
+
+    def _read_log(self, entry: dict[str, Any], place: str) -> bool:
+        """False if it is to be read as a golden set's row."""
+        if (steps := steps_in(entry)) is None:
+            steps = self._part_of_exchange(entry)
+        if steps is not None:
+            rows = [(s.trace, s.start, place, json.dumps(plain(vars(s)))) for s in steps]
+            self._store.executemany("INSERT INTO steps VALUES (?, ?, ?, ?)", rows)
+            return True
+        status = field(entry, "status_code", "status")
+        if entry.get("error") or (isinstance(status, int) and status >= _HTTP_ERROR):
+            raise InputError(joining.FAILED)
+        given, result = unwrapped(field(entry, *_REQUESTS, "input")), field(entry, *_RESPONSES)
+        is_text = isinstance(given, str) and not field(entry, "user_message", "user_text")
+        if given is None or is_text or (result is None and not entry.keys() & {*_RESPONSES}):
+            return False
+        # A row of a golden set may hold a request too, beside its gold and its passages.
+        if any(self._columns.field_for(key) in ("expected_output", "grader") for key in entry):
+            return False
+        if entry.keys() & {"ideal", "expected_response", "expected_facts"}:
+            return False
+        fields = joining.case_fields(joining.exchange(given, result))
+        passages = field(entry, "retrieval_context", "contexts", "retrieved_context", "context")
+        if isinstance(passages, list):
+            fields = joining.case_fields(joining.exchange(given, result), passages)
+        self.keep(fields, place)
+        return True
+
+    def _part_of_exchange(self, entry: dict[str, Any]) -> list[Step] | None:
+        """A line may hold one message of a chat, or only a request or only its response."""
+        if field(entry, "role", "speaker", "from") and holds_messages(entry):
+            is_user = str(field(entry, "role", "speaker", "from")).lower() in ("user", "system")
+            self._chat += is_user and self._has_replied
+            self._has_replied = not is_user
+            return [Step(f"chat {session_of(entry) or self._chat}", "message", entry)]
+        given, result = (
+            field(entry, "body", "params", "request"),
+            field(entry, "response", "result"),
+        )
+        is_half = (given is None) != (result is None) and not field(entry, "input", "question")
+        if (name := field(entry, "custom_id", "request_id")) is None or not is_half:
+            return None
+        if not isinstance(given or result, Mapping) or len(entry.keys() & {*_REQUESTS}) > bool(
+            given
+        ):
+            return None
+        if field(entry, "prompt", "query", "expected_response", "expected_facts"):
+            return None
+        failed = bool(entry.get("error") or field(result, "error"))
+        return [Step(f"call {name}", "half", given, result, failed=failed)]
+
+    def _read_row(self, row: Mapping[str, Any], entry: Entry) -> None:
+        keys = tuple(wide := self._columns.widened(row))
+        if (reader := self._readers.get(keys)) is None:
+            if len(self._readers) == _MOST_READERS:
+                self._readers.clear()
+            layout = self._columns.layout(keys, table=entry.in_table)
+            reader = self._readers[keys] = RowReader(self._columns, layout, entry.in_table, False)
+        reading = reader.read(wide)
+        fields = reading.fields
+        if not fields.keys() & {"input", "transcript", "turns", "simulate"}:
+            self.unknown = self.unknown or row
+            raise InputError(UNKNOWN)
+        lacks_reply = "actual_output" in reader.layout.sources and not fields.get("actual_output")
+        if lacks_reply and not fields.keys() & {
+            "expected_output",
+            "context",
+            "checks",
+            "transcript",
+        }:
+            raise InputError(joining.NO_REPLY)
+        for doubt in reading.doubts:
+            self.doubts.add(doubt, entry.place)
+        fields["metadata"] = {
+            key: value
+            for key, value in fields.get("metadata", {}).items()
+            if isinstance(value, str | int | float) and not _SECRET.search(str(key))
+        }
+        if fields.get("choices") and "expected_output" in fields and reading.gold_may_be_index:
+            self._with_choices.append((reading, entry.place))
+        else:
+            self.keep(fields, entry.place)
+
+    def keep(self, fields: dict[str, Any], place: str) -> None:
+        case = Case(**fields)
+        row = {"input": case.input, "actual_output": case.actual_output} | row_of(case)
+        if case.transcript and case.tools_called:
+            row["tools_called"] = case.tools_called
+        row = {name: value for name, value in row.items() if value is not None}
+        # Ids, times and token counts differ between two askings of the same thing.
+        said = [(turn.role, turn.content) for turn in case.transcript or ()]
+        apart = ("id", "metadata", "latency", "transcript")
+        content = json.dumps([said, {k: v for k, v in row.items() if k not in apart}]).encode()
+        key = hashlib.sha256(content).digest()[:12]
+        # Drawn from the content, so that a longer log changes a sample as little as it can.
+        lot = hashlib.sha256(b"%d %b" % (self._seed, key)).digest()[:8]
+        name = row.pop("id", None) or digest(Draft(dict(case), None))
+        values = (key, lot, name, json.dumps(row, ensure_ascii=False))
+        if self._store.execute("INSERT OR IGNORE INTO cases VALUES (?, ?, ?, ?)", values).rowcount:
+            self.distinct += 1
+        else:
+            self.skipped.add("It is a duplicate.", place)
+
+    def finish(self) -> None:
+        """Make the cases that had to wait for the end of the log."""
+        found = self._store.execute("SELECT * FROM steps ORDER BY trace, start, rowid")
+        for _, group in groupby(found, lambda row: row[0]):
+            rows = list(group)
+            with self._skipping(place := rows[0][2]):
+                self.keep(joining.joined([Step(**json.loads(row[3])) for row in rows]), place)
+        if readings := [reading for reading, _ in self._with_choices]:
+            rows_read = [reading.fields for reading in readings]
+            if doubt := name_choices(rows_read, readings[0].reader.first_choice):
+                self.doubts.add(doubt, self._with_choices[0][1])
+        for reading, place in self._with_choices:
+            self.keep(reading.fields, place)
+
+    def lines(self, sample: int | None) -> Iterator[str]:
+        """The cases, in the order in which they were found."""
+        if min(self.distinct, sample or self.distinct) > limits.MAX_CASES:
+            problem = f"There are more cases than the limit of {limits.MAX_CASES:,}."
+            raise InputError(problem, remedy="Take fewer with --sample.")
+        drawn = "SELECT rowid FROM cases ORDER BY lot LIMIT ?"
+        query = f"SELECT id, row FROM cases WHERE rowid IN ({drawn}) ORDER BY rowid"
+        repeats: Counter[str] = Counter()
+        for given, row in self._store.execute(query, [sample or -1]):
+            name = given
+            while repeats[name]:
+                repeats[given] += 1
+                name = f"{given}-{repeats[given]}"
+            repeats[name] = 1
+            yield f'{{"id": {json.dumps(name, ensure_ascii=False)}, {row[1:]}\n'
+
+    def write(self, path: Path, sample: int | None) -> None:
+        """A file that is there is replaced only once the new one is whole."""
+        unfinished = unfinished_beside(path)
+        with writing_to(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with unfinished.open("w", encoding="utf-8", errors="replace", newline="") as file:
+                    file.writelines(self.lines(sample))
+                unfinished.replace(path)
+            finally:
+                unfinished.unlink(missing_ok=True)
