@@ -1,9 +1,10 @@
-"""The commands that show or clear what is kept between runs: `budget` and `cache`."""
+"""The commands that show or clear what is kept between runs: `budget`, `cache` and `batch`."""
 
 import argparse
 import time
 from contextlib import closing
 
+from pytest_verdict.cli import batch
 from pytest_verdict.cli.options import Commands, add_settings
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.settings import Settings
@@ -13,6 +14,7 @@ from pytest_verdict.core.text import count, printable
 def add_commands(commands: Commands) -> None:
     _add_budget(commands)
     _add_cache(commands)
+    batch.add_commands(commands)
 
 
 def _add_budget(commands: Commands) -> None:
@@ -25,11 +27,12 @@ def _add_budget(commands: Commands) -> None:
 def _run_budget(args: argparse.Namespace, settings: Settings) -> int:
     from pytest_verdict.storage.ledger import Ledger
 
-    rows = []
+    rows, held = [], 0.0
     # Looking must not create the state folder.
     if settings.store or settings.home.exists():
         with closing(Ledger(settings)) as ledger:
             rows = ledger.reset() if args.action == "reset" else ledger.spending()
+            held = ledger.held_by_batches()
     spent = sum(row.usd for row in rows)
     if args.action == "reset":
         print(f"Reset to $0 from ${spent:.4f}.")
@@ -47,10 +50,12 @@ def _run_budget(args: argparse.Namespace, settings: Settings) -> int:
         print(f"Spent ${spent:.4f} since {since}{more}.")
     else:
         print("Nothing has been spent.")
+    if held:
+        print(f"${held:.4f} is held for batches that are not yet collected: see `verdict batch`.")
     if (cap := settings.total_budget) is None:
         print("No cap is set. Set one with evals_total_budget or EVALS_TOTAL_BUDGET.")
     else:
-        print(f"${max(0, cap - spent):.4f} of the total budget of ${cap:g} is left.")
+        print(f"${max(0, cap - spent - held):.4f} of the total budget of ${cap:g} is left.")
     return 0
 
 

@@ -64,6 +64,7 @@ def _store(text: str) -> str:
 
 _dollars = _number(float, 0, "an amount of dollars, 0 or more")
 _seconds = _number(float, 1e-3, "a number of seconds above 0")
+_wait = _number(float, 0, "a number of seconds, 0 or more")
 _positive = _number(int, 1, "a whole number, 1 or more")
 _cache_mode = _one_of({mode: mode for mode in ("use", "refresh", "off")})
 _switch = _one_of({"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False})
@@ -109,6 +110,10 @@ class Settings:
         (), "[MODEL=]IN,OUT", "dollars per million tokens; repeatable", _price
     )
     dry_run: bool = _option(False, "", "estimate calls and cost, and spend nothing", _switch)
+    batch: bool = _option(False, "", "judge through the batch API, at half the price", _switch)
+    batch_wait: float | None = _option(
+        None, "SECONDS", "leave batches for a later run after this long; 0 only submits", _wait
+    )
     cache: Literal["use", "refresh", "off"] = _option(
         "use", "MODE", "use, refresh or off (default: use)", _cache_mode
     )

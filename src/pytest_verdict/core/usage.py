@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class Usage(BaseModel):
@@ -26,6 +26,8 @@ class Usage(BaseModel):
     input_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float | None = 0.0
+    # In a dry run, how much less than `cost_usd` the calls would cost with `--evals-batch`.
+    batch_saving_usd: float = Field(default=0.0, exclude_if=lambda usd: not usd)
 
     def add(self, other: "Usage") -> None:
         self.calls += other.calls
@@ -33,6 +35,7 @@ class Usage(BaseModel):
         self.retries += other.retries
         self.input_tokens += other.input_tokens
         self.output_tokens += other.output_tokens
+        self.batch_saving_usd += other.batch_saving_usd
         if self.cost_usd is None or other.cost_usd is None:
             self.cost_usd = None
         else:
@@ -52,6 +55,8 @@ class Account:
     caps: tuple[Cap, ...] = ()
     # Part of a call's cache key, so that a repeat is a new reply and not the same one again.
     repeat: int = 0
+    # Set while a target answers. Its calls, and a simulated user's, never wait for a batch.
+    answering: bool = False
     # What the calls are for, such as a case's id, for messages.
     purpose: str = ""
     # The start of the cache key of each reply that was used, by which to look the call up later.

@@ -40,7 +40,7 @@ class Runtime:
 
     An xdist worker passes its share of the `concurrency`, and a `coordinator` that reaches the
     controller's coordinator. `workers` is how many processes share this machine. A server
-    passes the `cache` and `models` that its calls share.
+    passes the `cache` and `models` that its calls share. Only a pytest run `may_batch`.
     """
 
     def __init__(
@@ -53,7 +53,10 @@ class Runtime:
         owner: str = "main",
         cache: Cache | None = None,
         models: LoadedModels | None = None,
+        may_batch: bool = False,
     ) -> None:
+        self._batch = may_batch and settings.batch and not settings.offline
+        self.is_batching = self._batch and not settings.dry_run
         self.settings = settings
         self.concurrency = concurrency or settings.concurrency
         self.user_code = UserCode()
@@ -89,12 +92,15 @@ class Runtime:
     def gateway(self) -> "Gateway":
         from pytest_verdict.models.gateway import Gateway
 
-        coordinator = self._remote_coordinator or self.coordinator
+        shared = (self.settings, self.cache, self._remote_coordinator or self.coordinator)
         gateway = Gateway(
-            self.settings, self.cache, coordinator, concurrency=self.concurrency, owner=self._owner
+            *shared, concurrency=self.concurrency, owner=self._owner, batch=self._batch
         )
         self.on_close(gateway.aclose)
         return gateway
+
+    async def batch(self, method: str, *arguments: object) -> Any:
+        return await (self._remote_coordinator or self.coordinator).batch(method, *arguments)
 
     @cached_property
     def criteria_steps(self) -> "CriteriaSteps":
@@ -120,7 +126,7 @@ class Runtime:
 
     def check_model(self, spec: ModelSpec, *, capped: bool) -> str:
         """The model's full name. Refuses an unknown provider, or a cap that cannot be kept."""
-        return self.gateway.check(spec, capped=capped or self._is_capped)
+        return self.gateway.check(spec, capped=capped or self._is_capped, is_judge=False)
 
     @property
     def _is_capped(self) -> bool:

@@ -2,22 +2,25 @@
 
 import asyncio
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol, TypedDict
+from typing import TYPE_CHECKING, Any, Protocol, TypedDict
 
 from pytest_verdict.core.errors import BudgetExceeded, FatalError
 from pytest_verdict.core.settings import Settings
+from pytest_verdict.models.caps import RUN_CAP, TOTAL_CAP, Caps, no_room
 from pytest_verdict.storage.cache import Cassette
 from pytest_verdict.storage.connect import StorageThread
 from pytest_verdict.storage.database import StorageError
 from pytest_verdict.storage.ledger import Ledger
 
-COORDINATOR_METHODS = ("reserve", "settle", "replay", "record", "tally")
-_RUN = "this run (--evals-budget)"
+if TYPE_CHECKING:
+    from pytest_verdict.models.batch.desk import BatchDesk
+
+COORDINATOR_METHODS = ("reserve", "settle", "replay", "record", "tally", "batch")
 # Other runs cannot wake this one when they settle, so a wait for them looks again this often.
 _POLL_SECONDS = 0.1
 
@@ -59,6 +62,9 @@ class Coordinator(Protocol):
     async def tally(self, model: str, valid: bool) -> int:
         """Count a reply. Returns how many were invalid, or 0 once any has been valid."""
 
+    async def batch(self, method: str, *arguments: Any) -> Any:
+        """Call a method of the run's `BatchDesk`."""
+
 
 @dataclass
 class _Reservation:
@@ -81,8 +87,9 @@ class RunCoordinator:
         if self._cassette and not (settings.offline or settings.dry_run):
             self._cassette.check_writable()
         self._reservations: dict[str, _Reservation] = {}
-        self._spent: defaultdict[str, float] = defaultdict(float)
-        self._held: defaultdict[str, float] = defaultdict(float)
+        self.caps = Caps()
+        # Set under `--evals-batch`.
+        self.desk: BatchDesk | None = None
         self._settled = asyncio.Event()
         self._ledger_error: StorageError | None = None
         self._invalid: Counter[str] = Counter()
@@ -91,7 +98,7 @@ class RunCoordinator:
     async def reserve(
         self, owner: str, ticket: str, usd: float, caps: Sequence[tuple[str, float]]
     ) -> None:
-        run_cap = {} if self._settings.budget is None else {_RUN: self._settings.budget}
+        run_cap = {} if self._settings.budget is None else {RUN_CAP: self._settings.budget}
         wanted = self._reservations[ticket] = _Reservation(owner, usd, dict(caps) | run_cap)
         try:
             while ticket in self._reservations and not await self._grant(ticket, wanted):
@@ -105,9 +112,9 @@ class RunCoordinator:
 
     async def _grant(self, ticket: str, wanted: _Reservation) -> bool:
         for name, cap in wanted.caps.items():
-            _check_room(name, cap, self._spent[name], wanted.usd, "Raise it")
+            _check_room(name, cap, self.caps.spent[name], wanted.usd, "Raise it")
         for name, cap in wanted.caps.items():
-            if _over(self._spent[name] + self._held[name] + wanted.usd, cap):
+            if _over(self.caps.spent[name] + self.caps.held[name] + wanted.usd, cap):
                 return False
         self._set_held(wanted, True)
         try:
@@ -122,7 +129,7 @@ class RunCoordinator:
         if reservation.held != held:
             reservation.held = held
             for name in reservation.caps:
-                self._held[name] += reservation.usd if held else -reservation.usd
+                self.caps.held[name] += reservation.usd if held else -reservation.usd
 
     async def _hold(self, ticket: str, usd: float, total: float) -> bool:
         def hold() -> tuple[bool, float]:
@@ -136,7 +143,7 @@ class RunCoordinator:
 
         held, spent = await self._thread.run(hold)
         remedy = "Run `verdict budget reset`, or raise it"
-        _check_room("all runs (--evals-total-budget)", total, spent, usd, remedy)
+        _check_room(TOTAL_CAP, total, spent, usd, remedy)
         return held
 
     async def settle(self, ticket: str | None, charge: Charge | None) -> None:
@@ -151,7 +158,7 @@ class RunCoordinator:
             if charge["usd"] is None:
                 charge = {**charge, "usd": reservation.usd}
             for name in reservation.caps:
-                self._spent[name] += charge["usd"] or 0.0
+                self.caps.spent[name] += charge["usd"] or 0.0
         self._thread.submit(partial(self._enter, ticket, charge))
 
     def _enter(self, ticket: str | None, charge: Charge | None) -> None:
@@ -182,6 +189,9 @@ class RunCoordinator:
         self._invalid[model] += not valid
         return 0 if model in self._validated else self._invalid[model]
 
+    async def batch(self, method: str, *arguments: Any) -> Any:
+        return await getattr(self.desk, method)(*arguments)
+
     def save_cassette(self) -> None:
         """Raises `InputError`."""
         if self._cassette:
@@ -205,7 +215,6 @@ def _over(usd: float, cap: float) -> bool:
 def _check_room(name: str, cap: float, spent: float, usd: float, remedy: str) -> None:
     if _over(spent + usd, cap):
         raise BudgetExceeded(
-            f"The budget of ${cap:g} for {name} has ${max(0, cap - spent):.4f} left,"
-            f" and the next call could cost ${usd:.4f}.",
+            no_room(name, cap, cap - spent, usd),
             remedy=f"{remedy}; replies already paid for are reused.",
         )

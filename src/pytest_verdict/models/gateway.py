@@ -3,17 +3,26 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Generic, NoReturn, TypeVar, cast
 
-from pytest_verdict.core.errors import BudgetExceeded, FatalError, JudgeError, VerdictError
+from pytest_verdict.core.errors import (
+    BudgetExceeded,
+    FatalError,
+    InputError,
+    JudgeError,
+    VerdictError,
+)
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import plain
 from pytest_verdict.core.usage import Cap, Usage, current_account
+from pytest_verdict.models.batch.apis import BATCH_APIS
+from pytest_verdict.models.batch.sender import AskAgain, BatchQueue, BatchSender
 from pytest_verdict.models.coordinator import Coordinator
 from pytest_verdict.models.parsing import from_entry, parse_json, to_entry, without_thinking
+from pytest_verdict.models.prices import Price
 from pytest_verdict.models.provider import Reply, Request, Tokens
 from pytest_verdict.models.resolve import MOST_OUTPUT_TOKENS, Model
 from pytest_verdict.models.sender import ATTEMPTS, GatewayState, ModelSender, around_call, usage_of
@@ -78,7 +87,7 @@ class _Flight:
 class Gateway:
     """Calls are charged to the current account. Use it on one event loop.
 
-    `owner` names this process to the coordinator.
+    `owner` names this process to the coordinator. With `batch`, judges are asked in batches.
     """
 
     def __init__(
@@ -89,17 +98,21 @@ class Gateway:
         *,
         concurrency: int,
         owner: str = "main",
+        batch: bool = False,
     ) -> None:
         self._settings, self._cache, self._coordinator = settings, cache, coordinator
         self._state = GatewayState(settings, coordinator, owner, concurrency)
-        self._senders: dict[str, ModelSender] = {}
+        self._senders: dict[tuple[str, bool], ModelSender] = {}
+        self._queue = BatchQueue(self._state) if batch else None
         self._flights: dict[str, _Flight] = {}
         self._estimated: set[str] = set()
         self._validated: set[str] = set()
 
-    def check(self, spec: ModelSpec, *, capped: bool) -> str:
+    def check(self, spec: ModelSpec, *, capped: bool, is_judge: bool = True) -> str:
         """The model's full name. Raises `InputError` for what is wrong before any call is made."""
         sender = self._sender(spec)
+        if self._queue and is_judge and sender.model.provider.name not in BATCH_APIS:
+            raise no_batch_api(sender.model.name, self._settings)
         if capped and not self._settings.offline:
             sender.price.require()
         return sender.model.name
@@ -135,7 +148,14 @@ class Gateway:
         def read_json(reply: Reply) -> T:
             return read(parse_json(reply.text, request.schema, amid_prose=amid_prose))
 
-        return await self._request(self._sender(spec), request, read_json)
+        batched = not (current_account().answering or self._settings.dry_run)
+        while True:
+            with suppress(AskAgain):
+                return await self._request(self._sender(spec, batched), request, read_json)
+
+    def expecting_more(self) -> AbstractContextManager[None]:
+        """Around work that may lead to requests. A batch waits for it."""
+        return self._queue.expecting_more() if self._queue else nullcontext()
 
     async def compute(self, model: str, key: str, work: Callable[[], Awaitable[T]]) -> T:
         """JSON data that `work` gets from a model in this process, which is free and never offline.
@@ -168,14 +188,20 @@ class Gateway:
         self.stop()
         for flight in self._flights.values():
             flight.task.cancel()
+        if self._queue:
+            self._queue.cancel()
         await self._state.finish()
         for sender in self._senders.values():
             await sender.aclose()
 
-    def _sender(self, spec: ModelSpec) -> ModelSender:
-        if (name := repr(spec)) not in self._senders:
-            model = Model.resolve(spec, self._state.environment)
-            self._senders[name] = ModelSender(model, self._state)
+    def _sender(self, spec: ModelSpec, batched: bool = False) -> ModelSender:
+        queue = self._queue if batched else None
+        if (name := (repr(spec), bool(queue))) not in self._senders:
+            model, state = Model.resolve(spec, self._state.environment), self._state
+            if queue and model.provider.name not in BATCH_APIS:
+                raise no_batch_api(model.name, self._settings)
+            sender = BatchSender(model, state, queue) if queue else ModelSender(model, state)
+            self._senders[name] = sender
         return self._senders[name]
 
     async def _request(
@@ -231,15 +257,16 @@ class Gateway:
         return await self._share(key, fetch, read)
 
     async def _fetch(self, job: _Job[T]) -> tuple[Reply, T]:
-        if found := await self._recall(job):
-            return found
+        with self.expecting_more():
+            if found := await self._recall(job):
+                return found
         sent, reply, result = await self._retry_until_valid(job)
         # For `verdict show --calls`. A cassette is committed, and so holds no prompt.
         asked = {"messages": sent.messages, "questions": sent.questions}
         entry = to_entry(reply) | {"request": asked if sent.questions else sent.messages}
         self._cache.keep(job.cache_key, job.sender.model.name, entry)
-        await self._record(job, reply)
         await self._note_valid(job.role)
+        await self._record(job, reply)
         return reply, result
 
     async def _recall(self, job: _Job[T]) -> tuple[Reply, T] | None:
@@ -273,6 +300,10 @@ class Gateway:
         output = min(job.answer_tokens // 2, job.request.output_limit)
         tokens = Tokens(job.request.size // 4, output)
         usage = usage_of(Reply("", tokens, cost_usd=job.sender.price.of(tokens)))
+        model, is_judged = job.sender.model, not (job.is_answer or account.answering)
+        if usage.cost_usd and is_judged and model.provider.name in BATCH_APIS:
+            batched = Price(model, self._settings, batch=True).of(tokens)
+            usage.batch_saving_usd = usage.cost_usd - (batched or usage.cost_usd)
         self._estimate(name, job.cache_key, usage)
 
     def _estimate(self, model: str, key: str, usage: Usage) -> NoReturn:
@@ -338,6 +369,14 @@ class Gateway:
                 remedy="Check the endpoint, or choose a model that can follow a JSON Schema.",
             )
             raise self._state.stop(error)
+
+
+def no_batch_api(judge: str, settings: Settings) -> InputError:
+    return InputError(
+        f"The judge {judge} has no batch API.",
+        remedy=f"Judge with {' or '.join(BATCH_APIS)}, or leave out --evals-batch.",
+        where=settings.origins.get("batch"),
+    )
 
 
 def _reread(job: _Job[T], entry: object) -> tuple[Reply, T] | None:

@@ -8,6 +8,7 @@ import asyncio
 import itertools
 import json
 import os
+import sys
 import threading
 import time
 from collections import Counter
@@ -128,6 +129,8 @@ class Controller:
             return None
         scheduler = ToppedUpScheduling(config, log)
         scheduler.depth = window_size(self._runtime.settings.concurrency // scheduler.numnodes)
+        if self._runtime.is_batching:
+            scheduler.depth = sys.maxsize
         return scheduler
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

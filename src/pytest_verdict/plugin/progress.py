@@ -45,7 +45,8 @@ class Progress(logging.Handler):
         now = time.monotonic()
         if self._waiting and not self._lines:
             what, since = self._waiting
-            if now - max(since, self._last_shown) > _PATIENCE_SECONDS:
+            # Less and less often, since a batch can take hours.
+            if now - max(since, self._last_shown) > max(_PATIENCE_SECONDS, (now - since) / 3):
                 self._lines.append(f"Still working on {what} ({now - since:.0f} s)")
         while self._lines:
             self._last_shown = now

@@ -12,9 +12,10 @@ from typing import Any
 
 import pytest
 
-from pytest_verdict.core.errors import VerdictError
+from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.engine.runtime import Runtime, scope
+from pytest_verdict.models.spec import ModelSpec
 from pytest_verdict.plugin.collection import Collection
 from pytest_verdict.plugin.ending import Ending
 from pytest_verdict.plugin.execution import Execution
@@ -64,7 +65,8 @@ def _start_controller(config: pytest.Config) -> None:
     # terminal's encoding lacks.
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")
-    runtime = Runtime(_settings(config, os.environ))
+    runtime = Runtime(_settings(config, os.environ), may_batch=True)
+    _check_batch(runtime)
     collector = ResultCollector(runtime.settings, terminal_printer(config))
     reporter = Reporter(config, runtime, collector)
     _register(config, collector, reporter)
@@ -72,11 +74,31 @@ def _start_controller(config: pytest.Config) -> None:
         from pytest_verdict.plugin.pytest_html import PytestHtml
 
         _register(config, PytestHtml(reporter))
+    has_workers = bool(config.pluginmanager.hasplugin("xdist") and config.getoption("tx", None))
+    if runtime.is_batching:
+        from pytest_verdict.plugin.batching import Batching
+
+        _register(config, batching := Batching(runtime, collector, workers=has_workers))
+        config.add_cleanup(batching.close)
     _evaluate_here(config, runtime, collector)
-    if config.pluginmanager.hasplugin("xdist") and config.getoption("tx", None):
+    if has_workers:
         from pytest_verdict.plugin.distributed import Controller
 
         _register(config, Controller(config, runtime, collector))
+
+
+def _check_batch(runtime: Runtime) -> None:
+    settings = runtime.settings
+    if settings.beats_suite("batch_wait") and not settings.batch:
+        problem, where = "There is no batch to wait for.", settings.origins["batch_wait"]
+        raise InputError(problem, remedy="Add --evals-batch.", where=where)
+    # A judge that only some suites have is refused when one of those is loaded.
+    if settings.batch and settings.beats_suite("judge") and not settings.offline:
+        from pytest_verdict.models.batch.apis import BATCH_APIS
+        from pytest_verdict.models.gateway import no_batch_api
+
+        if ModelSpec(model=settings.judge).provider not in BATCH_APIS:
+            raise no_batch_api(settings.judge, settings)
 
 
 def _start_worker(config: pytest.Config, given: Mapping[str, Any]) -> None:
@@ -89,9 +111,10 @@ def _start_worker(config: pytest.Config, given: Mapping[str, Any]) -> None:
         workers=given["workers"],
         coordinator=link.coordinator,
         owner=given["owner"],
+        may_batch=True,
     )
     link.runtime = runtime
-    if given["takes_turns"]:
+    if given["takes_turns"] and not runtime.is_batching:
         runtime.turn = link.turn
     _register(config, link)
     _evaluate_here(config, runtime, link, may_read_queue=given["may_read_queue"])
@@ -112,6 +135,10 @@ def _evaluate_here(
         Garbage(config),
         Ending(config, runtime),
     )
+    if runtime.is_batching:
+        from pytest_verdict.plugin.batching import WaitingCases
+
+        _register(config, WaitingCases(config))
     # Restored afterwards, since a test may itself run pytest in this process.
     outer, scope.runtime = scope.runtime, runtime
     config.add_cleanup(lambda: setattr(scope, "runtime", outer))

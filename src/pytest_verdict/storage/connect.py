@@ -14,10 +14,10 @@ from pytest_verdict.core.settings import Settings
 from pytest_verdict.storage.database import Database, SQLite, StorageError
 
 T = TypeVar("T")
-Part = Literal["cache", "ledger", "history", "batches"]
+Part = Literal["cache", "ledger", "history"]
 
 # Seconds to wait for a lock or an answer. Least for what a run can best do without.
-_PATIENCE: dict[Part, float] = {"cache": 5, "ledger": 10, "history": 30, "batches": 30}
+_PATIENCE: dict[Part, float] = {"cache": 5, "ledger": 10, "history": 30}
 
 
 def shared_store(settings: Settings) -> str | None:

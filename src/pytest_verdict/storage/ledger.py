@@ -21,6 +21,8 @@ _SCHEMA = [
 ]
 # A run renews its hold while it lives, so that of a killed run lapses, on whichever machine.
 _LEASE_SECONDS, _RENEW_SECONDS = 5.0, 1.0
+# When a batch's hold expires. The batch runs on without us, so its hold never lapses.
+UNTIL_SETTLED = 1e12
 
 
 class Spending(NamedTuple):
@@ -33,6 +35,10 @@ class Spending(NamedTuple):
     output_tokens: int
     usd: float
     since: float
+
+
+def open_ledger(settings: Settings) -> Database:
+    return open_part(settings, "ledger", _SCHEMA)
 
 
 class Ledger:
@@ -53,9 +59,9 @@ class Ledger:
         if self._unopened:
             raise self._unopened.with_traceback(None)
         try:
-            database = open_part(self._settings, "ledger", _SCHEMA)
+            database = open_ledger(self._settings)
             try:
-                self._outbox.hand_over("spending", partial(_add, database))
+                self._outbox.hand_over("spending", partial(add_spending, database))
             except StorageError:
                 database.close()
                 raise
@@ -79,9 +85,12 @@ class Ledger:
     def _hold(self, ticket: str, usd: float, cap: float) -> tuple[bool, float]:
         with self._database.transaction():
             ((spent, others),) = self._database.execute(
-                "SELECT (SELECT COALESCE(SUM(usd), 0) FROM spending),"
-                " (SELECT COALESCE(SUM(usd), 0) FROM holds WHERE run <> ? AND expires_at > ?)",
-                [self._run, time.time()],
+                # A batch's hold counts as spent, since no call should wait hours for it.
+                "SELECT (SELECT COALESCE(SUM(usd), 0) FROM spending)"
+                " + (SELECT COALESCE(SUM(usd), 0) FROM holds WHERE expires_at = ?),"
+                " (SELECT COALESCE(SUM(usd), 0) FROM holds"
+                " WHERE run <> ? AND expires_at > ? AND expires_at < ?)",
+                [UNTIL_SETTLED, self._run, time.time(), UNTIL_SETTLED],
             )
             if spent + others + sum(self._holds.values()) + usd > cap + 1e-12:
                 return False, spent
@@ -105,13 +114,13 @@ class Ledger:
                 with self._database.transaction() if was_held else nullcontext():
                     if was_held:
                         self._publish_holds()
-                    _add(self._database, rows)
+                    add_spending(self._database, rows)
         except StorageError:
             self._failed = True
             raise
         finally:
             if self._failed and rows:
-                _add(self._outbox.open(), rows)
+                add_spending(self._outbox.open(), rows)
 
     def _publish_holds(self) -> None:
         self._database.execute(
@@ -134,6 +143,10 @@ class Ledger:
         columns = ", ".join(Spending._fields)
         rows = self._database.execute(f"SELECT {columns} FROM spending ORDER BY usd DESC, model")
         return [Spending(*row) for row in rows]
+
+    def held_by_batches(self) -> float:
+        query = "SELECT COALESCE(SUM(usd), 0) FROM holds WHERE expires_at = ?"
+        return float(self._database.execute(query, [UNTIL_SETTLED])[0][0])
 
     def reset(self) -> list[Spending]:
         """Start again from zero, and return the totals that were dropped."""
@@ -171,7 +184,7 @@ def _spending(model: str, input_tokens: int, output_tokens: int, usd: float | No
     )
 
 
-def _add(database: Database, rows: Sequence[Spending]) -> None:
+def add_spending(database: Database, rows: Sequence[Spending]) -> None:
     sums = ", ".join(f"{n} = spending.{n} + excluded.{n}" for n in Spending._fields[1:-1])
     if rows:
         database.execute(

@@ -1,0 +1,1 @@
+"""Judging through a provider's batch API, at half the price."""

@@ -1,0 +1,265 @@
+"""A run's batches: which requests go into one, under the caps, and who gets each outcome.
+
+There is one desk for all of a run's processes. What it knows is in the `BatchBook`, so the next run
+of the same `job` carries on where this one was stopped.
+"""
+
+import asyncio
+import logging
+import math
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import TypedDict
+
+from pytest_verdict.core.concurrency import Once
+from pytest_verdict.core.errors import FatalError, VerdictError
+from pytest_verdict.core.settings import Settings
+from pytest_verdict.core.text import count
+from pytest_verdict.models.batch.apis import Outcome
+from pytest_verdict.models.batch.service import LEASE_SECONDS, BatchService, Store, describe
+from pytest_verdict.models.caps import TOTAL_CAP, Caps, no_room
+from pytest_verdict.models.faults import Fault
+from pytest_verdict.storage.batches import Batch, Entry
+
+_SUBMISSIONS = 5
+_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0
+# Around each request's body: its id, method and URL.
+_FRAMING_BYTES = 200
+
+
+class Order(TypedDict):
+    """One request. `body` is JSON, `usd` its worst case, and `caps` all but the total budget."""
+
+    key: str
+    body: str
+    usd: float | None
+    caps: dict[str, float]
+
+
+class BatchDesk:
+    """Use it on one event loop, and then `close` it."""
+
+    def __init__(self, settings: Settings, job: str, caps: Caps) -> None:
+        self.say: Callable[[str], None] = logging.getLogger("pytest_verdict").info
+        self._settings, self._job, self._caps = settings, job, caps
+        self._store = Store(settings)
+        self._book = self._store.book
+        wait = settings.batch_wait
+        self._until = math.inf if wait is None else time.monotonic() + wait
+        self._opened = Once[None]()
+        self._turn = asyncio.Lock()
+        self._services: dict[str, BatchService] = {}
+        self._followed: dict[str, asyncio.Task[bool]] = {}
+        self._counted: dict[str, Entry] = {}
+        self._delivered: set[str] = set()
+        self._old_answers: dict[str, str] = {}
+        self._asked_answers: set[str] = set()
+        self._new_answers: dict[str, str] = {}
+        self._failed_submissions, self._gave_up = 0, ""
+        self._is_used = False
+        # Those that cases of this run have waited for, and that are not yet collected.
+        self.waiting: dict[str, Batch] = {}
+
+    async def recall_answer(self, key: str) -> str | None:
+        """What a target said in the run that submitted a batch."""
+        await self._opened.get(self._open)
+        self._asked_answers.add(key)
+        return self._old_answers.get(key)
+
+    async def keep_answer(self, key: str, answer: str) -> None:
+        self._new_answers[key] = answer
+
+    async def _open(self) -> None:
+        costs = await self._store(self._book.costs, self._job)
+        self._is_used = bool(costs)
+        self._count(costs)
+        if costs:
+            self._old_answers = await self._store(self._book.answers, self._job)
+
+    async def fill(self, spec: str, orders: Sequence[Order]) -> dict[str, tuple[Outcome, bool]]:
+        """Each order's outcome, and whether this is the first time that the run is given it."""
+        await self._opened.get(self._open)
+        self._is_used = True
+        left, seen = {order["key"]: order for order in orders}, set[str]()
+        outcomes: dict[str, Outcome] = {}
+        while left:
+            async with self._turn:
+                found, awaited = await self._advance(spec, left, seen)
+            outcomes |= found
+            left = {key: order for key, order in left.items() if key not in found}
+            if left and awaited and not await self._one_ends(awaited):
+                outcomes |= dict.fromkeys(left, Outcome(status="waiting", body=""))
+                break
+        given = {key: (outcome, key not in self._delivered) for key, outcome in outcomes.items()}
+        self._delivered |= {key for key, outcome in outcomes.items() if outcome["status"] == 200}
+        return given
+
+    async def _advance(
+        self, spec: str, orders: dict[str, Order], seen: set[str]
+    ) -> tuple[dict[str, Outcome], list[Batch]]:
+        """Take the outcomes that there are, and submit what no batch has. Returns those outcomes,
+        and the batches to wait for. `seen` gains the keys that were in a batch.
+        """
+        store, book = self._store, self._book
+        entries = {entry.key: entry for entry in await store(book.look_up, list(orders))}
+        # A cancellation is for the run that was waiting. A later one asks afresh.
+        cancelled = [
+            key
+            for key, entry in entries.items()
+            if key not in seen and entry.outcome and entry.outcome["status"] == "cancelled"
+        ]
+        await store(book.forget, cancelled)
+        for key in cancelled:
+            del entries[key]
+        mine = await store(book.costs, self._job)
+        self._count([*mine, *entries.values()], without=orders)
+        found = {key: entry.outcome for key, entry in entries.items() if entry.outcome}
+        await store(book.mark_taken, list(found))
+        # Another run has collected these and ended, or their batch never arrived.
+        gone = (orders.keys() & seen) - entries.keys()
+        found |= dict.fromkeys(gone, Outcome(status="gone", body=""))
+        seen.update(entries)
+
+        refused = await self._submit(spec, [orders[key] for key in orders if key not in seen])
+        pending = await store(book.look_up, [key for key in orders if key not in found])
+        seen.update(entry.key for entry in pending)
+        if any(entry.outcome for entry in pending):
+            return found, []  # Another run has just collected them.
+        wanted = {entry.batch for entry in pending}
+        # What a batch leaves of its reservation may be enough for those that were refused.
+        batches = await store(book.batches)
+        awaited = [b for b in batches if b.id in wanted or (refused and b.job == self._job)]
+        if not (awaited or pending):
+            found |= {key: Outcome(status="over_budget", body=why) for key, why in refused.items()}
+        return found, awaited
+
+    def _count(self, entries: Iterable[Entry], without: Iterable[str] = ()) -> None:
+        """Bring the caps up to date with `entries`. The keys `without` one count for nothing."""
+        changes: defaultdict[str, float] = defaultdict(float)
+        latest = dict.fromkeys(without) | {entry.key: entry for entry in entries}
+        for key, entry in latest.items():
+            for sign, each in ((-1, self._counted.pop(key, None)), (1, entry)):
+                for name in each.caps if each else ():
+                    changes[name] += sign * ((each and each.usd) or 0.0)
+            if entry:
+                self._counted[key] = entry
+        for name, usd in changes.items():
+            self._caps.spent[name] += usd
+
+    async def _submit(self, spec: str, orders: Sequence[Order]) -> dict[str, str]:
+        """Returns, for each order that a cap has no room for, why."""
+        service, refused, total = self._service(spec), {}, self._settings.total_budget
+        fitting = []
+        for order in orders:
+            if why := self._refusal(order):
+                refused[order["key"]] = why
+            else:
+                self._count([_entry(order)])
+                fitting.append(order)
+        for part in _within_limits(fitting, service):
+            now = time.time()
+            wanted = Batch(secrets.token_hex(6), self._job, service.model.name, spec, 0, None, now)
+            wanted = wanted._replace(sending_until=now + LEASE_SECONDS)
+            answers, self._new_answers = self._new_answers, {}
+            await self._store(self._book.keep_answers, self._job, answers)
+            entries = [_entry(order) for order in part]
+            batch, chosen, room = await self._store(self._book.enter, wanted, entries, total)
+            keys = {entry.key for entry in chosen}
+            others = [order for order in part if order["key"] not in keys]
+            self._count([], without=[order["key"] for order in others])
+            for order in others if total is not None else ():
+                refused[order["key"]] = no_room(TOTAL_CAP, total or 0.0, room, order["usd"] or 0.0)
+            if batch:
+                bodies = {order["key"]: order["body"] for order in part if order["key"] in keys}
+                await self._send(service, batch, bodies)
+        return refused
+
+    def _refusal(self, order: Order) -> str | None:
+        for name, cap in order["caps"].items():
+            if (usd := order["usd"] or 0.0) > max(room := self._caps.room(name, cap), 0) + 1e-12:
+                return no_room(name, cap, room, usd)
+        return None
+
+    async def _send(self, service: BatchService, batch: Batch, bodies: dict[str, str]) -> None:
+        if self._failed_submissions >= _SUBMISSIONS:
+            await self._store(self._book.settle, batch, [], [])
+            raise FatalError(self._gave_up, remedy="Run again later.")
+        self.waiting[batch.id] = batch
+        try:
+            batch = self.waiting[batch.id] = await service.send(batch, bodies)
+        except FatalError:
+            del self.waiting[batch.id]
+            raise
+        except Fault as fault:
+            del self.waiting[batch.id]
+            self._failed_submissions += 1
+            tries = count(self._failed_submissions, "attempt")
+            self._gave_up = f"{batch.model} took no batch in {tries} ({fault.detail})."
+            self.say(f"Submitting to {batch.model} failed ({fault.detail}); trying again.")
+            pause = fault.wait or _FIRST_PAUSE * 2 ** (self._failed_submissions - 1)
+            await asyncio.sleep(min(pause, _LONGEST_PAUSE))
+            await self._store(self._book.update, batch._replace(sending_until=0.0))
+        else:
+            self._failed_submissions = 0
+            self.say(f"Submitted {describe(batch, with_age=False)}")
+            if time.monotonic() >= self._until:
+                self._followed[batch.id] = asyncio.create_task(asyncio.sleep(0, False))
+
+    async def _one_ends(self, batches: Sequence[Batch]) -> bool:
+        """False if the time to wait runs out first."""
+        for batch in batches:
+            if batch.id not in self._followed:
+                self.waiting[batch.id] = batch
+                self._followed[batch.id] = asyncio.create_task(self._follow(batch))
+        tasks = {self._followed[batch.id] for batch in batches}
+        while tasks:
+            done, tasks = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            if any([task.result() for task in done]):  # noqa: C419  Any error must be raised.
+                return True
+        return False
+
+    async def _follow(self, batch: Batch) -> bool:
+        if ended := await self._service(batch.spec).follow(batch.id, self._until, self.say):
+            del self.waiting[batch.id]
+        return ended
+
+    def _service(self, spec: str) -> BatchService:
+        if spec not in self._services:
+            self._services[spec] = BatchService(spec, self._settings, self._store)
+        return self._services[spec]
+
+    async def aclose(self) -> None:
+        for service in self._services.values():
+            await service.aclose()
+
+    def close(self, *, interrupted: bool) -> None:
+        """The job is over, unless a batch is still out or cases were left unjudged."""
+        self._store.finish()
+        with suppress(VerdictError):
+            if self._is_used and (self.waiting or interrupted):
+                self._book.keep_answers(self._job, self._new_answers)
+            elif self._is_used:
+                self._book.end_job(self._job, list(self._asked_answers))
+        self._book.close()
+
+
+def _entry(order: Order) -> Entry:
+    return Entry(order["key"], "", list(order["caps"]), order["usd"])
+
+
+def _within_limits(orders: Sequence[Order], service: BatchService) -> Iterator[list[Order]]:
+    part: list[Order] = []
+    size = 0
+    for order in orders:
+        more = len(order["body"].encode()) + _FRAMING_BYTES
+        is_full = len(part) == service.limits.most_requests
+        if part and (is_full or size + more > service.limits.most_bytes):
+            yield part
+            part, size = [], 0
+        part.append(order)
+        size += more
+    if part:
+        yield part
