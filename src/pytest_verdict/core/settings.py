@@ -66,6 +66,7 @@ _dollars = _number(float, 0, "an amount of dollars, 0 or more")
 _seconds = _number(float, 1e-3, "a number of seconds above 0")
 _wait = _number(float, 0, "a number of seconds, 0 or more")
 _positive = _number(int, 1, "a whole number, 1 or more")
+_whole = _number(int, 0, "a whole number, 0 or more")
 _cache_mode = _one_of({mode: mode for mode in ("use", "refresh", "off")})
 _switch = _one_of({"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False})
 
@@ -132,6 +133,9 @@ class Settings:
         None, "URL", "postgresql://... to share the history, or none", _store
     )
     shard: tuple[int, int] | None = _option(None, "I/N", "run one stable slice of N", _shard)
+    mutate: bool = _option(False, "", "plant faults, to see which the metrics catch", _switch)
+    mutate_faults: int = _option(120, "N", "most faults for a suite (default: 120)", _positive)
+    mutate_seed: int = _option(0, "N", "which faults are planted (default: 0)", _whole)
 
     root: Path = field(default_factory=Path.cwd)
     # For each setting that was given, its flag, variable or ini key.

@@ -42,6 +42,14 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
 
 
 @pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    if getattr(early_config.known_args_namespace, "evals", False):
+        from pytest_verdict.plugin.reporting import withdraw_early
+
+        withdraw_early(early_config)
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> int | None:
     if config.option.evals and not hasattr(config, "workerinput"):
         from pytest_verdict.plugin.rootdir import corrected_arguments
