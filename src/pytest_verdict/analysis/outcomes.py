@@ -20,6 +20,9 @@ _WORDS = {
     **dict.fromkeys(("false", "no", "fail", "failed", "0", "0.0", "n", "f"), False),
     **dict.fromkeys(("good", "correct"), True),
     **dict.fromkeys(("bad", "incorrect", "wrong"), False),
+    # In Japanese, a circle is right and a cross is wrong.
+    **dict.fromkeys(("はい", "合格", "正解", "\u25cb", "\u3007", "\u25ef"), True),
+    **dict.fromkeys(("いいえ", "不合格", "不正解", "\u00d7", "\u2715"), False),
 }
 
 # Whether the evidence arrived, by the most direct witness that a case has. Recall says so itself;
@@ -56,9 +59,12 @@ def label_of(case: Case, metric: str) -> bool | None:
     if not written:
         return None
     if written.lower() not in _WORDS:
+        remedy = "Write true or false, yes or no, pass or fail, or 1 or 0; or leave it empty."
+        if case.choices:
+            remedy = "If it numbers the right choice, add `columns: {expected_output: label}`."
         raise InputError(
             f"The label {written!r:.60} of case {case.id} cannot be read.",
-            remedy="Write true or false, yes or no, pass or fail, or 1 or 0; or leave it empty.",
+            remedy=remedy,
             where=case.origin,
         )
     return _WORDS[written.lower()]
