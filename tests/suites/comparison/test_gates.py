@@ -76,7 +76,9 @@ def test_a_gate_may_name_the_candidates_in_either_order(project):
 @pytest.mark.slow
 def test_the_interval_is_on_the_side_of_zero_that_the_conclusion_says(project):
     result = run(project, [(0.67, 1)] * 8, BEATS)
-    result.stdout.re_match_lines([r".* \+0.33 \[\+0.09, \+0.5\d\] +8 / 0 / 0 +0.0078 +better"])
+    result.stdout.re_match_lines(
+        [r".* \+0.33 \[\+0.09, \+0.5\d\] +8 / 0 / 0 +1 time in 128 +better"]
+    )
 
 
 @pytest.mark.slow
