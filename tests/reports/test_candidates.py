@@ -9,6 +9,21 @@ from pytest_verdict.reports.charts import find_trends
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("mode", ["absolute", "hybrid"])
+def test_a_rubric_with_no_bar_says_so_and_shows_its_scale(project, wire, mode):
+    wire.reply = by_level
+    recorded(project, [(1, 1)] * 2, f"mode: {mode}")
+    result = project.run("--evals-html=r.html", "--evals-markdown=r.md")
+    html, markdown = ((project.path / name).read_text("utf-8") for name in ("r.html", "r.md"))
+    for text in (result.text, html, markdown):
+        assert "Nothing was gated in s.eval.yaml" in text
+        assert "1.00 of 5" in text
+    assert "meet the bar" not in html
+    project.run("--evals-html=r.html", "--evals-gate=rubric.overall=0")
+    assert "Nothing was gated" not in (project.path / "r.html").read_text("utf-8")
+
+
+@pytest.mark.slow
 def test_it_has_its_tables_its_pairs_side_by_side_and_a_leaderboard(project, wire):
     wire.reply = by_level
     recorded(project, [(2, 5)] * 8, "mode: hybrid\nmetrics: [rubric.accuracy]")

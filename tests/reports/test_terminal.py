@@ -1,5 +1,9 @@
 """The summary at the end of a run, `verdict show` and `verdict compare`."""
 
+import math
+import shutil
+from pathlib import Path
+
 import pytest
 from support import rag_cases
 from support.runs import INVENTED, conversation, make_case, make_run, make_suite
@@ -31,9 +35,9 @@ def verdict(project, capsys):
 
 def test_a_suite_with_nothing_to_show_takes_one_line_unless_verbose():
     run = make_run(make_suite([1, 1], mean=0.5))
-    assert summary(run)[:2] == [
+    assert summary(run) == [
         "support.eval.yaml (2 cases, judge scripted) passed: faithfulness 1.00, 1 gate",
-        "",
+        "Verdict: PASSED (0 calls, 0 cached, $0.00)",
     ]
     assert any("gate[faithfulness.mean] passed" in line for line in summary(run, verbose=True))
 
@@ -41,10 +45,19 @@ def test_a_suite_with_nothing_to_show_takes_one_line_unless_verbose():
 def test_it_ends_on_what_to_look_at_with_the_causes_of_a_failed_gate_first():
     run = make_run(make_suite([0] * 9, name="lenient", mean=0), make_suite([0.5, 1], mean=0.9))
     lines = summary(run)
-    assert lines[-10].startswith("Look at 3 of the 10 that fell short")
-    assert lines[-9] == '  support.eval.yaml::c0 "What about c0?" (fails gate[faithfulness.mean])'
-    assert lines[-1] == f'    unsupported: "{INVENTED}"'
+    assert lines[-9].startswith("Look at 4 of the 10 that fell short")
+    assert lines[-8] == '  support.eval.yaml::c0 "What about c0?" (fails gate[faithfulness.mean])'
+    assert lines[-1] == f'    faithfulness 0.00 is below 0.7; unsupported: "{INVENTED}"'
     assert sum(INVENTED in line for line in summary(run, verbose=True)) == 10
+
+
+@pytest.mark.slow
+def test_the_example_fits_one_screen_and_ends_on_what_it_found(project, monkeypatch):
+    shutil.copytree(Path(__file__).parents[2] / "example_suite", project.path / "example_suite")
+    monkeypatch.setenv("COLUMNS", "120")
+    lines = project.run("example_suite", "--disable-warnings", subprocess=True).outlines
+    assert sum(max(1, math.ceil(len(line) / 120)) for line in lines) <= 45
+    assert "lend you a spare tent" in "".join(lines[-5:])
 
 
 def test_verbose_lists_every_disagreement_with_the_labels():

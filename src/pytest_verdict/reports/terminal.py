@@ -10,6 +10,7 @@ from pytest_verdict.analysis.explain import first_fault, headline
 from pytest_verdict.analysis.gates import placed_ids
 from pytest_verdict.analysis.outcomes import EXPLANATIONS
 from pytest_verdict.analysis.saved_runs import compare_runs
+from pytest_verdict.core.plan import GateRule
 from pytest_verdict.core.run import Run, SuiteResult
 from pytest_verdict.core.summary import Agreement, BaselineChange, MetricSummary, Tally
 from pytest_verdict.core.text import at_most, count, decimals, one_line, printable, some
@@ -19,6 +20,7 @@ from pytest_verdict.reports.wording import estimate, usage_line
 
 # Without -v.
 _MOST_CASES = 3
+_MOST_TO_LOOK_AT = 4
 _MOST_TAGS = 6
 _WIDTH = 120
 
@@ -70,7 +72,7 @@ def _summary(run: Run, verbose: bool) -> Iterator[Line]:
     for suite in suites:
         if verbose or not _has_nothing_to_show(suite):
             yield from _suite(suite, verbose)
-    yield Line("")
+            yield from [Line("")] if verbose else []
     yield from (Line(f"Note: {note}") for note in [*wording.ungated(run), *wording.notes(run)])
     if run.only_in_baseline:
         yield Line(f"Note: The baseline also has {some(run.only_in_baseline)}, which did not run.")
@@ -116,8 +118,9 @@ def _suite(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
         share = f"{len(plan.expected_items):,} of {size} selected"
         yield Line(f"  {plan.selection}: {share}, so gates are {later}", "partial")
     yield from (_comparison if plan.comparison else _metrics)(suite, verbose)
+    in_table = {} if verbose or plan.comparison else _bars_met(suite)
     for gate in suite.gates:
-        if gate.status != "skipped":
+        if gate.status != "skipped" and gate.id not in in_table:
             yield Line(f"  gate[{gate.id}] {gate.status}: {gate.finding}", gate.status)
     if not plan.comparison:
         yield from _repeats_and_labels(suite, verbose)
@@ -125,7 +128,7 @@ def _suite(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
         yield Line(f"  against baseline {change.label or change.run_id}:")
         lines = _change(suite, change, None if verbose else _MOST_CASES, "-v")
         yield from (Line(f"    {line}") for line in lines)
-    for blame, meaning in EXPLANATIONS.items():
+    for blame, meaning in EXPLANATIONS.items() if verbose or suite.verdict != "passed" else ():
         if cases := [case for case in suite.cases if case.blame == blame]:
             names = [changes.caption(case, 30) for case in cases[: None if verbose else 1]]
             more = f" and {len(cases) - 1:,} more" if cases[len(names) :] else ""
@@ -167,16 +170,28 @@ def _repeats_and_labels(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
             yield from map(Line, _agreement(name, metric, found, placed_ids(suite), verbose))
 
 
+def _bars_met(suite: SuiteResult) -> dict[str, GateRule]:
+    """By id, the passed gates that a metric's row can state in a few words."""
+    passed = {gate.id for gate in suite.gates if gate.status == "passed"}
+    rules = (rule for rule in suite.plan.rules if rule.kind in ("mean", "pass_rate"))
+    return {rule.id: rule for rule in rules if rule.id in passed and not rule.tag}
+
+
 def _metrics(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
-    rows = [["metric", "mean [95% interval]", "passed", "errors", "n/a", "verdict"]]
+    met = [] if verbose else list(_bars_met(suite).values())
+    header = ["metric", "mean [95% interval]", "passed", "errors", "n/a", "verdict"]
+    rows = [[*header, "gate met" if met else ""]]
     for name, metric in suite.metrics.items():
-        rows.append([name, *_counts(metric), wording.metric_verdict(suite, name)])
+        verdict = wording.metric_verdict(suite, name)
+        bars = ", ".join(f"{rule.kind} {rule.value:g}" for rule in met if rule.metric == name)
+        rows.append([name, *_counts(metric), verdict, bars])
         tags = sorted(metric.by_tag.items(), key=lambda tag: tag[1].mean or 0)
         if not verbose:
-            tags = [(tag, part) for tag, part in tags if part.passed < part.scored][:_MOST_TAGS]
-        rows += [[f"  @{one_line(tag, 30)}", *_counts(part), ""] for tag, part in tags]
+            short = [(tag, part) for tag, part in tags if part.passed < part.scored]
+            tags = short[: 1 if verdict == "passed" else _MOST_TAGS]
+        rows += [[f"  @{one_line(tag, 30)}", *_counts(part), "", ""] for tag, part in tags]
     for row, text in zip(rows, table(rows), strict=True) if suite.metrics else ():
-        yield Line(text, row[-1] if row[-1] in ("failed", "incomplete") else "")
+        yield Line(text, row[-2] if row[-2] in ("failed", "incomplete") else "")
 
 
 def _counts(counts: Tally) -> list[str]:
@@ -219,7 +234,7 @@ def _agreement(
 
 def _to_look_at(run: Run, verbose: bool) -> Iterator[Line]:
     short = [row for row in most_urgent_first(run) if row.fell_short]
-    shown = short if verbose else _varied(short)[:_MOST_CASES]
+    shown = short if verbose else _varied(short)[:_MOST_TO_LOOK_AT]
     if shown:
         which = f"{len(shown)} of the {len(short):,} that" if short[len(shown) :] else "what"
         whole = "`verdict show RUN --case ID` shows one in full"
@@ -227,11 +242,15 @@ def _to_look_at(run: Run, verbose: bool) -> Iterator[Line]:
     for row in shown:
         case = row.case
         standing = f"fails gate[{row.gates[0]}]" if row.gates else case.outcome
+        standing += f"; cause: {case.blame}" if case.blame else ""
         place = f"{row.suite.name}::"
         room = max(_WIDTH - len(f"  {place}{case.name} '' ({standing})"), 30)
         yield Line(f"  {place}{changes.caption(case, room)} ({standing})")
         said = [case.failure] if case.failure else [headline(case), first_fault(case)]
-        for line in filter(None, said):
+        said = list(filter(None, said))
+        if not verbose and (len(said[0]) < _WIDTH / 3 or len("; ".join(said)) <= _WIDTH - 4):
+            said = ["; ".join(said)]
+        for line in said:
             yield Line(f"    {one_line(line, 300 if verbose else _WIDTH - 4)}")
 
 

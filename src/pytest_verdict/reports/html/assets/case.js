@@ -113,7 +113,7 @@ function claimList(claims) {
       "li",
       make("p.text", make("b", `${sentence(verdict.replaceAll("_", " "))}${place}: `), isolated(text), chance),
       justification && make("p.text.quiet", justification),
-      evidence && make("p.quiet", "Checked against: “", isolated(evidence), "”"),
+      evidence && make("p.quiet", differences?.length ? "The call that was made: “" : "Checked against: “", isolated(evidence), "”"),
       differenceList(differences),
     );
     return withStatus(faulty ? "failed" : "not_applicable", node);
