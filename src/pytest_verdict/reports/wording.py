@@ -88,7 +88,10 @@ def usage_line(usage: Usage) -> str:
         parts.append(count(usage.retries, "retry", "retries"))
     if usage.input_tokens or usage.output_tokens:
         parts.append(f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out")
-    return ", ".join([*parts, dollars(usage.cost_usd)])
+    parts.append(dollars(usage.cost_usd))
+    if usage.batch_saving_usd and usage.cost_usd:
+        parts.append(f"or {dollars(usage.cost_usd - usage.batch_saving_usd)} with --evals-batch")
+    return ", ".join(parts)
 
 
 def metric_verdict(suite: SuiteResult, metric: str) -> Verdict:
