@@ -126,6 +126,15 @@ class Bench:
         return self.wire.stats.input_tokens / self.count
 
     @property
+    def dollars(self):
+        """By the server's count of tokens. Those of a batch cost half."""
+        direct, batched = (
+            (stats.input_tokens * PRICE[0] + stats.output_tokens * PRICE[1]) / 1e6
+            for stats in (self.wire.stats, self.wire.batches.stats)
+        )
+        return direct + batched / 2
+
+    @property
     def scored(self):
         (suite,) = json.loads((self.folder / "run.json").read_text(encoding="utf-8"))["suites"]
         return suite["metrics"]["faithfulness"]["scored"]
@@ -175,7 +184,7 @@ def faithfulness(peers):
             names = ("ragas", "deepeval", "pydantic-evals")
             walls = peer_walls(run, peers, *names)
             theirs_again = run.peer("ragas, cached", peers, "ragas").wall
-            for name, wall, most in zip(names, walls, (0.45, 0.35, 0.75), strict=True):
+            for name, wall, most in zip(names, walls, (0.42, 0.35, 0.75), strict=True):
                 target(f"wall time over that of {name}", ours / wall, most)
             target("cached rerun over that of ragas", again / theirs_again, 0.5)
 
@@ -248,15 +257,62 @@ def budget(peers):
     """A cap of $0.50 under -n 4, 200 cases"""
     with bench(200) as run:
         timed = run.ours("pytest-verdict", "-n4", "--evals-budget=0.5", status=1)
-        stats = run.wire.stats
-        spent = (stats.input_tokens * PRICE[0] + stats.output_tokens * PRICE[1]) / 1e6
+        spent = run.dollars
         target("dollars spent, by the server's count", spent, 0.5)
         reservation = float(timed.output.partition("could cost $")[2][:6])
         target("reservations left unused", (0.5 - spent) / reservation, 1)
 
 
+def batch(peers):
+    """--evals-batch, 2,000 cases"""
+    with bench(2000, latency=0) as run:
+        run.ours("direct", "--evals-cache=off")
+        direct = run.dollars
+    for label, flags, killed in (
+        ("in a batch", [], False),
+        ("with -n 2", ["-n2"], False),
+        ("after kill -9", [], True),
+    ):
+        with bench(2000) as run:
+            batches, flags = run.wire.batches, ["--evals-batch", RESULT, *flags]
+            if killed:
+                batches.hold = True
+                with run.start(run.command(*flags)) as process:
+                    while not batches.made and process.poll() is None:
+                        time.sleep(0.001)
+                    process.kill()
+                batches.hold = False
+            run.ours(label, *flags)
+            sent = batches.submitted
+            print(f"  {len(sent):,} requests in {len(batches.made)} batches")
+            target("cost over that of the direct run", round(run.dollars / direct, 9), 0.5, 0.5)
+            target("requests sent twice", len(sent) - len(set(sent)) + len(run.wire.requests), 0)
+            target("cases scored", run.scored, least=2000)
+
+
+def dollars(peers):
+    """Dollars for 1,000 cases, from 200. The output tokens are the scripted server's"""
+
+    def show(label):
+        stats = run.wire.batches.stats if run.wire.batches.requests else run.wire.stats
+        tokens = (stats.input_tokens / run.count, stats.output_tokens / run.count)
+        each = "{:6,.0f} tokens in and {:5,.0f} out a case".format(*tokens)
+        print(f"  {run.metrics:<13}{label:<31}${run.dollars / run.count * 1000:6.2f}, {each}")
+
+    for metrics in METRICS:
+        with bench(200, metrics, latency=0) as run:
+            run.ours(None, "--evals-cache=off")
+            show("pytest-verdict")
+            run.ours(None, "--evals-cache=off", "--evals-batch")
+            show("pytest-verdict, --evals-batch")
+            for name in ("ragas", "deepeval") if peers else ():
+                run.peer(None, peers, name)
+                show(name)
+
+
 def main():
-    parts = {part.__name__: part for part in (faithfulness, rag5, scale, faults, kill, budget)}
+    every = (faithfulness, rag5, scale, faults, kill, budget, batch, dollars)
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -18,7 +18,7 @@ def add_commands(commands: Commands) -> None:
     parser = commands.add_parser("batch", help="show or cancel the batches that are under way")
     parser.add_argument("action", nargs="?", choices=("show", "cancel"), default="show")
     parser.add_argument("id", nargs="?", metavar="ID", help="only this batch")
-    add_settings(parser, "store", "env_file", "price")
+    add_settings(parser, "store", "env_file")
     parser.set_defaults(run=_run)
 
 
@@ -26,8 +26,12 @@ def _run(args: argparse.Namespace, settings: Settings) -> int:
     import asyncio
 
     from pytest_verdict.models.batch.service import Store
+    from pytest_verdict.storage.connect import shared_store
 
     store, cancel = Store(settings), args.action == "cancel"
+    if cancel and not args.id and shared_store(settings):
+        problem = "The store is shared, so some of its batches may be other people's."
+        raise InputError(problem, remedy="Give the ID of one that `verdict batch` lists.")
     # Looking must not create the state folder.
     has_state = settings.store or settings.home.exists()
     try:
@@ -48,8 +52,7 @@ def _run(args: argparse.Namespace, settings: Settings) -> int:
             store.finish()
             still_out = {batch.job for batch in store.book.batches()}
             jobs = {batch.job for batch in batches}
-            # With a shared store, the other jobs may be colleagues'.
-            if not (args.id or settings.store):
+            if not args.id:
                 jobs |= store.book.jobs()
             for job in jobs - still_out:
                 store.book.end_job(job)

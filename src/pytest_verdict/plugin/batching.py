@@ -39,13 +39,18 @@ class Batching:
             self._is_interrupted = type(interrupt) is KeyboardInterrupt
             raise
         finally:
+            self._desk.may_submit = False
             if batches := list(self._desk.waiting.values()):
                 requests = count(sum(batch.size for batch in batches), "request")
                 names = ", ".join(batch.name for batch in batches[:3]) + ", ..." * bool(batches[3:])
-                self._collector.interrupt(
+                news = (
                     f"Waiting for a batch to answer {requests} ({names})."
                     " Run the same command again to collect, or `verdict batch cancel`."
                 )
+                self._collector.interrupt(news)
+                # There is then no summary to show it.
+                if not self._collector.has_started:
+                    self._collector.say(news)
 
     def close(self) -> None:
         """After the runtime, so that the replies are in the cache before they are forgotten."""

@@ -59,7 +59,7 @@ class BatchDesk:
         self._asked_answers: set[str] = set()
         self._new_answers: dict[str, str] = {}
         self._failed_submissions, self._gave_up = 0, ""
-        self._is_used = False
+        self._is_used, self.may_submit = False, True
         # Those that cases of this run have waited for, and that are not yet collected.
         self.waiting: dict[str, Batch] = {}
 
@@ -160,6 +160,8 @@ class BatchDesk:
                 self._count([_entry(order)])
                 fitting.append(order)
         for part in _within_limits(fitting, service):
+            if not self.may_submit:
+                raise FatalError("The run is over.")
             now = time.time()
             wanted = Batch(secrets.token_hex(6), self._job, service.model.name, spec, 0, None, now)
             wanted = wanted._replace(sending_until=now + LEASE_SECONDS)

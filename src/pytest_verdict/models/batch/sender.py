@@ -13,6 +13,7 @@ from pytest_verdict.core.text import count
 from pytest_verdict.core.usage import Usage, current_account
 from pytest_verdict.models.batch.apis import Batchable, Outcome
 from pytest_verdict.models.batch.desk import Order
+from pytest_verdict.models.batch.service import service_spec
 from pytest_verdict.models.caps import RUN_CAP
 from pytest_verdict.models.faults import Fault, http_fault
 from pytest_verdict.models.prices import Price
@@ -42,6 +43,7 @@ class BatchQueue:
         self._state = state
         self._unsent: defaultdict[str, list[Order]] = defaultdict(list)
         self._answers: dict[str, Answered] = {}
+        self._waiters: Counter[str] = Counter()
         self._busy = self._events = 0
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -63,7 +65,11 @@ class BatchQueue:
             if not self._unsent:
                 self._start(self._send_when_quiet())
             self._unsent[spec].append(order)
-        outcome, is_first = await asyncio.shield(self._answers[order["key"]])
+        self._waiters[order["key"]] += 1
+        try:
+            outcome, is_first = await asyncio.shield(self._answers[order["key"]])
+        finally:
+            self._waiters[order["key"]] -= 1
         return outcome, is_first and is_new
 
     async def _send_when_quiet(self) -> None:
@@ -73,7 +79,12 @@ class BatchQueue:
             await asyncio.sleep(_QUIET_SECONDS)
             quiet = 0 if self._busy or events != self._events else quiet + 1
         while self._unsent:
-            self._start(self._send(*self._unsent.popitem()))
+            spec, orders = self._unsent.popitem()
+            # After Ctrl-C or -x, nobody is left who wants them.
+            for key in [order["key"] for order in orders if not self._waiters[order["key"]]]:
+                del self._answers[key]
+            if wanted := [order for order in orders if order["key"] in self._answers]:
+                self._start(self._send(spec, wanted))
 
     async def _send(self, spec: str, orders: list[Order]) -> None:
         futures = {order["key"]: self._answers[order["key"]] for order in orders}
@@ -104,7 +115,7 @@ class BatchSender(ModelSender):
         super().__init__(model, state)
         self.price = Price(model, state.settings, batch=True)
         self._queue = queue
-        self._spec = model.spec.model_dump_json(include={"model", "endpoint", "key_variable"})
+        self._spec = service_spec(model, state.settings)
 
     async def deliver(self, request: Request, attempts: Counter[str]) -> Reply:
         while True:

@@ -1,9 +1,11 @@
 """The life of one batch: it is sent, found again if need be, followed, and collected."""
 
 import asyncio
+import json
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TypeVar, cast
 
@@ -52,16 +54,21 @@ class BatchLost(FatalError):
     """The service does not know a batch, or no longer has its results."""
 
 
+def service_spec(model: Model, settings: Settings) -> str:
+    """All that a later run, or `verdict batch`, needs to collect a batch and to price it."""
+    named = model.spec.model_dump(include={"model", "endpoint", "key_variable"})
+    return json.dumps({"model": named, "price": settings.price})
+
+
 class BatchService:
-    """One model's batches. `spec` is a `ModelSpec` as JSON."""
+    """One model's batches. `spec` is from `service_spec`."""
 
     def __init__(self, spec: str, settings: Settings, store: Store) -> None:
-        self.model = Model.resolve(
-            ModelSpec.model_validate_json(spec), Environment(settings.env_file)
-        )
+        given = json.loads(spec)
+        self.model = Model.resolve(ModelSpec(**given["model"]), Environment(settings.env_file))
         self.limits = BATCH_APIS[self.model.provider.name]
         self._settings, self._store, self._book = settings, store, store.book
-        self._price = Price(self.model, settings, batch=True)
+        self._price = Price(self.model, replace(settings, price=given["price"]), batch=True)
 
     @cached_property
     def _connection(self) -> Connection:
