@@ -134,6 +134,8 @@ class SuiteSpec(ComparisonKeys, title="pytest-verdict suite"):
     """The rubric behind the rubric.* metrics: a path, or a version such as v1."""
     max_not_applicable: Fraction | None = None
     """The share of cases that may hold nothing to judge. The default is 0.2."""
+    min_caught: Fraction | None = None
+    """Under --evals-mutate, the share of the planted faults that the metrics must catch."""
     repeats: _Repeats = 1
     """How many times to run the target on each case."""
     judge_repeats: _Repeats = 1
@@ -147,6 +149,7 @@ class Overrides:
     thresholds: dict[str, float | None] = field(default_factory=dict)
     gates: list[GateRule] = field(default_factory=list)
     max_not_applicable: float | None = None
+    min_caught: float | None = None
     # The gates that some suite has taken up. One that none takes up would hold nothing back.
     applied: set[GateRule] = field(default_factory=set)
 
@@ -160,8 +163,8 @@ class Overrides:
         for text in gates:
             name, _, value = (part.strip() for part in text.partition("="))
             bar = _fraction(value, "--evals-gate", text)
-            if name == "max_not_applicable":
-                overrides.max_not_applicable = bar
+            if name in ("max_not_applicable", "min_caught"):
+                setattr(overrides, name, bar)
             elif found := _GATE.fullmatch(name):
                 overrides.gates.append(GateRule(**found.groupdict(), value=bar))
             else:

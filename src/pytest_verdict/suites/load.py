@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.mutation import MutationPlan
 from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.core.usage import Cap
 from pytest_verdict.datasets import load_cases, source_files
@@ -121,7 +122,11 @@ class SuiteLoader:
         spec, user = self.spec, self.simulated_user() if target else None
         panel = Panel.of(self.judge, spec.judge_repeats, spec.judge_reduce)
         evaluator = Evaluator(scoring.metrics, panel, target, spec.repeats, spec.language, user)
-        evaluate = evaluator.evaluate
+        evaluate, mutation = evaluator.evaluate, self._mutation()
+        if mutation:
+            from pytest_verdict.mutation.mutator import Mutator
+
+            evaluate = Mutator(evaluator, cases, mutation).evaluate
         tasks = [Task(case, evaluate) for case in cases]
         if self.records:
             tasks += self.records.failing_tasks(list(scoring.metrics))
@@ -131,6 +136,8 @@ class SuiteLoader:
                 " tell which conversation a turn belongs to."
             )
         plan = self.plan(scoring, tasks)
+        bars = (self.overrides.min_caught, spec.min_caught)
+        plan.mutation, plan.min_caught = mutation, next((b for b in bars if b is not None), None)
         plan.generator = spec.generator or (target.name if target else None)
         return LoadedSuite(
             plan,
@@ -283,6 +290,15 @@ class SuiteLoader:
             all_items=[task.name for task in tasks],
             notes=[*self.notes, *([self.judge.caveat] if judged and self.judge.caveat else [])],
         )
+
+    def _mutation(self) -> MutationPlan | None:
+        settings = self.runtime.settings
+        if settings.mutate:
+            return MutationPlan(most_faults=settings.mutate_faults, seed=settings.mutate_seed)
+        if self.overrides.min_caught is not None:
+            problem = "min_caught is a gate on planted faults, and none are planted."
+            raise InputError(problem, remedy="Add --evals-mutate.", where="--evals-gate")
+        return None
 
     def _target(self) -> Target | None:
         spec = self.spec

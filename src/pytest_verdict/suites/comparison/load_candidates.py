@@ -69,8 +69,13 @@ class ComparisonLoader:
                 problem = "Pairwise mode scores no answer by itself, as --evals-metric asks."
                 raise self._refuse("mode", problem, "Use the hybrid mode, or leave out the flag.")
             overrides = Overrides(max_not_applicable=overrides.max_not_applicable)
+        if spec.min_caught is not None:
+            problem = "Faults are not planted in a comparison."
+            raise self._refuse("min_caught", problem, "Gate a suite of one candidate on them.")
         self._overrides = overrides
         self._notes = list(self._config.notes()) if self._config else []
+        if runtime.settings.mutate:
+            self._notes.append("Faults are not planted in a comparison.")
         self._base = self._loader(columns={**(spec.columns or {}), "actual_output": None})
         self._constraints = self._base.finder.constraints
         self._columns: list[SuiteLoader] = []
