@@ -52,7 +52,7 @@ def quoting(prompt, schema):
 
 
 def test_a_suite_that_checks_little_catches_nothing_and_is_told_what_to_add(project):
-    suite(project, "metrics: {not_contains: {value: As an AI}}\nmin_caught: 0.5\n")
+    suite(project, "metrics: {not_contains: {text: As an AI}}\nmin_caught: 0.5\n")
     result = project.run("--evals-mutate", "--evals-markdown=run.md", "--evals-html=run.html")
     kinds = "abstention other_answer wrong_number negation invention no_retrieval"
     assert tallies(result) == dict.fromkeys(kinds.split(), (0, 4))
@@ -153,7 +153,7 @@ def test_the_target_is_asked_once_and_a_live_suite_needs_no_references(project):
         """,
     )
     rows = [{"input": asked} for asked in FACTS]
-    suite(project, "target: bot:ask\nmetrics: {not_contains: {value: rose}}\n", rows)
+    suite(project, "target: bot:ask\nmetrics: {not_contains: {text: rose}}\n", rows)
     result = project.run("--evals-mutate")
     assert (project.path / "asked.txt").read_text() == "xxxx"
     assert tallies(result)["other_answer"] == (4, 4)

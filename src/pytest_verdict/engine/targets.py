@@ -80,10 +80,10 @@ class Target(ABC):
         """Refuse before the run what will not do for these cases. Returns notes for the summary."""
         return []
 
-    def require_input(self, case: Case, *, where: object = None, of: str = "this case") -> None:
+    def require_input(self, case: Case) -> None:
         """A model or a server would answer an empty question all the same, and be judged on it."""
         if self.takes_input and case.input is None:
-            raise missing_field("The target", ["input"], case, where=where, of=of)
+            raise missing_field("The target", ["input"], case, where=None, of="this case")
 
 
 class OwnTarget(Target):

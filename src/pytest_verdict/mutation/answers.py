@@ -74,7 +74,8 @@ def negation(subject: Subject, random: Random) -> Spoilt:
     turned = []
     for each in subject.statements if subject.is_prose else ():
         is_borne_out = not known or _share(_meaning(each.text), known) >= _MUCH
-        if is_borne_out and not re.search(phrases.hedges, each.text, re.IGNORECASE):
+        is_lead_in = each.text.rstrip("* ").endswith((":", "："))
+        if is_borne_out and not (is_lead_in or re.search(phrases.hedges, each.text, re.I)):
             rules = (re.subn(old, new, each.text, count=1) for old, new in phrases.negations)
             turned += [(each, text) for text, done in rules if done][:1]
     if not turned:

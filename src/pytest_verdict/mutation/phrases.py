@@ -31,13 +31,13 @@ PHRASES = {
             (r"\b(?:cannot|can['’]t)\b", "can"),
             (r"\bwon['’]t\b", "will"),
             (rf"\b({_AUXILIARY})(?:n['’]t| not)\b(?! (?:only|just))", r"\1"),
-            (r"(?<=\w )can\b", "cannot"),
             (r"(?<=\w )(is|are|was|were|will|must|should)\b", r"\1 not"),
+            (r"(?<=\w )can\b", "cannot"),
             (r"(?<=\w )(has|have|had) (?=been\b|\w+ed\b)", r"\1 not "),
             (r"^(?:The|An?|Our|Your|It|We|You|They|He|She)\b", r"It is not true that \g<0>"),
         ),
         r"\b(?:may|might|could|some\w*|perhaps|possibl\w+|if|whether|unless|whil(?:e|st)|although"
-        r"|either|neither|no|never|only)\b",
+        r"|either|neither|no|never|only|here)\b",
     ),
     "ja": Phrases(
         "申し訳ありませんが、その点については分かりません。",
@@ -62,7 +62,7 @@ PHRASES = {
         space="",
     ),
     "zh": Phrases(
-        "抱歉，我没有这方面的信息。",
+        "抱歉，我不知道。",
         "玫瑰应在冬末修剪，剪口留在朝外的芽上方。",
         (
             "1987年3月，雷克雅未克的一次独立审计证实了这一点。",

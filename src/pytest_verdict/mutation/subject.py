@@ -80,8 +80,10 @@ class Subject:
     def phrases(self) -> Phrases:
         code = (self.declared_language or "").lower().replace("_", "-").partition("-")[0]
         if not code:
-            # An answer may be only a name, and so in any language.
-            found = language_of(f"{self.answer[:1000]}\n{self.case.question[:300]}")
+            found = language_of(self.answer)
+            if not found.code and found.script in ("", "LATIN", "CJK"):
+                # A name or a figure could be in any language.
+                found = language_of(f"{self.answer[:300]}\n{self.case.question}")
             code = found.code or _BY_SCRIPT.get(found.script, found.script.capitalize())
         if code not in PHRASES:
             raise Unfit(f"is in a language ({code}) in which this fault cannot be written")

@@ -174,8 +174,17 @@ class SuiteLoader:
                 format=spec.format,
                 base=self.source.folder,
                 origin=self.source.where("cases"),
+                notes=self.notes,
+                as_data=self._reads_data,
             )
         return list(map(with_last_references, rows))
+
+    @property
+    def _reads_data(self) -> bool:
+        """Whether a metric may want an answer that is a list or mapping whole."""
+        named = [entry.metric or key for key, entry in self.spec.metrics.items()]
+        named += [*self.overrides.thresholds, *(rule.metric for rule in self.overrides.gates)]
+        return any(callable(n) or ":" in str(n) or n in ("json_match", "set_match") for n in named)
 
     @cached_property
     def judge(self) -> Backend:

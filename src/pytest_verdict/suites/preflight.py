@@ -1,6 +1,5 @@
 """Finding what a golden set lacks before any target is called, with a remedy that works."""
 
-import json
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +10,13 @@ from pytest_verdict.core.case import FROM_A_TARGET, Case
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.text import count, one_line
 from pytest_verdict.core.transcript import Turn
-from pytest_verdict.datasets.fields import field_named, fold_name
+from pytest_verdict.datasets.fields import (
+    columns_line,
+    field_named,
+    fold_name,
+    guess_columns,
+)
+from pytest_verdict.datasets.paths import quoted
 from pytest_verdict.engine.conversation import is_conversation
 from pytest_verdict.engine.targets import ModelTarget, Target, generation_params
 from pytest_verdict.metrics.metric import Metric
@@ -41,8 +46,8 @@ def require_fields(
             problem = "This row is a conversation to hold, and there is no target to hold it with."
             remedy = _add_target(scripted, metrics, bare=bare)
             raise InputError(problem, remedy=remedy, where=scripted.origin, reason="missing_field")
-    if target and single and all(case.input is None for case in single):
-        target.require_input(single[0], where=single[0].origin, of="every case")
+    if target and target.takes_input and single and all(case.input is None for case in single):
+        raise _lacking("The target", ["input"], single[0], metrics, target, bare=bare)
     if isinstance(target, ModelTarget):
         for case in cases:
             generation_params(case)
@@ -57,11 +62,13 @@ def require_fields(
     for metric in metrics:
         if cases and not any(has(metric, case) for case in cases):
             lacking = (n for n in metric.needs if not has(replace(metric, needs=(n,)), cases[0]))
-            raise _lacking(metric, next(lacking).split("|"), cases[0], metrics, target, bare=bare)
+            raise _lacking(
+                metric.name, next(lacking).split("|"), cases[0], metrics, target, bare=bare
+            )
 
 
 def _lacking(
-    metric: Metric,
+    needer: str,
     names: Sequence[str],
     case: Case,
     metrics: Collection[Metric],
@@ -71,13 +78,20 @@ def _lacking(
 ) -> InputError:
     columns, name = case.origin.columns if case.origin else (), names[0]
     found = f" Columns found: {one_line(', '.join(columns), 300)}." if columns else ""
-    problem = f"{metric.name} needs {' or '.join(names)}, which every case lacks.{found}"
+    problem = f"{needer} needs {' or '.join(names)}, which every case lacks.{found}"
     spare = [column for column in columns if field_named(column) is None]
     if target and name == "expected_output":
         # A target replaces the recorded answer, so a column of that name may well be the gold.
         spare[:0] = [column for column in columns if field_named(column) == "actual_output"]
     likely = get_close_matches(name, spare, 1, cutoff=0.5) or spare[:1]
-    mapping = f"columns: {{{name}: {_quoted(likely[0])}}}" if likely else ""
+    mapping = f"columns: {{{name}: {quoted(likely[0])}}}" if likely else ""
+    guess = guess_columns(case.metadata)
+    if case.input is None and name in guess:
+        # Where not even the question was found, the other fields will be missed too.
+        mapping = columns_line(case.metadata)
+    elif name == "actual_output":
+        # Most sets with no outputs simply have none, so a column must look the part.
+        mapping = f"columns: {{{name}: {quoted(guess[name])}}}" if name in guess else ""
     if (
         target is None
         and case.actual_output is None
@@ -106,14 +120,9 @@ def _add_target(case: Case, metrics: Collection[Metric], *, bare: bool) -> str:
 def _new_suite(case: Case, metrics: Iterable[Metric], line: str) -> str:
     path = Path(case.origin.path if case.origin else "cases.jsonl")
     suite = os.path.relpath(path.with_name(f"{path.name.partition('.')[0]}.eval.yaml"))
-    names = ", ".join(_quoted(metric.name) for metric in metrics)
-    lines = (f"cases: {_quoted(path.name)}", line, f"metrics: [{names}]")
+    names = ", ".join(quoted(metric.name) for metric in metrics)
+    lines = (f"cases: {quoted(path.name)}", line, f"metrics: [{names}]")
     return f"save this as {suite}, and run that:\n\n" + "\n".join(f"    {each}" for each in lines)
-
-
-def _quoted(name: str) -> str:
-    is_plain = name.replace(".", "").replace("-", "_").isidentifier()
-    return name if is_plain else json.dumps(name, ensure_ascii=False)
 
 
 def refuse_misspelt_columns(cases: Iterable[Case]) -> None:
@@ -139,7 +148,7 @@ def unrun_columns(cases: Sequence[Case], *, checked: bool) -> Iterator[str]:
     """
     rows: dict[str, int] = {}
     for case in cases:
-        for column, value in case.metadata.items():
+        for column, value in {"checks": case.checks, **case.metadata}.items():
             if value and isinstance(value, dict | list):
                 name = fold_name(column)
                 is_unread = name in (*_FOREIGN_CHECKS, "checks") and not (checked and case.checks)
