@@ -3,8 +3,9 @@
 import hashlib
 import json
 import uuid
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from pytest_verdict.analysis.outcomes import assign_blame
@@ -47,6 +48,8 @@ class Evaluator:
     repeats: int = 1
     language: str | None = None
     user: SimulatedUser | None = None
+    # Under `--evals-batch`: gives the answer of the run that submitted, or asks and keeps it.
+    keep: Callable[[Case, int, Callable[[], Awaitable[Answer]]], Awaitable[Answer]] | None = None
 
     async def evaluate(self, case: Case) -> CaseResult:
         return await self.score(await self.answer(case))
@@ -59,7 +62,7 @@ class Evaluator:
         async def ask(repeat: int) -> Answer:
             session_id.set(uuid.uuid4().hex)
             try:
-                with charging(repeat=repeat):
+                with charging(repeat=repeat, answering=True):
                     if is_conversation(case):
                         return Answer(*await converse(case, target, self.user))
                     output = await target.reply(case)
@@ -69,6 +72,8 @@ class Evaluator:
             except VerdictError as error:
                 return Answer(case, error=error)
 
+        if keep := self.keep:
+            return await together([keep(case, n, partial(ask, n)) for n in range(self.repeats)])
         return await together([ask(repeat) for repeat in range(self.repeats)])
 
     async def score(self, answers: Sequence[Answer]) -> CaseResult:

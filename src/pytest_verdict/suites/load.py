@@ -24,6 +24,7 @@ from pytest_verdict.engine.conversation import (
 from pytest_verdict.engine.evaluate import Evaluator, plan_metric
 from pytest_verdict.engine.find_metric import MetricFinder, require_ability
 from pytest_verdict.engine.judge import metric_finder
+from pytest_verdict.engine.kept_answers import answer_keeper
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.engine.source import SuiteSource
 from pytest_verdict.engine.targets import (
@@ -121,12 +122,18 @@ class SuiteLoader:
         self.check_fields(scoring, target)
         spec, user = self.spec, self.simulated_user() if target else None
         panel = Panel.of(self.judge, spec.judge_repeats, spec.judge_reduce)
+<<<<<<< ours
         evaluator = Evaluator(scoring.metrics, panel, target, spec.repeats, spec.language, user)
         evaluate, mutation = evaluator.evaluate, self._mutation()
         if mutation:
             from pytest_verdict.mutation.mutator import Mutator
 
             evaluate = Mutator(evaluator, cases, mutation).evaluate
+=======
+        how = (spec.repeats, spec.language, user, answer_keeper(self.runtime, self.source))
+        evaluator = Evaluator(scoring.metrics, panel, target, *how)
+        evaluate = evaluator.evaluate
+>>>>>>> theirs
         tasks = [Task(case, evaluate) for case in cases]
         if self.records:
             tasks += self.records.failing_tasks(list(scoring.metrics))

@@ -20,6 +20,7 @@ from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.engine.comparison import ComparisonEvaluator, PairJudge
 from pytest_verdict.engine.evaluate import Evaluator
 from pytest_verdict.engine.find_metric import MetricSpec
+from pytest_verdict.engine.kept_answers import answer_keeper
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.engine.source import SuiteSource
 from pytest_verdict.engine.targets import FunctionTarget, ModelTarget, OwnTarget, Target
@@ -259,10 +260,12 @@ class ComparisonLoader:
             if name in (CONSISTENCY, OUTPUT_FORMAT) or not (pairs_only or name == PREFERENCE)
         }
         user = self._base.simulated_user()
-        evaluators = {
-            name: Evaluator(metrics, panel, candidate, spec.repeats, spec.language, user)
-            for name, candidate in candidates.items()
-        }
+        evaluators = {}
+        for name, candidate in candidates.items():
+            is_recorded = isinstance(candidate.target, ColumnTarget)
+            keep = None if is_recorded else answer_keeper(self._runtime, self._source, name)
+            how = (spec.repeats, spec.language, user, keep)
+            evaluators[name] = Evaluator(metrics, panel, candidate, *how)
         return ComparisonEvaluator(evaluators, pair_judge, pairs_only, labels)
 
     def _comparison(
