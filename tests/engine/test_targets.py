@@ -155,7 +155,7 @@ def test_no_target_is_asked_without_a_question(project, endpoint, wire, target):
     live_suite(project, "def answer(q): return 'yes'", rows=rows, target=target)
     result = project.run()
     assert (result.ret, wire.requests) == (2, [])
-    result.stdout.fnmatch_lines(["rows.jsonl:1: *every case*{input: "Customer asks"}*"])
+    result.stdout.fnmatch_lines(['rows.jsonl:1: *every case*{input: "Customer asks"}*'])
 
     columns = "columns: {input: Customer asks}"
     live_suite(project, "def answer(q): return 'yes'", rows=rows, target=target, extra=columns)

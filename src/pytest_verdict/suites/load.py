@@ -122,18 +122,13 @@ class SuiteLoader:
         self.check_fields(scoring, target)
         spec, user = self.spec, self.simulated_user() if target else None
         panel = Panel.of(self.judge, spec.judge_repeats, spec.judge_reduce)
-<<<<<<< ours
-        evaluator = Evaluator(scoring.metrics, panel, target, spec.repeats, spec.language, user)
+        how = (spec.repeats, spec.language, user, answer_keeper(self.runtime, self.source))
+        evaluator = Evaluator(scoring.metrics, panel, target, *how)
         evaluate, mutation = evaluator.evaluate, self._mutation()
         if mutation:
             from pytest_verdict.mutation.mutator import Mutator
 
             evaluate = Mutator(evaluator, cases, mutation).evaluate
-=======
-        how = (spec.repeats, spec.language, user, answer_keeper(self.runtime, self.source))
-        evaluator = Evaluator(scoring.metrics, panel, target, *how)
-        evaluate = evaluator.evaluate
->>>>>>> theirs
         tasks = [Task(case, evaluate) for case in cases]
         if self.records:
             tasks += self.records.failing_tasks(list(scoring.metrics))

@@ -344,5 +344,3 @@ def _cautions(plan: SuitePlan, comparison: ComparisonPlan) -> Iterator[str]:
                 f"Warning: the judge {judge} is also the candidate {name}."
                 " Models tend to favour their own answers."
             )
-    if not plan.rules and plan.metrics.keys() <= {PREFERENCE, *comparison.only_measured}:
-        yield f"{plan.name} sets no bar and no gate, so it only measures: a low score passes."
