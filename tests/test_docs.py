@@ -11,9 +11,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+from release.reference import reference
 
-from pytest_verdict.cli.main import build_parser, main
-from pytest_verdict.core.settings import Settings
+from pytest_verdict.cli.main import main
 
 REPOSITORY = Path(__file__).parents[1]
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
@@ -65,8 +65,5 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
-def test_the_reference_lists_every_flag_and_command():
-    reference = (REPOSITORY / "docs/reference.md").read_text(encoding="utf-8")
-    commands = next(action.choices for action in build_parser()._actions if action.choices)
-    names = [option.flag for option in Settings.options()] + [f"verdict {c}" for c in commands]
-    assert [name for name in names if f"`{name}" not in reference] == []
+def test_the_reference_is_up_to_date():
+    assert (REPOSITORY / "docs/reference.md").read_text(encoding="utf-8") == reference()
