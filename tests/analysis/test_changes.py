@@ -13,12 +13,18 @@ from pytest_verdict.core.score import Score
         ("Return it in 30 days.", "Return it in 60 days, free.", ["30"], ["60", ", free"]),
         ("It costs $6.50.", "It costs $6.90.", ["6.50"], ["6.90"]),
         ("Same  words.", "Same\nwords.", [], []),
+        (
+            "It is in the post by now.",
+            "Ask at the front desk for it.",
+            ["It is in the post by now."],
+            ["Ask at the front desk for it."],
+        ),
         ("", "New.", [], ["New."]),
         ("返品は30日以内です。", "返品は60日以内です。", ["30"], ["60"]),
         ("यह किताब है", "यह कुर्सी है", ["किताब"], ["कुर्सी"]),
         ("a " * 50_000 + "old", "a " * 50_000 + "new", ["old"], ["new"]),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_only_the_words_that_differ_are_marked(before, after, removed, added):
     marked = [[text for text, changed in side if changed] for side in word_diff(before, after)]

@@ -40,13 +40,17 @@ class Piece(NamedTuple):
 def word_diff(before: str, after: str) -> tuple[list[Piece], list[Piece]]:
     """Each text in pieces, with the words that the other lacks marked. Spacing does not count."""
     old, new = _WORD.findall(before), _WORD.findall(after)
-    head = _shared_start(old, new)
+    sizes, head = (len(old), len(new)), _shared_start(old, new)
     tail = _shared_start(old[head:][::-1], new[head:][::-1])
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     edits = [(0, len(old), 0, len(new))]
     if max(len(old), len(new)) <= _MOST_WORDS_MATCHED:
         steps = SequenceMatcher(None, old, new).get_opcodes()
         edits = [(a, b, c, d) for kind, a, b, c, d in steps if kind != "equal"]
+    shared = sizes[0] - sum(end - start for start, end, _, _ in edits)
+    if shared < min(sizes) / 3:
+        # Two unrelated texts share a few words by chance, and marks around those are noise.
+        return _pieces(before, [(0, sizes[0])]), _pieces(after, [(0, sizes[1])])
     return (
         _pieces(before, [(head + start, head + end) for start, end, _, _ in edits]),
         _pieces(after, [(head + start, head + end) for _, _, start, end in edits]),

@@ -63,13 +63,14 @@ def points_of(run: Run, suite: SuiteResult) -> Iterator[Point]:
     plan = suite.plan
     # Plain tests have no hash of their cases, so their number is all there is to go by.
     cases = plan.cases_hash or plan.hash or suite.size
+    partial = why_not_whole(suite, ())
     for name, summary in suite.metrics.items():
         if metric := plan.metrics.get(name):
             tallies: dict[str, Tally] = {plan.generator or UNNAMED: summary}
             if design := plan.comparison:
                 tallies = {k: v for k, v in summary.by_candidate.items() if k in design.candidates}
             for model, tally in tallies.items():
-                flaw = why_not_whole(suite, [tally])
+                flaw = why_not_whole(suite, [tally]) if tally.errors else partial
                 flaw = flaw or (None if tally.scored else "had nothing to judge")
                 basis = cases, metric.judge, metric.version
                 yield Point(run, suite, name, model, tally, basis, flaw)

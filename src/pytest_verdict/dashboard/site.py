@@ -53,8 +53,7 @@ class Site:
         return self._listing("runs.html", root, runs=runs, page=page, pages=self._pages)
 
     def report(self, reference: str, root: str = "../") -> str:
-        run = self._load(reference)
-        return render_html(run, dashboard=root, has_changes=bool(self._earlier.get(run.run_id)))
+        return render_html(self._load(reference), dashboard=root)
 
     def changes(self, reference: str, root: str = "../") -> str:
         """Each suite against its own last whole run, which need not be the same run for all."""

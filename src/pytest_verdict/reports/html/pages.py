@@ -98,7 +98,7 @@ def _environment() -> Environment:
     return environment
 
 
-def render_html(run: Run, *, dashboard: str | None = None, has_changes: bool = False) -> str:
+def render_html(run: Run, *, dashboard: str | None = None) -> str:
     """`dashboard` is the relative address of the dashboard's folder, when the page is in one."""
     # A dry run's cases have outcomes, but no verdict stands behind them.
     placed = [] if run.dry_run else most_urgent_first(run)
@@ -112,7 +112,6 @@ def render_html(run: Run, *, dashboard: str | None = None, has_changes: bool = F
         # Inside a script element only `<` means anything to HTML, and JSON can write it otherwise.
         data=Markup(data.decode().replace("<", "\\u003c")) if rows else None,
         root=dashboard,
-        has_changes=has_changes,
     )
 
 
