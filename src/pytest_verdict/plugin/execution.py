@@ -41,15 +41,20 @@ class Window:
         self._runtime = runtime
         self._started: dict[pytest.Item, Started] = {}
         self._skipped: set[pytest.Item] = set()
-        self.size = window_size(runtime.concurrency)
+        # A batch is to hold every case that can be started.
+        self.size = 10**9 if runtime.is_batching else window_size(runtime.concurrency)
+        self._was_started = False
 
     @property
     def is_low(self) -> bool:
+        if self._runtime.is_batching:
+            return not self._was_started
         # Topped up in batches, which wakes the loop's thread less often.
         return len(self._started) < self.size * 3 // 4
 
     def take(self, item: CaseItem, jobs: Jobs | None = None) -> Started:
         """This item's work, started now if need be. A rerun of the item starts it afresh."""
+        self._was_started = item in self._started
         return self._started.pop(item, None) or self._start(item, item, jobs)
 
     def fill(self, current: CaseItem, upcoming: Iterable[pytest.Item], *, live: bool) -> None:
