@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -95,3 +96,19 @@ def test_right_replies_score_one_and_wrong_ones_zero(foreign, tmp_path, format, 
     )
     assert run.returncode == 0, run.stderr[-3000:]
     assert json.loads((elsewhere / "scores.json").read_bytes()) == [[1] * 8, [0] * 8]
+
+
+@pytest.mark.slow
+def test_the_copy_grades_without_a_tool_or_this_package(foreign):
+    folder = foreign.export("inspect").path
+    script = """
+import json, sys
+sys.modules["pytest_verdict"] = sys.modules["inspect_ai"] = None
+from verdict_grading import grade_reply
+[row] = [row for row in map(json.loads, open("data.jsonl", "rb")) if "bag holds" in row["input"]]
+print([grade_reply(reply, row["metadata"]).passed for reply in json.loads(sys.argv[1])])
+"""
+    replies = ["It is 5/14.", "答えは14分の5です。", "Die Antwort ist nicht 5/14.", "Antwort: 0,25"]
+    command = [sys.executable, "-c", script, json.dumps(replies)]
+    run = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
+    assert run.stdout.strip() == "[True, True, False, False]", run.stderr[-3000:]

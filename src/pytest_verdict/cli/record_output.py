@@ -66,6 +66,7 @@ def _feedback(result: "responses.Feedback", record: Mapping[str, Any]) -> Iterat
             trials += [(role, case, holds) for case, holds in zip(cases[role], held, strict=False)]
         for role, case, holds in trials:
             yield f"  {'ok' if holds else 'WRONG':<6}{role:<9}{_short(case)}"
+    yield from (f"Warning: {warning}" for warning in result.warnings)
     yield "It is ready to submit." if checks.ready_to_submit else "Before it can be submitted:"
     yield from (f"  - {needed}" for needed in result.required_before_submit)
     if not record["verification"]["evidence"]:
@@ -81,6 +82,7 @@ def _submitted(result: "responses.Submitted") -> Iterator[str]:
     else:
         yield "  Its rubric was not run, for want of a chat judge, so it rests on its verification."
     yield f"  verified by {result.verification.decorrelated_by}"
+    yield from (f"Warning: {warning}" for warning in result.warnings)
 
 
 def _listing(result: "responses.Listing") -> Iterator[str]:

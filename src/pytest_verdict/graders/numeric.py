@@ -35,6 +35,13 @@ _COMMA_OR_POINTS = re.compile(
     r"\A(?:-?0,\d+|-?[\d.]+,(?:\d\d?|\d{4,})|-?\d+(?:\.\d{3}){2,})(?![\d,])"
 )
 _IS_FORMULA = re.compile(r"[a-z\d]\(|[=\\]")
+_CONSTANTS = {"tau": "2 pi", "phi": "(1 + sqrt(5)) / 2"}
+_UNIT = (
+    r"(?:[GMkcmun]?(?:m|g|s|L|l|N|J|W|V|A|K|Pa|Hz|mol|eV|Wh|ohm)|h|min|ft|mi|lb|oz|deg[CF]|atm|bar"
+    r"|(?:kilo|centi|milli)?(?:meter|gram|lit(?:er|re)|second)s?|(?:minute|hour|day|mile)s?|inch)"
+    r"(?:\^-?\d)?"
+)
+_WITH_UNIT = re.compile(rf"\A\s*(-?[\d.]+(?:[eE][-+]?\d+)?) ?{_UNIT}(?: ?[ */] ?{_UNIT})*\s*\Z")
 _OPTION = re.compile(r"\(([A-Z])\)(?:(?!\b(?:or|and|[A-Z])\b).)*")
 
 
@@ -139,6 +146,14 @@ class Numeric(Grader):
             detail += f", and the tolerance is {_rounded(allowed, 4)}"
         return Grade.of(False, answer.text, f"{detail}.")
 
+    def fails_in_floats(self, answer: object) -> bool:
+        """Whether rounding puts a passing answer out of tolerance, as 1.1 - 1 exceeds 0.1."""
+        target = _read_target(as_text(self.target)).value
+        if not self._has_tolerance or abs(target) > 10**300:
+            return False
+        gap = abs(float(_value_of(as_text(answer))) - float(target))
+        return gap > max(self.abs_tol or 0, (self.rel_tol or 0) * abs(float(target)))
+
     @property
     def _has_tolerance(self) -> bool:
         return self.rel_tol is not None or self.abs_tol is not None
@@ -182,8 +197,7 @@ def _is_in_doubt(gold: str, attempt: Attempt) -> bool:
 @lru_cache(maxsize=256)
 def _read_target(text: str) -> _Target:
     try:
-        tree = parse(text)
-        return _Target(real_value(tree), text.rstrip("$ ").endswith("%"))
+        return _Target(_value_of(text), text.rstrip("$ ").endswith("%"))
     except MathsError as error:
         raise unexecutable(
             f"The numeric target {one_line(text)!r} cannot be used: {error}.",
@@ -191,12 +205,23 @@ def _read_target(text: str) -> _Target:
         ) from None
 
 
+def has_unit(text: str) -> bool:
+    return len(text) < 100 and bool(_WITH_UNIT.match(text))
+
+
+def _value_of(text: str) -> Fraction:
+    """As in math.js, `tau` and `phi` are constants and a number may have a unit."""
+    tree = parse(_WITH_UNIT.sub(r"\1", text) if has_unit(text) else text)
+    names = tree.symbols & _CONSTANTS.keys()
+    return real_value(tree, at={name: real_value(parse(_CONSTANTS[name])) for name in names})
+
+
 def _as_it_stands(attempt: Attempt) -> Quantity:
     text = attempt.text
     if isinstance(attempt.output, list | tuple | dict):
         raise NoAnswer(f"{one_line(text)} is not a single number.")
     try:
-        return Quantity(text, real_value(parse(text)))
+        return Quantity(text, _value_of(text))
     except TooLarge as error:
         return Quantity(text, None, str(error))
     except MathsError as error:

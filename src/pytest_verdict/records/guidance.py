@@ -70,7 +70,17 @@ def feedback(record: Record, trials: Sequence[Trial], refusals: Sequence[InputEr
         review_protocol=_PROTOCOL + (_UNJUDGED if needs_judge(record) else ""),
         suggested_subagent_prompt=_verifier_prompt(record),
         required_before_submit=list(map(str, refusals)),
+        warnings=warnings(record),
     )
+
+
+def warnings(record: Record) -> list[str]:
+    if "symbolic" not in (record["task_type"], record["grader"].get("kind")):
+        return []
+    return [
+        "evals-mcp-server 0.1.2 cannot list a folder that holds a symbolic record. If you use both "
+        "tools, keep symbolic records in a folder of their own."
+    ]
 
 
 def question_to_confirm(record: Record) -> str:

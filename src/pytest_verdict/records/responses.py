@@ -57,6 +57,7 @@ class Feedback(Result):
     review_protocol: Text
     suggested_subagent_prompt: Text
     required_before_submit: list[Text]
+    warnings: list[Text] = []
 
 
 class Created(Feedback):
@@ -119,6 +120,7 @@ class Submitted(Result):
     grader_run: GraderRun
     verification: Verified
     frozen: Literal[True] = True
+    warnings: list[Text] = []
 
 
 class Row(Result):

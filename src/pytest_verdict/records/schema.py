@@ -123,7 +123,7 @@ TASK_TYPES = {
     "symbolic": TaskType(
         "The answer is a formula, an equation, a tuple, an interval, a set or a matrix.",
         "Text, in LaTeX or plain notation.",
-        "Any form that is equivalent to target passes. evals-mcp-server cannot run this type.",
+        "Any equivalent form passes. evals-mcp-server cannot list a folder that holds this type.",
         _example(
             "Differentiate x^2 + x.", "2x + 1", "1 + 2x", "2x", kind="symbolic", target="2x + 1"
         ),

@@ -154,6 +154,7 @@ class RecordStore:
                 checksum=record["checksum"],
                 grader_run=prepared.grader_run,
                 verification=prepared.verification,
+                warnings=guidance.warnings(record),
             )
 
     def export(

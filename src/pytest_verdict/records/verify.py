@@ -11,6 +11,7 @@ from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.text import one_line
 from pytest_verdict.graders import Grade, grade, grade_with, needs_chat_judge, parse_grader
 from pytest_verdict.graders.grader import as_text
+from pytest_verdict.graders.numeric import Numeric, has_unit
 from pytest_verdict.records.detect import is_record_export
 from pytest_verdict.records.folder import Entry, read_entry, read_export
 from pytest_verdict.records.responses import GraderRun, Verified
@@ -142,7 +143,19 @@ def grade_as_it_stands(record: Record, answer: object) -> Grade:
 def run_trials(record: Record) -> list[Trial]:
     """There are none for a rubric, which only `judge_trials` can run."""
     cases = [] if needs_judge(record) else _cases(record)
-    return [Trial(role, answer, grade_as_it_stands(record, answer)) for role, answer in cases]
+    return [_trial(record, role, answer) for role, answer in cases]
+
+
+def _trial(record: Record, role: Role, answer: object) -> Trial:
+    verdict = grade_as_it_stands(record, answer)
+    grader = parse_grader(record["grader"])
+    if role == "negative" and verdict and isinstance(grader, Numeric):
+        # evals-mcp-server subtracts floats, and so admits a negative just at the tolerance.
+        is_theirs = "format" not in record and grader.fails_in_floats(answer)
+        # A record may have been frozen when a number with a unit was no number.
+        if is_theirs or (record.get("status") == "submitted" and has_unit(as_text(answer))):
+            verdict = replace(verdict, outcome="wrong")
+    return Trial(role, answer, verdict)
 
 
 async def judge_trials(record: Record, judge: "Backend | None") -> list[Trial]:

@@ -150,8 +150,10 @@ class ChoiceReader(Reader[Choice]):
 
         options = {plain(choice): index for index, choice in enumerate(self._choices)}
         texts = "|".join(map(re.escape, sorted(filter(None, options), key=len, reverse=True)))
+        # In Japanese, kanji or katakana next to an option's text make it part of another word.
+        letters = "A-Za-zÀ-ɏ" + "一-鿿ァ-ヶ" * (language.tags == ("ja",))
         mention = re.compile(
-            rf"(?<![A-Za-zÀ-ɏ\d-])(?<!\d[./])(?i:{texts or '(?!)'})(?![A-Za-zÀ-ɏ\d]|[./]\d)"
+            rf"(?<![{letters}\d-])(?<!\d[./])(?i:{texts or '(?!)'})(?![{letters}\d]|[./]\d)"
             rf"|{_FOREIGN_LETTER}"
         )
 
@@ -225,7 +227,8 @@ class ChoiceReader(Reader[Choice]):
                 _LONGER_NAME.match(text, start, end + 30) and _SURNAME.match(text, end)
             ):
                 continue
-            if len(option) > 1 or not option.isalpha() or self._letter_at(text, start, 26):
+            is_letter = len(option) == 1 and option.upper() in ascii_uppercase
+            if not is_letter or self._letter_at(text, start, 26):
                 return index, end
         return None
 

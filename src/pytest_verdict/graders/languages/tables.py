@@ -39,10 +39,11 @@ class Table(NamedTuple):
 COMMON = Table(
     answer="(?:the )?(?:final |correct )?answer",
     copula=" is",
-    fillers="option",
+    fillers="option|[a-z] ?=",
     denial="not|never|wrong|incorrect|[≠✗❌]|\\\\neq?",
     doubt=r"maybe|perhaps|\?",
-    bound=r"[<>≤≥≦≧±] ?#|\\[lg]eq? ?#|#\+|‰|(?:than|least|most|over|under) #",
+    bound=r"""[<>≤≥≦≧±] ?#|\\[lg]eq? ?#|#\+|‰|(?:than|least|most|over|under) #
+        # (?:b|tr|quadr)ill[ioó]\w+""",
     either="or",
     both="and",
 )
@@ -258,7 +259,8 @@ _FRENCH = Table(
         inconnue?""",
     bound=r"""(?:plus|moins) (?:d[e']|que)|au (?:moins|plus)|m[ai][xn]imum|(?:sup|inf)érieure?s?
         entre
-        jusqu'|presque|près de|au-de(?:ssus|ssous|là)|dépasse|à partir|double|triple|moitié|racine
+        jusqu'|presque|près de|au-de(?:ssus|ssous|là)|dépass\w+|exc[èé]d\w+
+        à partir|double|triple|moitié|racine
         (?:au|le) (?:carré|cube)|puissance|fois #|# (?:\w+ )?(?:à #|et (?:demie?|plus|quelques))
         # \w+ièmes?|(?:tiers|quart) de|plus (?:grande?|petite?) que|(?:\w+nte|vingts?) et #""",
     either="ou(?: bien)?|voire|sinon",
@@ -295,7 +297,7 @@ _SPANISH = Table(
     signs="""el la los las un una de del es son está hay no que por para con en se su al pero más
         menos respuesta resultado correcta opción aproximadamente quizás quizá tal vez entre tanto
         tiene sea puede ser nunca ni mil millones millón docenas unos tercios hasta casi sino
-        dólares años días horas""",
+        dólares años días horas cada tienen quedan gana cuesta así entonces""",
     answer="""(?:(?:la|el|mi) )?respuesta(?: (?:final|correcta))?""",
     result="""(?:el resultado|la solución|resultado)(?: final)?|la correcta
         (?:la )?(?:opción|alternativa) correcta""",

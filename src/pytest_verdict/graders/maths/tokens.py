@@ -25,7 +25,8 @@ def _names(text: str) -> frozenset[str]:
 TRIGONOMETRY = ("sin", "cos", "tan", "cot", "sec", "csc")
 _SAME_NAME = _names(
     "sinh cosh tanh coth asinh acosh atanh atan2 exp expm1 log log10 log2 log1p sqrt cbrt nthRoot "
-    "floor round fix sign square cube factorial permutations gamma erf gcd lcm mean hypot"
+    "floor round fix sign square cube factorial permutations gamma erf gcd lcm mean hypot "
+    "median variance std det"
 )
 _FUNCTIONS = {
     **{name: name for name in (*TRIGONOMETRY, *_SAME_NAME)},
@@ -46,7 +47,7 @@ _FUNCTIONS = {
 # These are also English words or variables, so they are functions only before a bracket.
 _ONLY_CALLED = _names(
     "floor round sign mean square cube fix min max sum prod gamma Gamma comb factorial "
-    "combinations permutations binomial"
+    "combinations permutations binomial median variance std det"
 )
 _CONSTANTS = {"pi": "pi", "PI": "pi", "e": "E", "i": "I", "infty": "oo", "inf": "oo", "oo": "oo"}
 _CONSTANTS |= {"infinity": "oo", "Infinity": "oo"}

@@ -5,6 +5,7 @@ SymPy on its own. Nothing is expanded or simplified, so the size of the tree bou
 """
 
 import math
+import statistics
 import threading
 from collections.abc import Callable, Mapping
 from fractions import Fraction
@@ -42,7 +43,10 @@ MAX_STEPS = 60_000
 _SYMPY_STEP = 40
 
 _ARITY = {"Pow": 2, "Mod": 2, "atan2": 2, "binomial": 2}
-_ANY_ARITY = {"Add", "Mul", "Min", "Max", "gcd", "lcm"}
+_ANY_ARITY = {"Add", "Mul", "Min", "Max", "gcd", "lcm", "median", "variance"}
+# These take their numbers one by one, or in square brackets.
+_OF_LISTS = {"Add", "Mul", "Min", "Max", "mean", "median", "variance", "std", "hypot"}
+_LARGEST_MATRIX = 6
 _HALF = number(Fraction(1, 2))
 # Functions that are shorthand for others, by name and number of arguments.
 _SHORTHAND: dict[tuple[str, int], Callable[..., Node]] = {
@@ -115,6 +119,32 @@ def _on_integers(function: Callable[..., int]) -> Callable[..., int]:
     return checked
 
 
+def _variance(*values: Fraction) -> Fraction:
+    """Of a sample, as in math.js."""
+    if sum(map(bits_of, values)) > MAX_BITS:
+        raise out_of_bounds()
+    return statistics.variance(values) if values[1:] else Fraction(0)
+
+
+def _determinant(rows: list[tuple[Node, ...]]) -> Node:
+    if any(len(row) != len(rows) for row in rows):
+        raise MathsError("det needs a square matrix")
+    if len(rows) > _LARGEST_MATRIX:
+        raise out_of_bounds()
+    if len(rows) == 1:
+        return rows[0][0]
+    minors = ([row[:at] + row[at + 1 :] for row in rows[1:]] for at in range(len(rows)))
+    terms = (
+        apply("Mul", number((-1) ** at), rows[0][at], _determinant(minor))
+        for at, minor in enumerate(minors)
+    )
+    return apply("Add", *terms)
+
+
+def _elements(node: Node) -> tuple[Node, ...]:
+    return node.args if node.op in ("matrix", "row") or node.text == "[]" else (node,)
+
+
 EXACT_ONLY: dict[str, Callable[..., Any]] = {
     "floor": math.floor,
     "ceiling": math.ceil,
@@ -125,6 +155,8 @@ EXACT_ONLY: dict[str, Callable[..., Any]] = {
     "Max": lambda *values: max(values),
     "gcd": _on_integers(math.gcd),
     "lcm": _on_integers(math.lcm),
+    "median": lambda *values: statistics.median(values),
+    "variance": _variance,
 }
 # Each returns None where the result is not rational.
 EXACT: dict[str, Callable[..., Any]] = {
@@ -253,7 +285,13 @@ class Evaluator:
             raise MathsError("it is not a single number")
         if shorthand := _SHORTHAND.get((node.op, len(node.args))):
             return self.value(shorthand(*node.args), at, real=real)
-        arguments = [self.value(arg, at, real=real) for arg in node.args]
+        operands = node.args
+        if node.op == "det" and len(operands) == 1:
+            rows = [_elements(row) for row in _elements(operands[0])]
+            return self.value(_determinant(rows), at, real=real)
+        if node.op in _OF_LISTS and len(operands) == 1:
+            operands = tuple(cell for row in _elements(operands[0]) for cell in _elements(row))
+        arguments = [self.value(arg, at, real=real) for arg in operands]
         result = self._step(node.text if node.op == "constant" else node.op, arguments)
         if real and not is_real(result):
             raise Undefined("it is not a real number")
@@ -264,6 +302,8 @@ class Evaluator:
             return reduce(lambda left, right: self._step(op, [left, right]), args)
         if op == "mean":
             return self._step("Mul", [self._step("Add", args), Fraction(1, len(args))])
+        if op == "std":
+            return self._step("Pow", [self._step("variance", args), Fraction(1, 2)])
         if op == "hypot":
             squares = [self._step("Mul", [arg, arg]) for arg in args]
             return self._step("Pow", [self._step("Add", squares), Fraction(1, 2)])
@@ -311,9 +351,11 @@ class Evaluator:
         return abs(a - c) + abs(b - d) <= max(tolerance, NOISE * 10**10) * (abs(c) + abs(d))
 
 
-def real_value(node: Node, evaluator: Evaluator | None = None) -> Fraction:
+def real_value(
+    node: Node, evaluator: Evaluator | None = None, at: Mapping[str, Fraction] | None = None
+) -> Fraction:
     """The value of a tree that is one finite real number."""
-    return as_fraction((evaluator or Evaluator()).value(unmarked(node, "degrees"), {}))
+    return as_fraction((evaluator or Evaluator()).value(unmarked(node, "degrees"), at or {}))
 
 
 def as_fraction(value: Value) -> Fraction:
