@@ -157,7 +157,7 @@ class TestNumeric:
 
     @pytest.mark.parametrize(
         "target",
-        ["5 apples", "2 + 3i", "[1, 2]", "1/0", "x + 1", "Infinity", "tan(pi/2)", "", "1,5"],
+        ["5 pies", "2 + 3i", "[1, 2]", "1/0", "x + 1", "Infinity", "tan(pi/2)", "", "1,5"],
     )
     def test_a_target_is_one_finite_real_number(self, target):
         assert "cannot be used" in refusal({"kind": "numeric", "target": target}, "5")
@@ -193,9 +193,7 @@ class TestNumeric:
         assert grade(spec, 5e-10, extract=False)
         assert not grade(spec, "5e-10")
 
-    @pytest.mark.parametrize(
-        "value", ["The answer is 1", "1 apple", True, None, [1], {"answer": 1}]
-    )
+    @pytest.mark.parametrize("value", ["The answer is 1", "1 pie", True, None, [1], {"answer": 1}])
     def test_nothing_is_extracted_from_a_value_as_it_stands(self, value):
         assert grade("numeric", value, gold=1, extract=False).outcome == "no_answer"
 

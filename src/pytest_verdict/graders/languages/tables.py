@@ -205,8 +205,7 @@ _GERMAN = Table(
     bound=r"""(?:mehr|weniger|größer|kleiner|höher|niedriger) als|mindestens|höchstens|m[ia][nx]imal
         (?:über|unter|ab|bis(?: zu)?|zwischen|fast|knapp|beinahe|hoch|mal|durch|plus) ~#|\w+fache
         Doppelte|Hälfte|Wurzel|Quadrat|# (?!Mittel|Titel|Kapitel|Beutel)\w+tel|\w+tel von
-        # (?:zu \w+|und mehr|aufwärts)|(?:ober|unter)halb|Promille|über(?:steig|schreit)t
-        unterschreitet""",
+        # (?:zu \w+|und mehr|aufwärts)|(?:ober|unter)halb|Promille|(?:üb|unt)er(?:steig|schreit)\w+""",
     either="oder|bzw|beziehungsweise|entweder|sonst|alternativ",
     both="und|sowie",
     turn="(?= (?:sondern|aber|und nicht|(?:an)?statt|weil|denn) )",
@@ -315,7 +314,8 @@ _SPANISH = Table(
         no (?:lo )?sé|no estoy segur[ao]|(?:muchos|algunos) \w+n|pensaba|creía|desconoc\w+""",
     bound=r"""(?:más|menos) (?:de|que)|(?:al|lo) menos|como (?:mucho|máximo|mínimo)
         m(?:áx|ín)imo|entre
-        (?:mayor|menor|superior|inferior)(?:es)? (?:o igual )?(?:que|a|de)|hasta|casi|supera
+        (?:mayor|menor|superior|inferior)(?:es)? (?:o igual )?(?:que|a|de)|hasta|casi
+        (?:supera|excede)n?
         a partir
         por (?:encima|debajo)|cerca de|doble|triple|mitad|raíz|(?:al|el) (?:cuadrado|cubo)|elevado
         # (?:\w+ )?(?:a #|y (?:medi[oa]|pico))|# (?:quint|sext|octav|décim)os|(?:tercio|cuarto) de
