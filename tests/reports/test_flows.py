@@ -4,6 +4,7 @@ import pytest
 from support.runs import EVIDENCE, conversation, make_case, make_run, make_suite
 from support.suites import scored_suite
 
+from pytest_verdict.cli.main import main
 from pytest_verdict.core.score import Score
 from pytest_verdict.reports.html import render_html
 
@@ -99,6 +100,17 @@ def test_an_error_is_given_once_with_its_layout(project, page):
     project.write("s.eval.yaml", "cases: absent.csv\nmetrics: [equals]")
     assert report_of(project, page).inner_text("main").count("could not be collected") == 1
     assert "absent.csv" in page.inner_text(".reasons")
+
+
+def test_a_known_failure_says_so_below_a_new_one(project, page):
+    scored_suite(project, [0, 1], "0.5")
+    project.run()
+    assert main(["accept"]) == 0
+    scored_suite(project, [0, 0.2], "0.5")
+    assert '::c0 "q0" (a known failure)' in project.run().text
+    assert ids(report_of(project, page)) == ["c1", "c0"]
+    page.get_by_text("q0", exact=True).click()
+    page.get_by_text("Tolerated: a known failure").wait_for()
 
 
 def test_a_dry_run_shows_no_passes(project, page):

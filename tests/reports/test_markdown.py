@@ -37,7 +37,7 @@ def test_a_real_run_gives_the_verdict_its_cause_and_the_tables(project):
     markdown = (project.path / "summary.md").read_text(encoding="utf-8")
     assert markdown.startswith("## ❌ Evals: failed\n\n- s.eval.yaml: given mean 0.60 is below 0.9")
     assert tags(rendered(markdown)).count("table") == 2
-    for words in ("(pr-7)", "given.mean\n❌ failed", "↳ eu\n0.20", "(fails gate given.mean)"):
+    for words in ("(pr-7)", "given.mean\n❌ failed", "↳ eu\n0.20", "(fails gate[given.mean])"):
         assert words in text_of(rendered(markdown))
 
 

@@ -27,6 +27,13 @@ class Placed(NamedTuple):
         return CAUSE if self.gates and outcome not in ("error", "failed") else outcome
 
     @property
+    def standing_in_words(self) -> str:
+        if self.gates:
+            return f"fails gate[{self.gates[0]}]"
+        is_known = self.case.name in (self.suite.plan.known or ())
+        return "a known failure" if is_known and self.excuses else self.case.outcome
+
+    @property
     def fell_short(self) -> bool:
         return self.standing not in ("passed", "not_applicable")
 

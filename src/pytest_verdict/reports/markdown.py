@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from pytest_verdict.analysis import changes
-from pytest_verdict.analysis.attention import CAUSE, most_urgent_first
+from pytest_verdict.analysis.attention import most_urgent_first
 from pytest_verdict.analysis.explain import faulty_claims, headline, shown_question
 from pytest_verdict.analysis.outcomes import EXPLANATIONS
 from pytest_verdict.core.changes import MovedCase
@@ -209,9 +209,8 @@ def _cases(run: Run) -> Iterator[str]:
         unit = wording.unit(*(row.suite.plan for row in short))
         yield f"### {share}{count(len(short), unit)} that fell short\n"
     for row in shown:
-        standing = f"fails gate {row.gates[0]}" if row.standing == CAUSE else row.case.outcome
         title = escape(changes.case_title(row.case))
-        yield f"**{title}** in {escape(row.suite.name)} ({escape(standing)})"
+        yield f"**{title}** in {escape(row.suite.name)} ({escape(row.standing_in_words)})"
         yield "\n".join(_case(row.case)) + "\n"
 
 

@@ -241,7 +241,7 @@ def _to_look_at(run: Run, verbose: bool) -> Iterator[Line]:
         yield Line(f"Look at {which} fell short ({whole}):", "title")
     for row in shown:
         case = row.case
-        standing = f"fails gate[{row.gates[0]}]" if row.gates else case.outcome
+        standing = row.standing_in_words
         standing += f"; cause: {case.blame}" if case.blame else ""
         place = f"{row.suite.name}::"
         room = max(_WIDTH - len(f"  {place}{case.name} '' ({standing})"), 30)
@@ -273,7 +273,7 @@ def change_lines(before: Run, after: Run, *, most: int | None = 10) -> Iterator[
     models = {suite.name: suite.plan.generator for suite in before.suites}
     for suite in (suite for suite in after.suites if suite.name in found):
         old, new = models.get(suite.name), suite.plan.generator
-        yield f"\n{suite.name}" + (f" ({old} -> {new})" if old and new else "")
+        yield f"\n{suite.name}" + (f" ({old} -> {new})" if old and new and old != new else "")
         yield from (f"  {line}" for line in _change(suite, found[suite.name], most, "--limit"))
     for suite in before.suites:
         if suite.cases and suite.name not in found:
