@@ -76,7 +76,7 @@ def partial_notes(suite: SuiteResult, change: BaselineChange) -> list[str]:
 
 def ungated(run: Run) -> list[str]:
     return [
-        f"Nothing was gated in {suite.name}: it sets no bar, so it only measures: a low score passes."
+        f"Nothing was gated in {suite.name}: it only measures, so a low score passes."
         for _, suite in judged(run)
         if is_ungated(suite)
     ]
