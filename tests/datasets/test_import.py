@@ -40,6 +40,8 @@ LOGS = {
     "ShareGPT": [{"conversations": [{"from": "human", "value": Q}, {"from": "gpt", "value": A}]}],
     "a message a line": [{**USER, "session_id": 1}, {**REPLY, "session_id": 1}],
     "flat": [{"time": 1, "question": Q, "answer": A, "api_key": "sk-1"}],
+    "completion": [{"prompt": Q, "completion": A}],
+    "own names": [{"user": "u1", "user_message": Q, "bot_response": A}],
     "OpenAI": [{"request": {"messages": [USER], "api_key": "sk-1"}, "response": COMPLETION}],
     "bodies as text": [
         {

@@ -140,7 +140,9 @@ def test_a_gold_may_be_a_position(choices, golds, wanted, doubt):
     assert ("counted from 0" in notes) == doubt
 
 
-@pytest.mark.parametrize("value", [3, "some", "yes", ["a", None, {"b": 1}], {"by": "Ann"}, [[1]]])
+@pytest.mark.parametrize(
+    "value", [3, "some", "yes", ["a", None, {"b": 1}], {"by": "Ann"}, [[1]], [None]]
+)
 @pytest.mark.parametrize(
     "column", ["transcript", "turns", "simulate", "acceptable", "messages", "ideal", "質問"]
 )
@@ -168,12 +170,14 @@ def test_ids_are_those_of_the_first_release():
         {"question": "r", "target": ["a", "b"]},
         {"input": {"q": "q", "ideal": "a"}},
         {"question": "s", "choices": ["a", "b"], "gold": 0},
+        {"inputs": {"q": "q"}, "expected_output": "a"},
     ]
     assert [case.id for case in load_cases(rows)] == [
         "40aefa5197",
         "55a48ea5a9",
         "e850f16aec",
         "71c6aca615",
+        "35223d91b2",
     ]
 
 
@@ -209,3 +213,12 @@ def test_the_new_fields_load_back(load, tmp_path, format):
     bare = {"origin": None, "metadata": {}}
     assert [case.replace(**bare) for case in loaded] == [case.replace(**bare) for case in cases]
     assert typed(loaded[2].checks["bias"]) == 1
+
+
+def test_a_suite_shows_notes_and_keeps_data_for_json_match(project):
+    row = {"answer": '{"answer": "a"}', "expected": {"answer": "a"}, "contexts": "One.|Two."}
+    project.rows("set.jsonl", [row])
+    project.write("a.eval.yaml", "cases: set.jsonl\nmetrics: [json_match]")
+    result = project.run()
+    result.assert_outcomes(passed=1)
+    assert "list_separator" in result.text

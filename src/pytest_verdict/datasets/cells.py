@@ -216,9 +216,8 @@ def tools(value: object, separator: str | None = None) -> list[Any]:
 def transcript(value: object) -> list[Turn] | None:
     """`None` for what is not messages at all, such as the text of a recorded phone call."""
     found = data(value)
-    if isinstance(found, Mapping) or all(
-        isinstance(each, Mapping) for each in _items(found) or [0]
-    ):
+    items = found if isinstance(found, list | tuple) else [found]
+    if all(isinstance(each, Mapping) for each in items):
         found = typed(found)
     return read_transcript(found) if holds_messages(found) else None
 

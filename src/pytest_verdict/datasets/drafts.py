@@ -14,7 +14,8 @@ from pytest_verdict.core.text import count, one_line, plain, printable
 from pytest_verdict.datasets.answers import name_choices
 from pytest_verdict.datasets.fields import Columns, no_known_column
 from pytest_verdict.datasets.paths import leaves
-from pytest_verdict.datasets.rows import Reading, RowReader
+from pytest_verdict.datasets.reading import Reading, RowReader
+from pytest_verdict.datasets.rows import read_row
 from pytest_verdict.datasets.scalars import Row, too_many
 
 _TABLES = ("csv", "tsv", "xlsx")
@@ -70,7 +71,7 @@ def drafts_of(batch: Batch, columns: Columns, as_data: bool, room: int) -> Itera
                 table = batch.format in _TABLES
                 layout = columns.layout(keys, table=table)
                 reader = readers[keys] = RowReader(columns, layout, table, as_data)
-            reading = reader.read(wide)
+            reading = read_row(reader, wide)
         except InputError as error:
             error.where = _place(Origin(start.path, line), position)
             raise
@@ -93,8 +94,8 @@ def drafts_of(batch: Batch, columns: Columns, as_data: bool, room: int) -> Itera
             raise no_known_column(sample, start)
     if with_choices:
         first = with_choices[0].reader.first_choice
-        if doubt := name_choices([reading.fields for reading in with_choices], first):
-            doubts[doubt] = [Path(start.path).name]
+        if unsure := name_choices([reading.fields for reading in with_choices], first):
+            doubts[unsure] = [Path(start.path).name]
     for doubt, (place, *others) in doubts.items():
         more = f" and {count(len(others), 'more row')}" if others else ""
         columns.notes.append(printable(f"{place}{more}: {doubt}"))

@@ -47,7 +47,7 @@ ALIASES: dict[str, tuple[str, ...]] = {
 
 _METRIC_LABEL = re.compile(r"\s*label\s*\.\s*(\S.*?)\s*", re.IGNORECASE)
 _Convert = Callable[[Any], Any]
-# Files used these names for their own ends before they were fields, so `rows` reads them with care.
+# Files used these names for their own ends before they were fields. `added` reads them with care.
 ADDED = ("transcript", "turns", "simulate", "checks", "acceptable", "unanswerable")
 _WORDS = {
     "expected_output": "gold|expect|truth|ideal|correct|reference|solution|right",

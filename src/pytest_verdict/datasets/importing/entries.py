@@ -83,8 +83,11 @@ def _lines(file: BufferedIOBase, path: Path) -> Iterator[Entry]:
         if is_cut and not was_cut:
             problem = f"The line is longer than the limit of {longest:,} bytes."
             yield Entry(f"{path}:{number}", InputError(problem))
-        elif not was_cut and line.strip():
-            yield Entry(f"{path}:{number}", _parsed(line))
+        elif not was_cut:
+            for extra, part in enumerate(line.splitlines()):  # Lines may end in a bare CR.
+                number += bool(extra)
+                if part.strip():
+                    yield Entry(f"{path}:{number}", _parsed(part))
 
 
 def _parsed(line: bytes) -> object:

@@ -23,15 +23,17 @@ from pytest_verdict.datasets.fields import Columns
 from pytest_verdict.datasets.importing import joining
 from pytest_verdict.datasets.importing.entries import Entry
 from pytest_verdict.datasets.importing.steps import Step, session_of, steps_in, unwrapped
-from pytest_verdict.datasets.rows import Reading, RowReader
+from pytest_verdict.datasets.reading import Reading, RowReader
+from pytest_verdict.datasets.rows import read_row
 from pytest_verdict.datasets.scalars import typed
 from pytest_verdict.datasets.writing import row_of
 
 UNKNOWN = "No input was found in it."
 _REQUESTS = ("request", "request_body", "req", "body", "messages", "user_message", "user_text")
+_INPUTS = ("input", "prompt", "question", "query", "message", "user")
 _RESPONSES = (
     *("response", "response_body", "res", "output", "completion", "reply", "answer"),
-    *("assistant_message", "assistant_response", "bot_response"),
+    *("assistant_message", "assistant_response", "bot_response", "assistant"),
 )
 _SECRET = re.compile(r"key|token$|secret|password|authorization|cookie", re.IGNORECASE)
 _MOST_READERS = 1000
@@ -100,20 +102,25 @@ class Importer:
         status = field(entry, "status_code", "status")
         if entry.get("error") or (isinstance(status, int) and status >= _HTTP_ERROR):
             raise InputError(joining.FAILED)
-        given, result = unwrapped(field(entry, *_REQUESTS, "input")), field(entry, *_RESPONSES)
-        is_text = isinstance(given, str) and not field(entry, "user_message", "user_text")
-        if given is None or is_text or (result is None and not entry.keys() & {*_RESPONSES}):
+        given, result = unwrapped(field(entry, *_REQUESTS, *_INPUTS)), field(entry, *_RESPONSES)
+        is_flat = {"input", "actual_output"} <= set(map(self._columns.field_for, entry))
+        if (
+            given is None
+            or not entry.keys() & {*_RESPONSES}
+            or (is_flat and isinstance(given, str))
+        ):
             return False
         # A row of a golden set may hold a request too, beside its gold and its passages.
         if any(self._columns.field_for(key) in ("expected_output", "grader") for key in entry):
             return False
         if entry.keys() & {"ideal", "expected_response", "expected_facts"}:
             return False
-        fields = joining.case_fields(joining.exchange(given, result))
         passages = field(entry, "retrieval_context", "contexts", "retrieved_context", "context")
-        if isinstance(passages, list):
-            fields = joining.case_fields(joining.exchange(given, result), passages)
-        self.keep(fields, place)
+        documents = [passages] if isinstance(passages, str) else passages
+        turns = joining.exchange(given, result)
+        self.keep(
+            joining.case_fields(turns, documents if isinstance(documents, list) else None), place
+        )
         return True
 
     def _part_of_exchange(self, entry: dict[str, Any]) -> list[Step] | None:
@@ -146,7 +153,7 @@ class Importer:
                 self._readers.clear()
             layout = self._columns.layout(keys, table=entry.in_table)
             reader = self._readers[keys] = RowReader(self._columns, layout, entry.in_table, False)
-        reading = reader.read(wide)
+        reading = read_row(reader, wide)
         fields = reading.fields
         if not fields.keys() & {"input", "transcript", "turns", "simulate"}:
             self.unknown = self.unknown or row
