@@ -232,7 +232,7 @@ class ComparisonLoader:
         self, candidates: dict[str, Candidate], scoring: ScoringPlan
     ) -> ComparisonEvaluator:
         spec, judges = self._spec, {name: loader.judge for name, loader in self._judges.items()}
-        if self._config:
+        if self._config and not self._runtime.is_batching:
             judges = {name: PacedJudge(judge, self._limits) for name, judge in judges.items()}
         if spec.weights.keys() - self._judge_entries.keys() and not (
             OVERALL in scoring.metrics or PREFERENCE in scoring.metrics
