@@ -16,9 +16,13 @@ settings.load_profile("seeded")
 
 _PROVIDER_PREFIXES = (
     "ANTHROPIC_",
+    "AWS_",
     "AZURE_OPENAI_",
+    "CLOUD_ML_",
     "GEMINI_",
     "GOOGLE_API_",
+    "GOOGLE_APPLICATION_",
+    "GOOGLE_CLOUD_",
     "GROQ_",
     "LMSTUDIO_",
     "OLLAMA_",
@@ -34,6 +38,9 @@ def _clean_environment(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("EVALS_", "MCP_", "RETRIEVAL_", "PYTEST_XDIST_", *_PROVIDER_PREFIXES)):
             monkeypatch.delenv(name)
+    # The clouds' libraries would otherwise ask the machine's metadata service for credentials.
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -52,6 +59,11 @@ def _keep_libraries_imported(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(SysModulesSnapshot, "restore", forget_project)
         yield
+
+
+def pytest_addoption(parser):
+    help = "also run tests/models/test_smoke.py against this real model, with your key"
+    parser.addoption("--smoke", action="append", default=[], metavar="PROVIDER:MODEL", help=help)
 
 
 def pytest_configure(config):
