@@ -3,7 +3,7 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from statistics import fmean
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from pytest_verdict.core.run import CaseResult
 from pytest_verdict.core.score import reaches
 from pytest_verdict.core.statistics import estimate_mean, estimate_sum
 from pytest_verdict.core.summary import Agreement, Disagreement, Estimate
+from pytest_verdict.core.text import one_line
 
 _FEWEST_LABELS = 10
 _FEWEST_OF_A_CLASS = 2
@@ -63,6 +64,14 @@ def measure_agreement(metric: str, cases: Sequence[CaseResult]) -> Agreement | N
         if unlabelled:
             agreement.corrected_pass_rate = _corrected_pass_rate(rows, unlabelled)
     return agreement
+
+
+def disagreement_lines(agreement: Agreement, titles: Mapping[str, str]) -> list[str]:
+    return [
+        f"{row.title(titles)}: labelled {'pass' if row.label else 'fail'}, scored {row.value:.2f}"
+        + (f" ({one_line(row.note, 160)})" if row.note else "")
+        for row in agreement.disagreements
+    ]
 
 
 def _problem(rows: Sequence[_Row]) -> str | None:

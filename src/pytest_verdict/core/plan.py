@@ -60,6 +60,8 @@ class MetricPlan(BaseModel):
     # Scores are comparable between runs only when these two are the same.
     version: str = "1"
     judge: str | None = None
+    # The ids of the labelled rows that its judge is shown as examples.
+    examples: list[str] = Field(default_factory=list, exclude_if=lambda ids: not ids)
 
 
 class KnownFailure(BaseModel):
@@ -100,6 +102,8 @@ class SuitePlan(BaseModel):
     conversations: dict[str, str] = Field(default_factory=dict)
     # `None` when the suite has no file of known failures.
     known: KnownFailures | None = None
+    # Of the labels in the file beside the suite, if there are any.
+    labels_hash: str | None = None
     # What a reader of the results should be told.
     notes: list[str] = Field(default_factory=list)
     # Those of the notes that sum up the cases' own, and so are made afresh when shards are merged.

@@ -1,8 +1,11 @@
 """Figures about many cases. Every interval is a 95% one."""
 
+from collections.abc import Mapping
+
 from pydantic import BaseModel, Field
 
 from pytest_verdict.core.changes import MovedCase
+from pytest_verdict.core.text import count
 
 Interval = tuple[float, float]
 
@@ -27,6 +30,13 @@ class Disagreement(BaseModel):
     id: str
     label: bool
     value: float
+    note: str = ""
+    # For an answer that the system no longer gives: its id, file, line and question.
+    earlier: str | None = None
+
+    def title(self, titles: Mapping[str, str]) -> str:
+        """`titles` has those of the run's own cases."""
+        return self.earlier or titles[self.id]
 
 
 class Agreement(BaseModel):
@@ -36,6 +46,10 @@ class Agreement(BaseModel):
     """
 
     labelled: int
+    # How many of those are about answers that the system no longer gives.
+    earlier: int = 0
+    # Labels that are left out, because the judge is shown their rows as examples.
+    examples: int = 0
     problem: str | None = None
     balanced_accuracy: Estimate | None = None
     kappa: Estimate | None = None
@@ -48,6 +62,14 @@ class Agreement(BaseModel):
     suggested_accuracy: float | None = None
     # Only when some rows have no label. It is right if the labelled ones were picked at random.
     corrected_pass_rate: Estimate | None = None
+
+    @property
+    def basis(self) -> str:
+        """What the figures rest on, as in "30 labels, 12 of earlier answers"."""
+        parts = [count(self.labelled, "label")]
+        parts += [f"{self.earlier:,} of earlier answers"] if self.earlier else []
+        parts += [f"{count(self.examples, 'example')} left out"] if self.examples else []
+        return ", ".join(parts)
 
 
 class MetricSummary(Tally):
