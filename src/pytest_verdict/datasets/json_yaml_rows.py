@@ -170,8 +170,7 @@ def _wrapper_key(data: object, columns: Columns) -> str | None:
     for name in _SHARED_CHECKS:
         if lists and data.get(name) not in (None, []):
             columns.notes.append(
-                f"The file's own `{name}` is not run. Put its checks under `metrics:` in a suite,"
-                " or let `verdict import` carry them over."
+                f"The file's own `{name}` is not run. Put its checks under `metrics:` in a suite."
             )
     return lists[0] if lists else None
 
