@@ -28,6 +28,8 @@ def plain(value: object) -> Any:
 
 def printable(text: str) -> str:
     """`text` with control characters spelt out, so that it cannot drive a terminal."""
+    if text.isprintable():
+        return text
     spelt = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
     return _LONE_SURROGATE.sub("\ufffd", spelt)
 
