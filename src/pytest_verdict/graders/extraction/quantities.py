@@ -37,6 +37,11 @@ _SAYINGS: dict[str, str | Callable[[re.Match[str]], str]] = {
     ),
     r"(?<=\d) dollars?,? (?:and )?(\d\d?) cents?\b": lambda said: f".{said[1]:0>2} dollars",
 }
+# Each saying holds one of these, and looking for them is far cheaper than trying the patterns.
+_SAYING_WORDS = re.compile(
+    "minus|negative|below|squared|cubed|factorial|power|root|half|twice|point|over|out of|tenth"
+    r"|dth|cent| in \d"
+)
 _PATTERNS = {re.compile(words, re.IGNORECASE): symbols for words, symbols in _SAYINGS.items()}
 
 SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "lakh": 10**5, "million": 10**6}
@@ -81,6 +86,8 @@ _NOT_UNITS = frozenset({"or", "and", "to", "maybe", "possibly", "perhaps", "but"
 
 def in_symbols(text: str) -> str:
     """`text`, whose numbers are in digits already, with its operations in symbols too."""
+    if not _SAYING_WORDS.search(text.lower()):
+        return text
     for words, symbols in _PATTERNS.items():
         text = words.sub(symbols, text)
     return text

@@ -25,6 +25,8 @@ _ENGLISH = frozenset(NUMBER_WORDS).union(
     average ate ran won lost sold bought spent paid took gave saw went found kept pay take give
     add buy sell use see read try set area price count age time year day planet letter""".split()  # noqa: SIM905
 )
+_FOREIGN_SIGNS = frozenset(sign for sign in _ANY_SIGN - _ENGLISH if len(sign) > 1)
+_ONLY_LETTERS = {code: chr(code) if chr(code).isalpha() else " " for code in range(128)}
 # These show nothing: the cue that prompts ask for in any language, and the article of a name.
 _NEUTRAL = re.compile(r"(?i:(?:the )?(?:final |correct )?answer(?: is)?)|\b(?:L[aeo]s?|El) [A-Z]")
 _INFLECTED = re.compile(r"\b[A-Za-z][a-z]{2,20}(?:[^aiou\W]s|ed|ing|ly)\b|['’](?:s|d|ll|t)\b")
@@ -92,6 +94,10 @@ def language_of(text: str, given: str | None, quoted: Iterable[str] = ()) -> Lan
     `quoted` are texts, such as the options, that show nothing of the reply's own language.
     """
     tail = text[-600:]
+    if tail.isascii() and not given:  # Most replies are plainly English, and must stay cheap.
+        words = set(tail.lower().translate(_ONLY_LETTERS).split())
+        if words.isdisjoint(_FOREIGN_SIGNS) and not words.isdisjoint(_ENGLISH):
+            return None
     for each in sorted(quoted, key=len, reverse=True):
         if len(each) > 1 or not each.isascii():
             tail = tail.replace(each, " 0 ;")

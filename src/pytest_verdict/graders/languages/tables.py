@@ -205,7 +205,8 @@ _GERMAN = Table(
     bound=r"""(?:mehr|weniger|größer|kleiner|höher|niedriger) als|mindestens|höchstens|m[ia][nx]imal
         (?:über|unter|ab|bis(?: zu)?|zwischen|fast|knapp|beinahe|hoch|mal|durch|plus) ~#|\w+fache
         Doppelte|Hälfte|Wurzel|Quadrat|# (?!Mittel|Titel|Kapitel|Beutel)\w+tel|\w+tel von
-        # (?:zu \w+|und mehr|aufwärts)|(?:ober|unter)halb|Promille|(?:üb|unt)er(?:steig|schreit)\w+""",
+        # (?:zu \w+|und mehr|aufwärts)|(?:ober|unter)halb|Promille
+        (?:üb|unt)er(?:steig|schreit)\w+""",
     either="oder|bzw|beziehungsweise|entweder|sonst|alternativ",
     both="und|sowie",
     turn="(?= (?:sondern|aber|und nicht|(?:an)?statt|weil|denn) )",
