@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from pytest_verdict.core.errors import JudgeError
 from pytest_verdict.judges.local.english import terms
 from pytest_verdict.judges.local.evidence import Passages
 
@@ -51,6 +50,7 @@ def test_terms_ignore_spelling(one, other):
     assert terms(one) == terms(other) != []
 
 
-def test_a_passage_in_another_script_is_named():
-    with pytest.raises(JudgeError, match="passage 2 is in another script"):
-        Passages(["Returns are free.", "商品は30日以内に返品できます。"])
+def test_only_a_whole_sentence_is_repeated():
+    passages = Passages(["How long? 30 days. Few say that returns are free. Dogs are **fine**!"])
+    assert passages.repeated_by("dogs are fine.") == "Dogs are **fine**!"
+    assert not any(map(passages.repeated_by, ["30 days.", "Returns are free.", "Dogs are fine?"]))

@@ -85,13 +85,13 @@ def test_other_work_does_not_change_a_result(judge):
     sentences = ["Refunds take a week.", "You get a month or so to send back what you bought."]
 
     async def together():
-        asked = [" ".join(sentences), "Gift wrap is free."]
+        asked = [*sentences, "Gift wrap is free."]
         return await asyncio.gather(
             *(judge.check_claims(text, POLICY, question="", contradictions=False) for text in asked)
         )
 
     alone = [claims(judge, sentence)[0].probability for sentence in sentences]
-    assert [claim.probability for claim in asyncio.run(together())[0]] == alone
+    assert [claim.probability for (claim,) in asyncio.run(together())[:2]] == alone
 
 
 @pytest.mark.parametrize(
@@ -110,3 +110,12 @@ def test_other_work_does_not_change_a_result(judge):
 def test_relevancy(judge, question, answer, expected):
     statements = asyncio.run(judge.check_relevancy(answer, question=question)).statements
     assert "".join({"relevant": "+", "irrelevant": "-"}[s.verdict] for s in statements) == expected
+
+
+def test_a_repeated_sentence_is_supported_within_any_passage(judge):
+    filler = "A chat judge reads any language. It is no embedded judge. " * 50
+    (claim,) = claims(
+        judge, "The embedded judge reads English.", [f"{filler}The embedded judge reads English."]
+    )
+    assert (claim.verdict, claim.probability) == ("supported", 1)
+    assert claim.evidence == "The embedded judge reads English."

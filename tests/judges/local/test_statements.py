@@ -1,6 +1,5 @@
 import pytest
 
-from pytest_verdict.core.errors import JudgeError
 from pytest_verdict.judges.local.assertions import LONGEST_PART, find_statements
 
 
@@ -152,21 +151,6 @@ def test_a_long_sentence_is_judged_whole_in_parts(separator):
     (statement,) = find_statements(text, "")
     assert max(map(len, statement.parts)) <= LONGEST_PART
     assert "".join(statement.parts).replace(" ", "") == text.replace(" ", "")
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "退货免费。",
-        "是",
-        "Возврат бесплатный.",
-        "您的iPhone可以在30天内退货。",
-        "You can return any unused item within 30 days of delivery. الشحن مجاني لجميع الطلبات.",
-    ],
-)
-def test_another_script_points_to_a_chat_judge(text):
-    with pytest.raises(JudgeError, match=r"another script.*--evals-judge"):
-        find_statements(text, "")
 
 
 @pytest.mark.parametrize(

@@ -182,6 +182,8 @@ def without_asides(sentence: str) -> str:
 def without_asides_in_any_language(sentence: str) -> str:
     """The same for a sentence that is `multilingual.readable`."""
     text = re.sub(_OTHER_ASIDE, "", re.sub(rf"(?i)^(?:{_OTHER_POINTER}) ?", "", sentence))
+    if text != sentence:
+        text = re.sub(rf"(?i)^[,、 ]*(?:{_OTHER_JOINER}),?", "", text)
     return without_asides(_OTHER_QUESTION.sub("", text).lstrip("、¡"))
 
 

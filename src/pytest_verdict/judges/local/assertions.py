@@ -7,33 +7,18 @@ from typing import NamedTuple
 
 from pytest_verdict.core.score import Claim
 from pytest_verdict.core.sentences import Sentence, split_sentences
-from pytest_verdict.judges.local.asides import without_asides
-from pytest_verdict.judges.local.english import AUXILIARY, readable, require_english, terms
+from pytest_verdict.judges.local.reading import ENGLISH, Reading
 
 _TITLE = re.compile(r"\*\*[^*.!]+\*\*|.*:[*_]*", re.DOTALL)
 _TABLE_RULE = re.compile(r"\s*+\|[ :]*+--")
-_PAUSE = re.compile(r"(?<=[,;] )")
+_PAUSE = re.compile(r"(?<=[,;] )|(?<=、)")
 
 LONGEST_PART = 500
-_FRAGMENT_WORDS = 5
-_VERB = re.compile(rf"\b(?:{AUXILIARY}|cannot|\w+n't)\b", re.IGNORECASE)
-_YES_OR_NO = re.compile(
-    r"(?:(?P<yes>yes|yeah|yep|sure|of course|absolutely|certainly)|no|nope"
-    r"|(?:unfortunately|sadly|I'm afraid),? not?)"
-    rf"(?:,? (?:I|we|you|it|they|there) (?:{AUXILIARY}|ca|wo)(?:n't| ?not)?)?\W*",
-    re.IGNORECASE,
-)
 
 _SIGNATURE = re.compile(
     r"(?i:regards|wishes|sincerely|cheers|best|thanks),(\r?\n(?:[A-Z][^\W\d]*+,?\s*+){1,5})\Z"
 )
 
-# A lead-in that is no sentence without what follows it.
-_INCOMPLETE = re.compile(
-    r"^(?:here|below)(?:'s| is| are)\b|\b(?:as follows|the following|these steps)\b"
-    r"|\b(?:is|are|to|includes?|need)$",
-    re.IGNORECASE,
-)
 _ANNOUNCEMENT = re.compile(
     r"^(?:here|below)(?:'s| is| are) |\b(?:(?:in|within|under) )?\d+ words\b"
     r"|,? (?:including|such as|for example)$",
@@ -53,7 +38,7 @@ class Line(NamedTuple):
     starts_afresh: bool
 
 
-def read_lines(text: str) -> Iterator[Line]:
+def read_lines(text: str, reading: Reading) -> Iterator[Line]:
     sentences = split_sentences(text)
     columns: list[str] = []
     previous_end = 0
@@ -69,8 +54,9 @@ def read_lines(text: str) -> Iterator[Line]:
             if len(cells) == len(columns):
                 cells = [f"{column}: {cell}" for column, cell in zip(columns, cells, strict=True)]
             words = ", ".join(cells)
-        introduces = not is_last and (gap.endswith("# ") or bool(_TITLE.fullmatch(words)))
-        yield Line(sentence, readable(words), introduces, gap.isspace() and gap.count("\n") > 1)
+        read = reading.readable(words)
+        is_title = gap.endswith("# ") or read.endswith(":") or bool(_TITLE.fullmatch(words))
+        yield Line(sentence, read, is_title and not is_last, gap.isspace() and gap.count("\n") > 1)
 
 
 def pieces(text: str, limit: int) -> list[str]:
@@ -95,10 +81,6 @@ class Statement(NamedTuple):
     # For a bare yes or no, which of the two.
     agrees: bool | None = None
 
-    @property
-    def is_fragment(self) -> bool:
-        return _is_fragment(self.parts[0])
-
     def judged(self, verdict: str, probability: float, evidence: str = "", note: str = "") -> Claim:
         return Claim(
             self.sentence.text,
@@ -110,26 +92,27 @@ class Statement(NamedTuple):
         )
 
 
-def find_statements(text: str, question: str) -> list[Statement]:
+def find_statements(text: str, question: str, reading: Reading = ENGLISH) -> list[Statement]:
     """A bare yes or no is a statement only in an answer that has no other."""
-    require_english(text, "the text to judge")
     lines, replies = [], []
     signature = _SIGNATURE.search(text, max(0, len(text) - 100))
-    for line in read_lines(text[: signature.start(1)] if signature else text):
-        require_english(line.sentence.text, "a sentence to judge", may_be_a_name=True)
-        parts = [kept for part in pieces(line.text, LONGEST_PART) if (kept := without_asides(part))]
-        if reply := _YES_OR_NO.fullmatch(line.text) or _YES_OR_NO.fullmatch(" ".join(parts)):
+    for line in read_lines(text[: signature.start(1)] if signature else text, reading):
+        parts = [*filter(None, map(reading.without_asides, pieces(line.text, LONGEST_PART)))]
+        is_reply = reading.yes_or_no.fullmatch
+        if reply := is_reply(line.text) or is_reply(" ".join(parts)):
             # "Sure!" is a mere courtesy unless it is the whole answer.
             if parts or line.sentence.text == text.strip():
                 replies.append(Statement(line.sentence, [reply[0]], agrees=bool(reply["yes"])))
         elif parts:
             lines.append((line, parts))
-    return list(_under_lead_ins(lines, set(terms(question)))) or replies[:1]
+    return list(_under_lead_ins(lines, question, reading)) or replies[:1]
 
 
-def _under_lead_ins(lines: list[tuple[Line, list[str]]], asked: set[str]) -> Iterator[Statement]:
+def _under_lead_ins(
+    lines: list[tuple[Line, list[str]]], question: str, reading: Reading
+) -> Iterator[Statement]:
     """A lead-in is judged with its short items, and with its first if it says anything new."""
-    empty = set(terms(_ABOUT_THE_ANSWER))
+    asked, empty = set(reading.terms(question)), set(reading.terms(_ABOUT_THE_ANSWER))
     lead_in = ""
     waiting: Statement | None = None
     for line, parts in lines:
@@ -139,10 +122,10 @@ def _under_lead_ins(lines: list[tuple[Line, list[str]]], asked: set[str]) -> Ite
                 waiting = None
             whole = parts[0].rstrip(": ")
             words = _ANNOUNCEMENT.sub("", whole)
-            news = set(terms(words)) - empty
+            news = set(reading.terms(words)) - empty
             above: list[str] = [lead_in] if waiting else []
             lead_in = ": ".join([*above, words] if news else above)
-            if not (_is_fragment(whole) or _INCOMPLETE.search(whole)):
+            if not (reading.is_fragment(whole) or reading.incomplete.search(whole)):
                 yield Statement(line.sentence, [lead_in or words])
                 waiting, lead_in = None, words
             elif news - asked:
@@ -150,13 +133,9 @@ def _under_lead_ins(lines: list[tuple[Line, list[str]]], asked: set[str]) -> Ite
             continue
         if line.starts_afresh and not waiting:
             lead_in = ""
-        if lead_in and (waiting or _is_fragment(parts[0])):
+        if lead_in and (waiting or reading.is_fragment(parts[0])):
             parts = [f"{lead_in}: {parts[0]}", *parts[1:]]
         yield Statement(line.sentence, parts)
         waiting = None
     if waiting:
         yield waiting
-
-
-def _is_fragment(text: str) -> bool:
-    return len(text.split()) <= _FRAGMENT_WORDS and not _VERB.search(text)

@@ -1,5 +1,6 @@
 """Where the model comes from, and the converted copy that all of a user's projects share."""
 
+import json
 import logging
 import os
 import re
@@ -12,7 +13,10 @@ from pytest_verdict.core.text import one_line
 from pytest_verdict.storage.cache import cache_key
 
 DEFAULT_MODEL = "google/flan-t5-base"
-# All that the converted model can say. The last begins "it is not possible to tell".
+MULTILINGUAL_MODEL = "MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7"
+LARGE_MODEL = "google/flan-t5-large"
+_SHORT_NAMES = {"": DEFAULT_MODEL, "multilingual": MULTILINGUAL_MODEL, "large": LARGE_MODEL}
+# All that a converted Flan-T5 can say. The last begins "it is not possible to tell".
 REPLIES = ("▁yes", "▁no", "▁it")
 _FILES = ("config.json", "tokenizer.json", "model.safetensors")
 # Raise this whenever `convert` writes something else.
@@ -23,14 +27,25 @@ _log = logging.getLogger("pytest_verdict")
 
 
 class Checkpoint:
-    """A Flan-T5 model, named by a folder or else by its id on the Hugging Face hub."""
+    """A model, named by a folder, or else by a short name or its id on the Hugging Face hub."""
 
     def __init__(self, model: str, settings: Settings) -> None:
-        self.name = model or DEFAULT_MODEL
         self._offline = settings.offline
-        folder = settings.root / os.path.expanduser(self.name)  # noqa: PTH111 (never raises)
-        on_hub = not model or (_HUB_ID.fullmatch(model) and not folder.is_dir())
+        folder = settings.root / os.path.expanduser(model)  # noqa: PTH111 (never raises)
+        hub_id = _SHORT_NAMES.get(model, model)
+        on_hub = not model or (_HUB_ID.fullmatch(hub_id) and not folder.is_dir())
+        self.name = hub_id if on_hub else model
         self._folder = None if on_hub else folder
+
+    @property
+    def is_multilingual(self) -> bool:
+        if self._folder is None:
+            return self.name == MULTILINGUAL_MODEL
+        try:
+            config = json.loads((self._folder / "config.json").read_bytes())
+            return bool(config["model_type"] == "deberta-v2")
+        except (OSError, ValueError, LookupError, TypeError):
+            return False  # What is wrong is said when the model is needed.
 
     @property
     def identity(self) -> str:
@@ -61,7 +76,7 @@ class Checkpoint:
         except OSError as error:
             raise FatalError(
                 f"Cannot store the embedded judge's model ({error}).",
-                remedy="Set HF_HOME to a writable folder with 2 GB free.",
+                remedy="Set HF_HOME to a writable folder with 2 GB free, or 6 for local:large.",
             ) from error
         return ready
 
@@ -81,28 +96,38 @@ class Checkpoint:
             raise self._not_fetched(one_line(str(error), 150)) from error
 
     def _not_fetched(self, why: str) -> FatalError:
+        if self.is_multilingual:
+            place = "multilingual`, and put that folder in pytest's rootdir"
+        else:
+            place = "FOLDER` and pass --evals-judge local:FOLDER"
         return FatalError(
             f"The embedded judge needs the model {self.name} and cannot download it ({why}).",
             remedy=f"Run once with a connection, or fetch it elsewhere with `hf download "
-            f"{self.name} {' '.join(_FILES)} --local-dir FOLDER` and pass "
-            "--evals-judge local:FOLDER.",
+            f"{self.name} {' '.join(_FILES)} --local-dir {place}.",
         )
 
     def _convert(self, source: Path, ready: Path) -> None:
         from pytest_verdict.judges.local.convert import convert
+        from pytest_verdict.judges.local.deberta_network import read_config
 
         _log.info("Preparing %s for the embedded judge, once", self.name)
         partial = ready.with_suffix(".partial")
         partial.mkdir(exist_ok=True)
         try:
-            convert(source, partial, REPLIES)
+            if self.is_multilingual:
+                read_config(source)
+                for name in _FILES:
+                    shutil.copyfile(source / name, partial / name)
+            else:
+                convert(source, partial, REPLIES)
             partial.rename(ready)
         except OSError:
             raise
         except Exception as error:  # Each of the three files has its own reader and errors.
             raise FatalError(
                 f"The embedded judge cannot use {self.name} ({one_line(repr(error))}).",
-                remedy=f"Name an undamaged Flan-T5 model, such as {DEFAULT_MODEL}.",
+                remedy=f"Name an undamaged copy of {DEFAULT_MODEL}, of another Flan-T5 model or of "
+                f"{MULTILINGUAL_MODEL}.",
                 where=source,
             ) from error
         finally:

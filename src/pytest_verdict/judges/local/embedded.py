@@ -1,19 +1,26 @@
-"""The embedded judge as a `Backend`: its two questions, on threads and through the gateway."""
+"""The embedded judge as a `Backend`: the model for each question, on threads and cached."""
 
 import asyncio
+import logging
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from contextvars import copy_context
+from dataclasses import asdict, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from pytest_verdict.core.errors import FatalError
+from pytest_verdict.core.errors import FatalError, JudgeError
+from pytest_verdict.core.language import suite_language
 from pytest_verdict.core.score import Claim
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.judges.backend import Backend, LoadedModels, Relevancy
-from pytest_verdict.judges.local.checkpoint import Checkpoint
-from pytest_verdict.judges.local.questions import check_relevancy, check_support
+from pytest_verdict.judges.local.checkpoint import LARGE_MODEL, MULTILINGUAL_MODEL, Checkpoint
+from pytest_verdict.judges.local.deberta import DebertaModel
+from pytest_verdict.judges.local.languages import first_not_in_english, require_known_language
+from pytest_verdict.judges.local.model import LazyModel
+from pytest_verdict.judges.local.relevancy import check_relevancy
+from pytest_verdict.judges.local.support import EnglishChecker, MultilingualChecker
 from pytest_verdict.judges.local.t5 import T5Model
 from pytest_verdict.storage.cache import cache_key
 
@@ -22,15 +29,20 @@ if TYPE_CHECKING:
 
 # Each takes working memory, and a container may see far more cores than it is allowed.
 _MOST_CORES = 8
+_MULTILINGUAL = "local:multilingual"
+
+M = TypeVar("M", bound=LazyModel[Any])
+
+_log = logging.getLogger("pytest_verdict")
 
 
 class LocalJudge(Backend):
-    """`model` is a hub id, a folder or empty. `workers` processes share this machine's cores."""
+    """`model` is a short name, a hub id, a folder or empty. `workers` processes share the cores."""
 
     abilities = frozenset({"claims", "relevancy"})
     caveat = "The embedded judge is for a first run, offline work and gross regressions."
-    # Part of every cache key: raise it with any change that can move a verdict.
-    version = "3"
+    # Part of every cache key and baseline: raise it with any change that can move a verdict.
+    version = "4"
 
     def __init__(
         self,
@@ -43,38 +55,79 @@ class LocalJudge(Backend):
     ) -> None:
         self.name = f"local:{model}" if model else "local"
         self._gateway, self._models = gateway, models
-        self._checkpoint = Checkpoint(model, settings)
-        cores = min(max(1, _usable_cores() // workers), _MOST_CORES)
-        self._model = models.get(self.name, partial(T5Model, self._checkpoint, cores))
+        self._cores = min(max(1, _usable_cores() // workers), _MOST_CORES)
+        self._in_use: list[tuple[Checkpoint, LazyModel[Any]]] = []
+        self._english: T5Model | None = None
+        self._large: T5Model | None = None
+        named = Checkpoint(model, settings)
+        if named.is_multilingual:
+            self.abilities = frozenset({"claims"})
+            self._multilingual = self._use(DebertaModel, named)
+        else:
+            if named.name == LARGE_MODEL:
+                self._large, named = self._use(T5Model, named), Checkpoint("", settings)
+            self._english = self._use(T5Model, named)
+            self._multilingual = self._use(DebertaModel, _multilingual_checkpoint(settings))
         # These threads mostly wait for the model's own, and a spare one keeps those fed.
-        self._threads = ThreadPoolExecutor(cores + 1, "verdict-local")
+        self._threads = ThreadPoolExecutor(self._cores + 1, "verdict-local")
 
     async def check_claims(
         self, text: str, passages: Sequence[str], *, question: str, contradictions: bool
     ) -> list[Claim]:
-        # The model is asked a three-way question, so contradictions cost nothing more.
-        return await self._answer(check_support, text, list(passages), question)
+        # The models are asked a three-way question, so contradictions cost nothing more.
+        claims = await self._answer("support", self._check_support, text, list(passages), question)
+        if any(claim.judged_by for claim in claims):
+            _log.info("Text that is not English is judged by %s", _MULTILINGUAL)
+        return claims
 
     async def check_relevancy(self, text: str, *, question: str) -> Relevancy:
-        return Relevancy(await self._answer(check_relevancy, text, question))
+        if self._english is None:
+            raise JudgeError(f"The judge {self.name} cannot rate relevancy.", remedy=self.remedy)
+        work = partial(check_relevancy, self._english)
+        return Relevancy(await self._answer("relevancy", work, text, question))
 
     def close(self) -> None:
         """Drop the questions that wait, and return once the prompts being read are done."""
         self._threads.shutdown(cancel_futures=True)
 
-    async def _answer(self, method: Callable[..., list[Claim]], *material: Any) -> list[Claim]:
+    def _use(self, kind: type[M], checkpoint: Checkpoint) -> M:
+        """It is loaded when it is first asked, which may be never."""
+        model = self._models.get(f"local:{checkpoint.name}", partial(kind, checkpoint, self._cores))
+        self._in_use.append((checkpoint, model))
+        return model
+
+    def _check_support(self, text: str, passages: list[str], question: str) -> list[Claim]:
+        if self._english and not first_not_in_english(text, passages):
+            return EnglishChecker(self._english, passages, question, self._large).check(text)
+        require_known_language(text, passages)
+        claims = MultilingualChecker(self._multilingual, passages, question).check(text)
+        stand_in = _MULTILINGUAL if self._english else None
+        return [replace(claim, judged_by=stand_in) for claim in claims]
+
+    async def _answer(
+        self, subject: str, work: Callable[..., list[Claim]], *material: Any
+    ) -> list[Claim]:
         async def ask() -> list[dict[str, Any]]:
-            loop = asyncio.get_running_loop()
-            claims = await loop.run_in_executor(self._threads, method, self._model, *material)
+            # The context carries the suite's language.
+            in_context = partial(copy_context().run, work, *material)
+            claims = await asyncio.get_running_loop().run_in_executor(self._threads, in_context)
             return [asdict(claim) for claim in claims]
 
-        # The method's name is in users' cache keys, so it must stay as it is.
-        key = cache_key(self._checkpoint.identity, self.version, method.__name__, material)
+        models = [checkpoint.identity for checkpoint, _ in self._in_use]
+        key = cache_key(models, self.version, subject, suite_language.get(), material)
         try:
             return [Claim(**claim) for claim in await self._gateway().compute(self.name, key, ask)]
         except FatalError:
-            self._models.forget(self._model)
+            for _, model in self._in_use:
+                if model.has_failed:
+                    self._models.forget(model)
             raise
+
+
+def _multilingual_checkpoint(settings: Settings) -> Checkpoint:
+    """A folder of that name serves with no connection, unless it holds something else."""
+    nearby = Checkpoint("multilingual", settings)
+    return nearby if nearby.is_multilingual else Checkpoint(MULTILINGUAL_MODEL, settings)
 
 
 def _usable_cores() -> int:

@@ -5,8 +5,6 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from pytest_verdict.core.errors import JudgeError
-from pytest_verdict.core.text import one_line
 from pytest_verdict.core.words import NUMBER_WORDS
 
 AUXILIARY = "(?:is|are|was|were|do|does|did|has|have|can|could|will|would|should|may|must)"
@@ -27,8 +25,6 @@ _KEY = re.compile(r"""["'](\w{1,60})["']: ?(?:(true|false|null|none)\b)?""", re.
 _WITHIN_KEY = re.compile(r"_|(?<=[a-z])(?=[A-Z])")
 _VALUES = {"true": "yes", "false": "no", "null": "unknown", "none": "unknown", "": ""}
 _ARROW = re.compile(r"[-=]>")
-# More letters of another script than a name or a term would have.
-_FOREIGN_LETTERS = 10
 
 _WORD = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?|[^\W\d_]+(?:'[a-z]+)?")
 _TENS = "|".join(word for word, value in NUMBER_WORDS.items() if value >= 20)
@@ -75,22 +71,6 @@ def _is_read(character: str) -> bool:
 
 def is_foreign(character: str) -> bool:
     return character.isalpha() and "LATIN" not in unicodedata.name(character, "")
-
-
-def require_english(text: str, what: str, *, may_be_a_name: bool = False) -> None:
-    """Refuse text that is mostly in another script, of which the model would read nothing."""
-    if text.isascii():
-        return
-    letters = [letter for letter in unicodedata.normalize("NFKC", text) if letter.isalpha()]
-    foreign = list(filter(is_foreign, letters))
-    # A wide character is a syllable or a word.
-    size = sum(2 if unicodedata.east_asian_width(letter) == "W" else 1 for letter in foreign)
-    if size > len(letters) - len(foreign) and not (may_be_a_name and size <= _FOREIGN_LETTERS):
-        raise JudgeError(
-            f"The embedded judge reads English, and {what} is in another script: "
-            f'"{one_line(text, 40)}".',
-            remedy="Choose a chat judge with --evals-judge PROVIDER:MODEL.",
-        )
 
 
 def terms(text: str) -> list[str]:

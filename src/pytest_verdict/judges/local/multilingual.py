@@ -30,6 +30,13 @@ def readable(text: str) -> str:
     return _AS_FOLLOWS.sub(":", " ".join(text.split()))
 
 
+def width(text: str) -> int:
+    """Its length, with a character that is a syllable or a word counted twice."""
+    if text.isascii():
+        return len(text)
+    return sum(2 if unicodedata.east_asian_width(c) == "W" else 1 for c in text)
+
+
 def figures(text: str) -> list[str]:
     """Its numbers, spelt alike whether they were `30.000`, `30,000` or `3万`."""
     return [_spelt(found) for found in _FIGURE.finditer(text)]
@@ -50,3 +57,8 @@ def terms(text: str) -> list[str]:
         word, size = (wide, _WIDE_GRAM) if wide else (f" {narrow} ", _GRAM)
         found += [word[at : at + size] for at in range(max(1, len(word) - size + 1))]
     return found
+
+
+def telling_terms(text: str) -> list[str]:
+    """Without runs of hiragana, which are grammar and change with the politeness of a sentence."""
+    return [term for term in terms(text) if not re.fullmatch("[ぁ-ゟ]+", term)]
