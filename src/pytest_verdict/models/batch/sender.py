@@ -115,15 +115,13 @@ class BatchSender(ModelSender):
         super().__init__(model, state)
         self.price = Price(model, state.settings, batch=True)
         self._queue = queue
-        self._spec = service_spec(model, state.settings)
 
     async def deliver(self, request: Request, attempts: Counter[str]) -> Reply:
         while True:
             connection = cast(Batchable, self._connection)
             body = connection.body(request)
-            outcome, is_first = await self._queue.ask(
-                self._spec, self._order(request, body, attempts)
-            )
+            spec = service_spec(self.model, connection.url, self._state.settings)
+            outcome, is_first = await self._queue.ask(spec, self._order(request, body, attempts))
             try:
                 reply = self._read(outcome, request)
             except Fault as raw:

@@ -54,9 +54,12 @@ class BatchLost(FatalError):
     """The service does not know a batch, or no longer has its results."""
 
 
-def service_spec(model: Model, settings: Settings) -> str:
+def service_spec(model: Model, url: str, settings: Settings) -> str:
     """All that a later run, or `verdict batch`, needs to collect a batch and to price it."""
     named = model.spec.model_dump(include={"model", "endpoint", "key_variable"})
+    # The connection may have learnt that its model is on this route alone.
+    if url.endswith("/responses"):
+        named["endpoint"] = url
     return json.dumps({"model": named, "price": settings.price})
 
 
