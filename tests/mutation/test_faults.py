@@ -106,6 +106,12 @@ def test_an_answer_that_may_also_fit_is_not_swapped_in(other):
     assert made["other_answer"] == PHRASES["en"].stray_answer
 
 
+def test_no_reply_is_swapped_in_where_nothing_was_asked():
+    said = ["Where is my parcel?", "It is in Osaka.", "Thanks, goodbye.", "It will come today."]
+    turns = [{"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate(said)]
+    assert {"abstention", "other_answer"} <= spoil(said[3], input=None, transcript=turns)[1].keys()
+
+
 def test_another_rows_answer_or_reference_is_swapped_in():
     other = {"input": "Where is the shop?", "expected_output": "Opposite the railway station."}
     assert spoil("Refunds take 7 days.", other)[0]["other_answer"] == other["expected_output"]

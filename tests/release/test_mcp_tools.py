@@ -35,23 +35,26 @@ def offered():
     }
 
 
-def outline(schema, definitions=None):
+def outline(schema, definitions=None, within=()):
     """Without prose or references, and without the refusal that any tool may give."""
     if not isinstance(schema, dict):
         return schema
     definitions = definitions or schema.get("$defs")
     kept = {k: v for k, v in schema.items() if k not in ("$defs", "title", "description")}
     if reference := kept.pop("$ref", None):
-        return outline(definitions[reference.rpartition("/")[2]] | kept, definitions)
+        if reference in within:
+            return {"type": "object"}
+        named = definitions[reference.rpartition("/")[2]]
+        return outline(named | kept, definitions, (*within, reference))
     if {"required": ["error"]} in kept.get("anyOf", []):
         kept |= kept.pop("anyOf")[0]
     for key, inner in kept.items():
         if key == "properties":
-            kept[key] = {name: outline(field, definitions) for name, field in inner.items()}
+            kept[key] = {name: outline(field, definitions, within) for name, field in inner.items()}
         elif key in ("anyOf", "prefixItems"):
-            kept[key] = [outline(one, definitions) for one in inner]
+            kept[key] = [outline(one, definitions, within) for one in inner]
         elif key in ("items", "additionalProperties"):
-            kept[key] = outline(inner, definitions)
+            kept[key] = outline(inner, definitions, within)
     return kept
 
 

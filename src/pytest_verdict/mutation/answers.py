@@ -30,11 +30,13 @@ def abstention(subject: Subject, random: Random) -> Spoilt:
         raise Unfit("is meant to be declined")
     if any(abstains(each.text) for each in subject.sentences) or not subject.statements:
         raise Unfit("already declines, or claims nothing")
+    _require_a_question(subject.case)
     return subject.answering(subject.phrases.abstention)
 
 
 def other_answer(subject: Subject, others: Iterable[Case]) -> Spoilt:
     """With the answer of the first of `others` that is about something else."""
+    _require_a_question(subject.case)
     own = _meaning(" ".join([subject.answer, subject.case.question, *subject.references]))
     for other in others:
         answer = other.actual_output or other.expected_output or ""
@@ -111,6 +113,13 @@ def no_retrieval(subject: Subject, random: Random) -> Spoilt:
         "transcript": [turn.model_copy(update={"passages": []}) for turn in turns] or None,
     }
     return Spoilt(case.model_copy(update=changes), "\n".join(found), "")
+
+
+def _require_a_question(case: Case) -> None:
+    """Nearly anything may be said to the thanks or the small talk that ends a conversation."""
+    said = [turn.content for turn in case.transcript or () if turn.role == "user"]
+    if said[1:] and not re.search("[?？]|か。", case.question):
+        raise Unfit("is a conversation that ends on no question")
 
 
 def _meaning(text: str) -> set[str]:
