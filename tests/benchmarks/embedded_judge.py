@@ -1,17 +1,16 @@
 """How well the embedded judge agrees with labels, beside word overlap, and how fast it is.
 
-    python tests/benchmarks/embedded_judge.py faithfulness ROWS.jsonl [--half test] [--save FILE]
+    python tests/benchmarks/embedded_judge.py faithfulness ROWS.jsonl... [--model large]
     python tests/benchmarks/embedded_judge.py relevancy ROWS.jsonl --source ragtruth_qa
     python tests/benchmarks/embedded_judge.py speed ROWS.jsonl --sample 60
 
 Rows have id, input, actual_output, retrieval_context, source and label, which is true for a
-faithful answer. They are split in two by context; the judge was tuned on the `tune` half alone.
+faithful answer. Given several sources, each is also scored with a threshold chosen on the others.
 To compare two versions, `--save` the scores of one and give that file to the other as `--against`.
 """
 
 import argparse
 import asyncio
-import hashlib
 import json
 import random
 import re
@@ -19,15 +18,18 @@ import statistics
 import sys
 import time
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from pytest_verdict import Case
 from pytest_verdict.core.score import DEFAULT_THRESHOLD
 from pytest_verdict.core.sentences import split_sentences
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.engine.runtime import Runtime
+from pytest_verdict.judges.local.multilingual import telling_terms
 from pytest_verdict.models.spec import ModelSpec
 
 SHORT_CONTEXT = [
@@ -38,10 +40,6 @@ SHORT_CONTEXT = [
 
 def context_of(row):
     return "\n".join(row["retrieval_context"])
-
-
-def half_of(row):
-    return ("tune", "test")[hashlib.sha256(context_of(row).encode()).digest()[0] % 2]
 
 
 def together(questions):
@@ -57,7 +55,7 @@ def judge_scores(judge, rows):
         judge.check_claims(
             row["actual_output"],
             row["retrieval_context"],
-            question=row["input"],
+            question=Case(input=row["input"]).question,
             contradictions=False,
         )
         for row in rows
@@ -65,11 +63,33 @@ def judge_scores(judge, rows):
     return np.array([min((c.probability for c in claims), default=1) for claims in answers])
 
 
+def words(text):
+    """Scripts without spaces are compared by pairs of characters."""
+    text = re.sub(r"[\u3005-\u9fff]+", lambda run: f" {' '.join(telling_terms(run[0]))} ", text)
+    return re.findall(r"\w+", text.lower())
+
+
 def overlap(row):
     """The share of its words that the answer's least grounded sentence has from the context."""
-    known = set(re.findall(r"\w+", context_of(row).lower()))
-    sentences = [re.findall(r"\w+", s.text.lower()) for s in split_sentences(row["actual_output"])]
-    return min((np.mean([word in known for word in words]) for words in sentences), default=1)
+    known = set(words(context_of(row)))
+    sentences = filter(None, (words(s.text) for s in split_sentences(row["actual_output"])))
+    return min((np.mean([word in known for word in said]) for said in sentences), default=1)
+
+
+def passed_by_others_threshold(rows, scores, most_false_alarms=1):
+    """Each source is held to the threshold that does best on the rest, or on itself if alone."""
+    labels, sources = (np.array([row[key] for row in rows]) for key in ("label", "source"))
+    passed = np.zeros(len(rows), bool)
+    for source in set(sources):
+        rest = [sources == other for other in set(sources) - {source} or {source}]
+
+        def mean(measure, cut, rest=rest):
+            return np.nanmean([measure(labels[among], scores[among] >= cut) for among in rest])
+
+        cuts = [cut for cut in np.unique(scores) if mean(false_alarms, cut) <= most_false_alarms]
+        best = max(cuts, key=partial(mean, balanced_accuracy))
+        passed[sources == source] = scores[sources == source] >= best
+    return passed
 
 
 def balanced_accuracy(labels, passed):
@@ -91,8 +111,8 @@ def with_interval(measure, rows, *columns):
     return f"{measure(*columns):.3f} [{low:.3f}, {high:.3f}]"
 
 
-def report(name, rows, scores, cut):
-    labels, passed = np.array([row["label"] for row in rows]), scores >= cut
+def report(name, rows, scores, passed):
+    labels = np.array([row["label"] for row in rows])
     sources = np.array([row["source"] for row in rows])
     print(f"\n{name}\n{'':18} rows  {'balanced accuracy':22}{'false alarms':22}AUC")
     for source in ["all", *sorted(set(sources))]:
@@ -104,34 +124,34 @@ def report(name, rows, scores, cut):
         ]
         area = roc_auc_score(labels[among], scores[among])
         print(f"{source:18} {len(some):4}", *figures, f"{area:.3f}", sep="  ")
-    return passed
 
 
-def faithfulness(judge, rows, every_row, options):
+def faithfulness(judge, rows, options):
     scores = judge_scores(judge, rows)
     if options.save:
         by_id = {row["id"]: score for row, score in zip(rows, scores.tolist(), strict=True)}
         options.save.write_text(json.dumps(by_id), encoding="utf-8")
-    passed = report(judge.name, rows, scores, 0.5)
+    report(f"{judge.name}, as shipped", rows, scores, scores >= 0.5)
+    passed = passed_by_others_threshold(rows, scores, most_false_alarms=0.22)
+    report(f"{judge.name}, leaving one source out", rows, scores, passed)
 
-    tuning = [row for row in every_row if half_of(row) == "tune"] or every_row
-    known, shares = np.array([row["label"] for row in tuning]), np.array([*map(overlap, tuning)])
-    best_cut = max(np.unique(shares), key=lambda cut: balanced_accuracy(known, shares >= cut))
-    peers = {"word overlap": (np.array([*map(overlap, rows)]), best_cut)}
+    shares = np.array([*map(overlap, rows)])
+    peers = {"word overlap": (shares, passed_by_others_threshold(rows, shares))}
     if options.against:
         saved = json.loads(options.against.read_bytes())
-        peers[options.against.name] = np.array([saved[row["id"]] for row in rows]), 0.5
+        theirs = np.array([saved[row["id"]] for row in rows])
+        peers[options.against.name] = theirs, theirs >= 0.5
 
     def gain(labels, ours, theirs):
         return balanced_accuracy(labels, ours) - balanced_accuracy(labels, theirs)
 
     labels = np.array([row["label"] for row in rows])
-    for name, (peer_scores, cut) in peers.items():
-        theirs = report(name, rows, peer_scores, cut)
+    for name, (peer_scores, theirs) in peers.items():
+        report(name, rows, peer_scores, theirs)
         print(f"paired gain over {name}: {with_interval(gain, rows, labels, passed, theirs)}")
 
 
-def relevancy(judge, rows, every_row, options):
+def relevancy(judge, rows, options):
     chance = random.Random(0)
     others = [chance.choice([o for o in rows if o["input"] != row["input"]]) for row in rows]
     for name, askers in (("own question", rows), ("another row's question", others)):
@@ -150,7 +170,7 @@ def relevancy(judge, rows, every_row, options):
             print(f"{name}, {kind} ({len(scored)}): mean {scores.mean():.2f}, passed {passed}")
 
 
-def speed(judge, rows, every_row, options):
+def speed(judge, rows, options):
     def timed(some):
         wall, cpu = time.perf_counter(), time.process_time()
         judge_scores(judge, some)
@@ -185,27 +205,22 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("measure", choices=measures)
-    parser.add_argument("rows", type=Path)
-    parser.add_argument("--half", choices=["tune", "test"])
+    parser.add_argument("rows", type=Path, nargs="+")
     parser.add_argument("--source")
     parser.add_argument("--sample", type=int, help="use this many rows, drawn at random")
-    parser.add_argument("--model", default="", help="a hub id or a folder")
+    parser.add_argument("--model", default="", help="large, multilingual, a hub id or a folder")
     parser.add_argument("--save", type=Path)
     parser.add_argument("--against", type=Path)
     options = parser.parse_args()
 
-    every_row = [json.loads(line) for line in options.rows.read_bytes().splitlines()]
-    rows = [
-        row
-        for row in every_row
-        if options.half in (None, half_of(row)) and options.source in (None, row["source"])
-    ]
+    rows = [json.loads(line) for file in options.rows for line in file.read_bytes().splitlines()]
+    rows = [row for row in rows if options.source in (None, row["source"])]
     if options.sample:
         rows = random.Random(0).sample(rows, options.sample)
     settings = Settings(cache="off")
     with closing(Runtime(settings)) as runtime:
         judge = runtime.backend(ModelSpec(model=f"local:{options.model}"))
-        measures[options.measure](judge, rows, every_row, options)
+        measures[options.measure](judge, rows, options)
 
 
 if __name__ == "__main__":
