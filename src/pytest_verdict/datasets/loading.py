@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from pytest_verdict.core import limits
 from pytest_verdict.core.case import Case, Origin
 from pytest_verdict.core.errors import InputError, suggest
+from pytest_verdict.core.labels import is_labels_file
 from pytest_verdict.datasets.drafts import Batch, Draft, assign_ids, drafts_of
 from pytest_verdict.datasets.fetch import fetch, public_url
 from pytest_verdict.datasets.fields import Columns
@@ -123,7 +124,8 @@ def _paths(location: Any, base: Path | None) -> list[Path]:
     names = glob.glob(os.path.expanduser(location), root_dir=base, recursive=True)  # noqa: PTH111, PTH207
     paths = sorted(_absolute(name, base) for name in names)
     # Excel keeps a ~$ lock file beside a workbook that is open.
-    return [path for path in paths if path.is_file() and not path.name.startswith("~$")]
+    files = (path for path in paths if path.is_file() and not path.name.startswith("~$"))
+    return [path for path in files if not is_labels_file(path)]
 
 
 def _text(text: str, format: str | None) -> Document:
