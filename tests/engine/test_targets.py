@@ -5,7 +5,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from support.projects import cases
 
-from pytest_verdict import load_cases
+from pytest_verdict import Case, load_cases
+from pytest_verdict.engine.targets import history
 
 SAYS_YES = "def says_yes(case): return case.actual_output.startswith('yes')\n"
 
@@ -239,3 +240,8 @@ def test_repeats_inside_one_item_each_have_their_own_time(project):
     live_suite(project, bot, extra="repeats: 8\ntimeout: 1")
     project.write("conftest.py", "import pytest\n@pytest.fixture(autouse=True)\ndef fresh(): pass")
     project.run().assert_outcomes(passed=1)
+
+
+def test_messages_with_a_type_and_no_role_are_a_history():
+    said = [{"type": kind, "content": "a"} for kind in ("human", "ai", "human")]
+    assert [turn["role"] for turn in history(Case(input=said))] == ["user", "assistant", "user"]

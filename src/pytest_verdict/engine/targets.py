@@ -5,6 +5,7 @@ import inspect
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -13,14 +14,13 @@ from pydantic import Field
 
 from pytest_verdict.core.case import Case, missing_field, passages_seen
 from pytest_verdict.core.errors import InputError, VerdictError
+from pytest_verdict.core.messages import holds_messages, read_transcript
 from pytest_verdict.core.text import lettered
 from pytest_verdict.core.transcript import TurnUsage, chat_messages
 from pytest_verdict.core.validation import Section
 from pytest_verdict.datasets import cells
 from pytest_verdict.datasets.fields import fold_name
-from pytest_verdict.engine.returned import (
-    read_returned,
-)
+from pytest_verdict.engine.returned import read_returned
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.engine.streams import Streamed, draining, join
 from pytest_verdict.engine.target_output import TargetError as TargetError
@@ -266,6 +266,10 @@ def history(case: Case) -> list[dict[str, Any]]:
     for index in reversed(range(len(turns))):
         if turns[index].role == "user" and turns[index].content == case.input:
             return chat_messages(turns[: index + 1])
+    if case.messages is None and not isinstance(case.input, str) and holds_messages(case.input):
+        # Such as LangChain's, which have a type and no role.
+        with suppress(InputError):
+            return chat_messages(read_transcript(case.input))
     return case.messages or [{"role": "user", "content": case.question}]
 
 
