@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
@@ -191,6 +192,11 @@ class Run(BaseModel):
 
     @classmethod
     def parse(cls, data: str | bytes, *, where: object) -> Self:
+        with suppress(ValidationError):
+            # Nearly every run can be read, so its format is looked at by itself only if not.
+            run = cls.model_validate_json(data)
+            if run.format <= FORMAT and "format" in run.model_fields_set:
+                return run
         try:
             if (found := _Versioned.model_validate_json(data).format) > FORMAT:
                 raise NewerFormat(
