@@ -10,7 +10,7 @@ from pytest_verdict.core.run import CaseResult
 
 _FIELDS = (
     *("input", "expected_output", "acceptable", "unanswerable", "grader", "choices"),
-    *("relevant_ids", "expected_tools", "turns", "simulate"),
+    *("relevant_ids", "expected_tools", "turns", "simulate", "checks", "constraints"),
 )
 
 

@@ -1,6 +1,6 @@
 """What a target gave for a case, and what of the golden set's row it may replace."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,8 +70,16 @@ class TargetOutput:
         if "actual_output" in metric.needs and self.fields.get("actual_output") is None:
             remedy = "Put the text under 'answer'."
             return TargetError("The target gave no answer.", remedy=remedy, reason="missing_field")
+        if not (keys := self.fields.get(UNREAD_LISTS)):
+            return None
+        if "tools_called" in metric.needs and "tools_called" not in self.fields:
+            return TargetError(
+                f"The target returned no calls, but a list under {keys[0]!r} that was not read.",
+                remedy="Return the calls under 'tools_called', as [] if there were none.",
+                reason="missing_field",
+            )
         # A retriever is not scored on recorded passages when its own may be under another key.
-        if "retrieval_context" not in metric.needs or not (keys := self.fields.get(UNREAD_LISTS)):
+        if "retrieval_context" not in metric.needs:
             return None
         return TargetError(
             f"The target returned no passages, but a list under {keys[0]!r} that was not read.",
@@ -84,9 +92,14 @@ class TargetOutput:
         hides = self.fields.get(CALLS_FROM_METADATA) and "tools_called" not in metric.needs
         return case.model_copy(update={"tools_called": None}) if hides and metric.asks else case
 
-    def notes(self, case: Case, metrics: Iterable[Metric]) -> list[str]:
+    def notes(self, case: Case, metrics: Sequence[Metric]) -> list[str]:
         """What the summary must say of `case`, as it was judged with this output."""
-        return [*self.fields.get(NOTES, ()), *self._on_passages(case, metrics)]
+        notes = [*self.fields.get(NOTES, ()), *self._on_passages(case, metrics)]
+        # Only in a conversation, where a turn of plain text is one with no calls.
+        is_assumed = case.tools_called == [] and "tools_called" not in self.fields
+        if is_assumed and any("tools_called" in metric.needs for metric in metrics):
+            notes.append("The target returned only text, so it is taken to have called no tool.")
+        return notes
 
     def _on_passages(self, case: Case, metrics: Iterable[Metric]) -> list[str]:
         retrieved = any(turn.passages for turn in self.fields.get("transcript") or ())
