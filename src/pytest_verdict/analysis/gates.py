@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 
+from pytest_verdict.analysis.agreement import disagreement_lines
 from pytest_verdict.analysis.baseline import baseline_rules, difference
 from pytest_verdict.analysis.changes import case_title, moved_lines, short_question
 from pytest_verdict.analysis.explain import why_low
@@ -120,22 +121,18 @@ def _against_bar(
 def _agreement(rule: GateRule, cases: list[CaseResult], suite: SuiteResult) -> Finding:
     agreement = suite.metrics[rule.metric].agreement
     if agreement is None or agreement.balanced_accuracy is None:
-        gone = "no label is left, since the target replaced the answers that they were about"
+        gone = "no label is about an answer of this run; give some with `verdict label`"
         problem = agreement.problem if agreement else gone
         return Finding.incomplete(str(problem))
     accuracy = agreement.balanced_accuracy.value
     headline = (
         f"{rule.metric} agreement {_versus(accuracy, rule.value)}"
-        f" (balanced accuracy on {count(agreement.labelled, 'label')})"
+        f" (balanced accuracy on {agreement.basis})"
     )
     if reaches(accuracy, rule.value):
         return Finding("passed", headline)
-    places = placed_ids(suite)
-    details = [
-        f"{places[row.id]}: labelled {'pass' if row.label else 'fail'}, scored {row.value:.2f}"
-        for row in agreement.disagreements
-    ]
-    causes = [row.id for row in agreement.disagreements]
+    details = disagreement_lines(agreement, placed_ids(suite))
+    causes = [row.id for row in agreement.disagreements if not row.earlier]
     return Finding("failed", headline, at_most(details), causes=causes)
 
 

@@ -18,6 +18,7 @@ _IDENTITY = {
     "generator": "generator",
     "metrics": "metrics",
     "known": "known failures",
+    "labels_hash": "labels",
 }
 
 

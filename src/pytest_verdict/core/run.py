@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.comparison import Comparison, Inference, Pair
 from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.labels import JudgedLabel
 from pytest_verdict.core.mutation import FaultTally, Planting
 from pytest_verdict.core.plan import SuitePlan, item_name
 from pytest_verdict.core.score import Score
@@ -60,6 +61,10 @@ class CaseResult(Case, frozen=False, extra="ignore"):
     calls: list[str] = Field(default_factory=list)
     # Under `--evals-mutate`, if the case was sampled and passed.
     planted: Planting | None = None
+    # The labels from `verdict label` that were judged along with this case.
+    labelled: list[JudgedLabel] | None = Field(default=None, exclude_if=lambda found: not found)
+    # Kept in a result, so that a labelled answer is judged again as it was.
+    transcript_is_aside: bool = Field(default=False, exclude_if=lambda aside: not aside, repr=False)
     # In a comparison, an item is one candidate's answer or a pair of answers.
     inference: Inference | None = None
     pair: Pair | None = None

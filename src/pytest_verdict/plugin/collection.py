@@ -12,6 +12,7 @@ import pytest
 
 from pytest_verdict.analysis.identity import conversation_hashes
 from pytest_verdict.core.errors import InputError, VerdictError
+from pytest_verdict.core.labels import is_labels_file
 from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.core.text import printable
 from pytest_verdict.engine.runtime import Runtime
@@ -166,6 +167,8 @@ class Collection:
         return [*files_passed_over(files), *dict.fromkeys(map(suite_passed_over, suites))]
 
     def _gather_file(self, node: SuiteFile, *, wait: bool) -> Nodes:
+        if is_labels_file(node.path):  # As from a shell's `*.jsonl`.
+            return []
         with self._as_collection_error():
             source, bare = read_source(node.path, node.nodeid)
             if bare and wait:

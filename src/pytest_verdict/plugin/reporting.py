@@ -12,11 +12,13 @@ from typing import Any
 
 import pytest
 
+from pytest_verdict.analysis.agreement import disagreement_lines
 from pytest_verdict.analysis.baseline import baseline_rules
+from pytest_verdict.analysis.gates import placed_ids
 from pytest_verdict.core.files import REPORT_KINDS, withdraw_reports
 from pytest_verdict.core.run import GateResult, Run, SuiteResult
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.core.text import printable
+from pytest_verdict.core.text import at_most, printable
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.plugin import internals
 from pytest_verdict.plugin.results import ResultCollector
@@ -170,10 +172,18 @@ def report_gates(session: pytest.Session, suite: SuiteResult, gates: list[GateRe
     for key in before:
         del failed[key]
     for gate in gates:
+        if gate.kind == "agreement" and session.config.get_verbosity() > 0:
+            gate = _with_every_disagreement(gate, suite)
         _report(session.config, suite.name, gate)
     if suite.plan.selection != "whole":
         # A gate that was not applied has not been mended, though pytest forgets a skipped test.
         failed.update(dict.fromkeys(before, True))
+
+
+def _with_every_disagreement(gate: GateResult, suite: SuiteResult) -> GateResult:
+    agreement = suite.metrics[gate.metric or ""].agreement
+    lines = disagreement_lines(agreement, placed_ids(suite)) if agreement else []
+    return gate.model_copy(update={"details": lines}) if gate.details == at_most(lines) else gate
 
 
 def _report(config: pytest.Config, suite: str, gate: GateResult) -> None:
