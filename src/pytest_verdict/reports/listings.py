@@ -24,7 +24,7 @@ _WIDTH, _LABEL_WIDTH = 110, 18
 _NOT_LISTED = {
     *("id", "candidate", "outcome", "input", "actual_output", "transcript", "origin", "scores"),
     *("retrieval_context", "context", "repeats", "pair", "blame", "usage", "failure"),
-    *("calls", "planted"),
+    *("calls", "planted", "labelled", "transcript_is_aside"),
 }
 
 

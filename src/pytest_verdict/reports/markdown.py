@@ -147,7 +147,7 @@ def _findings(suite: SuiteResult) -> Iterator[str]:
                 f" false alarms {wording.estimate(found.false_alarms)},"
                 f" misses {wording.estimate(found.misses)}"
             )
-            yield f"{name} against {count(found.labelled, 'label')}: {found.problem or figures}"
+            yield f"{name} against {found.basis}: {found.problem or figures}"
     for cause, meaning in EXPLANATIONS.items():
         if names := [changes.caption(case, 40) for case in suite.cases if case.blame == cause]:
             yield f"{cause.capitalize()} ({meaning}): {some(names)}"

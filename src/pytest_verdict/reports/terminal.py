@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_verdict.analysis import changes
+from pytest_verdict.analysis.agreement import disagreement_lines
 from pytest_verdict.analysis.attention import Placed, most_urgent_first
 from pytest_verdict.analysis.explain import first_fault, headline
 from pytest_verdict.analysis.gates import placed_ids
@@ -207,9 +208,10 @@ def _counts(counts: Tally) -> list[str]:
 def _agreement(
     name: str, metric: MetricSummary, agreement: Agreement, places: dict[str, str], verbose: bool
 ) -> Iterator[str]:
-    title = f"  {name} against {count(agreement.labelled, 'label')}"
+    title = f"  {name} against {agreement.basis}"
     if agreement.problem:
         yield f"{title}: {agreement.problem}"
+        yield from (f"    {line}" for line in disagreement_lines(agreement, places) if verbose)
         return
     yield f"{title}:"
     rows = [
@@ -226,7 +228,7 @@ def _agreement(
         advice = f"{agreement.suggested_threshold:g} (now {metric.threshold:g}; {expected})"
         rows.append(["suggested threshold", advice])
     for label, what in ((True, "failed, labelled pass"), (False, "passed, labelled fail")):
-        if ids := [places[row.id] for row in agreement.disagreements if row.label == label]:
+        if ids := [row.title(places) for row in agreement.disagreements if row.label == label]:
             first, *rest = ids if verbose else at_most(ids)
             rows += [[what, first], *(["", each] for each in rest)]
     yield from table(rows, "    ")

@@ -26,7 +26,7 @@ _STYLES = ("tokens.css", "page.css", "figures.css", "case.css")
 CASE_SCRIPTS = ("text.js", "chat.js", "case.js")
 
 _ROWS = TypeAdapter(list[tuple[int, str, CaseResult, dict[str, object]]])
-_NOT_DRAWN = {"calls", "planted", "target_usage"}
+_NOT_DRAWN = {"calls", "planted", "labelled", "target_usage"}
 
 # pytest-html sorts a column as text. One of these sorts before the digits, and the other after.
 _UNSCORED, _NO_SCORE = "(error)", "\N{EN DASH}"
