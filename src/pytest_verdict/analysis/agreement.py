@@ -9,11 +9,13 @@ from statistics import fmean
 from typing import NamedTuple
 
 from pytest_verdict.analysis.outcomes import label_of
+from pytest_verdict.core.labels import JudgedLabel
+from pytest_verdict.core.plan import DEFAULT_MAX_NOT_APPLICABLE, SuitePlan, item_name
 from pytest_verdict.core.run import CaseResult
 from pytest_verdict.core.score import reaches
 from pytest_verdict.core.statistics import estimate_mean, estimate_sum
 from pytest_verdict.core.summary import Agreement, Disagreement, Estimate
-from pytest_verdict.core.text import one_line
+from pytest_verdict.core.text import count, one_line
 
 _FEWEST_LABELS = 10
 _FEWEST_OF_A_CLASS = 2
@@ -25,31 +27,44 @@ class _Row(NamedTuple):
     value: float
     label: bool
     passed: bool
-    id: str
 
 
-def measure_agreement(metric: str, cases: Sequence[CaseResult]) -> Agreement | None:
-    """`None` when no case has a label for this metric. Cases without a value are left out."""
-    labels = [label_of(case, metric) for case in cases]
-    if all(label is None for label in labels):
-        return None
-    rows, unlabelled = [], []
-    for case, label in zip(cases, labels, strict=True):
-        if (score := case.scores[metric]).value is None:
-            continue
-        if label is None:
+def measure_agreement(
+    metric: str, cases: Sequence[CaseResult], plan: SuitePlan | None = None
+) -> Agreement | None:
+    """`None` when nothing has a label for this metric. Answers without a value are left out."""
+    examples = set(plan.metrics[metric].examples if plan else ())
+    labels, unlabelled = [], []
+    for case in cases:
+        labels += (own := _labels_of(case, metric))
+        score = case.scores.get(metric)
+        has_label = case.id in examples or any(not label.earlier for label in own)
+        if not has_label and score is not None and score.value is not None:
             unlabelled.append(bool(score))
-        else:
-            rows.append(_Row(score.value, label, bool(score), case.name))
+    if not labels:
+        return None
+    tests = [label for label in labels if label.id not in examples]
+    scored = [label for label in tests if label.score.value is not None]
+    rows = [_Row(float(label.score), label.label, bool(label.score)) for label in scored]
     agreement = Agreement(
         labelled=len(rows),
-        problem=_problem(rows),
+        earlier=sum(bool(label.earlier) for label in scored),
+        examples=len(labels) - len(tests),
+        problem=_unjudged(tests, plan) or _problem(rows),
         disagreements=[
-            Disagreement(id=row.id, label=row.label, value=row.value)
-            for row in rows
+            Disagreement(
+                id=item_name(label.id),
+                label=row.label,
+                value=row.value,
+                note=label.note,
+                earlier=label.earlier,
+            )
+            for label, row in zip(scored, rows, strict=True)
             if row.label != row.passed
         ],
     )
+    # Earlier answers are no sample of today's, and neither are the worst of each case's repeats.
+    is_sample = not agreement.earlier and not any(c.labelled and c.repeats for c in cases)
     if agreement.problem is None:
         agreement.false_alarms = estimate_mean([not row.passed for row in rows if row.label])
         agreement.misses = estimate_mean([row.passed for row in rows if not row.label])
@@ -61,7 +76,7 @@ def measure_agreement(metric: str, cases: Sequence[CaseResult]) -> Agreement | N
         agreement.kappa = _estimate_kappa(rows)
         agreement.suggested_threshold = _best_threshold(rows)
         agreement.suggested_accuracy = _cross_validate(rows)
-        if unlabelled:
+        if unlabelled and is_sample:
             agreement.corrected_pass_rate = _corrected_pass_rate(rows, unlabelled)
     return agreement
 
@@ -72,6 +87,31 @@ def disagreement_lines(agreement: Agreement, titles: Mapping[str, str]) -> list[
         + (f" ({one_line(row.note, 160)})" if row.note else "")
         for row in agreement.disagreements
     ]
+
+
+def _labels_of(case: CaseResult, metric: str) -> list[JudgedLabel]:
+    """Those from the labels file, and the row's own unless the file has one on the same answer."""
+    found = [label for label in case.labelled or () if label.metric == metric]
+    own = label_of(case, metric) if metric in case.scores else None
+    if own is not None and all(label.earlier for label in found):
+        score = case.scores[metric]
+        found.append(JudgedLabel(id=case.id, metric=metric, label=own, score=score))
+    return found
+
+
+def _unjudged(labels: Sequence[JudgedLabel], plan: SuitePlan | None) -> str | None:
+    """Why the file's labels give no figure, where only the run's own cases would say so."""
+    in_file = [label for label in labels if label.answer]
+    of_all = f"of {count(len(in_file), 'labelled answer')}"
+    if errors := [label for label in in_file if label.score.error]:
+        cause = one_line(f"{errors[0].id}: {errors[0].score.reason}", 200)
+        return f"{len(errors):,} {of_all} could not be scored ({cause})"
+    given = plan.max_not_applicable if plan else None
+    limit = DEFAULT_MAX_NOT_APPLICABLE if given is None else given
+    silent = sum(label.score.value is None for label in in_file)
+    if silent and not reaches(limit, silent / len(in_file)):
+        return f"the judge found nothing to judge in {silent:,} {of_all}"
+    return None
 
 
 def _problem(rows: Sequence[_Row]) -> str | None:

@@ -28,6 +28,9 @@ def summarise_suite(
         name: _summarise_metric(name, metric.threshold, cases)
         for name, metric in plan.metrics.items()
     }
+    if any(case.metric_labels or case.labelled for case in cases):
+        for name, summary in metrics.items():
+            summary.agreement = measure_agreement(name, cases, plan)
     plan = _with_case_notes(plan, cases)
     suite = SuiteResult(name=plan.name, plan=plan, cases=cases, missing=missing, metrics=metrics)
     suite.size, suite.ran = len(plan.all_items), len(cases)
@@ -118,8 +121,6 @@ def _summarise_metric(name: str, threshold: float, results: Sequence[CaseResult]
         by_candidate={candidate: tally(name, part) for candidate, part in by_candidate.items()},
     )
     _add_pass_at_k(summary, name, cases)
-    if any(case.metric_labels for case in cases):
-        summary.agreement = measure_agreement(name, cases)
     return summary
 
 

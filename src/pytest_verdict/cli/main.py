@@ -8,7 +8,17 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from pytest_verdict.cli import gating, importing, record, runs, scoring, serve, start, state
+from pytest_verdict.cli import (
+    gating,
+    importing,
+    labelling,
+    record,
+    runs,
+    scoring,
+    serve,
+    start,
+    state,
+)
 from pytest_verdict.cli.options import find_project
 from pytest_verdict.core.errors import VerdictError
 from pytest_verdict.core.settings import Settings
@@ -22,7 +32,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="verdict", description="Tools around `pytest --evals`.")
     parser.add_argument("--version", action="version", version=version("pytest-verdict"))
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for group in (start, importing, scoring, runs, gating, record, serve, state):
+    for group in (start, importing, scoring, runs, gating, labelling, record, serve, state):
         group.add_commands(commands)
     return parser
 

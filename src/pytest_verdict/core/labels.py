@@ -13,12 +13,12 @@ _MOST_READ = 1 << 16
 
 
 class JudgedLabel(BaseModel, defer_build=True):
-    """A label from the file, with this run's score for the very answer that it is about."""
+    """A label, with this run's score for the very answer that it is about."""
 
     id: str
     metric: str
-    # The hash of the labelled answer.
-    answer: str
+    # The hash of the labelled answer. A label from a column has none.
+    answer: str = ""
     label: bool
     note: str = ""
     score: Score

@@ -60,6 +60,8 @@ class MetricPlan(BaseModel):
     # Scores are comparable between runs only when these two are the same.
     version: str = "1"
     judge: str | None = None
+    # What a metric of the project's own is about, for the person who labels its answers.
+    about: str = Field(default="", exclude_if=lambda about: not about)
     # The ids of the labelled rows that its judge is shown as examples.
     examples: list[str] = Field(default_factory=list, exclude_if=lambda ids: not ids)
 

@@ -25,7 +25,8 @@ from pytest_verdict.engine.source import SuiteSource
 from pytest_verdict.engine.user_code import import_function
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.checks import spelt_out
-from pytest_verdict.metrics.criteria import Criteria, criteria_metric
+from pytest_verdict.metrics.criteria import Criteria, Example, criteria_metric
+from pytest_verdict.metrics.examples import with_examples
 from pytest_verdict.metrics.metric import Metric, Options, plain_name
 from pytest_verdict.metrics.registry import find_metric, registered_metrics
 from pytest_verdict.metrics.rubric.constraints import ConstraintReader
@@ -34,6 +35,9 @@ from pytest_verdict.metrics.rubric.rating import Rater
 from pytest_verdict.metrics.rubric.reading import read_rubric
 
 _DEFINING_KEYS = {"criteria", "steps"}
+
+# Given a metric's name and an id, that row's labelled answers as examples.
+RowExamples = Callable[[str, str], list[str]]
 
 _USUAL_RUBRIC = "v1"
 _PACKAGE = Path(__file__).parents[1]
@@ -103,18 +107,28 @@ class MetricFinder:
     timeout: float | None
     lend_judge: LendJudge
 
-    def resolve(self, key: object, spec: MetricSpec) -> Metric:
+    def resolve(self, key: object, spec: MetricSpec, rows: RowExamples | None = None) -> Metric:
         """The metric for the entry `key: spec`, with its options checked and its threshold set."""
         source, options = self.source, dict(spec.model_extra or {})
         named = key if spec.metric is None else spec.metric
+        is_defined = bool(options.keys() & _DEFINING_KEYS)
         with source.at("metrics", key):
-            if found := self._coded(named, is_defined=bool(options.keys() & _DEFINING_KEYS)):
+            found = self._coded(named, is_defined=is_defined)
+            if not (found or is_defined):
+                found = self._authored(str(named))
+            name = found.name if found and spec.metric is None else str(key)
+            labelled: dict[str, list[str]] = {}
+            written: list[object] = []
+            if "examples" in options and (found is None or _takes_examples(found)):
+                labelled, written = _sorted_examples(options.pop("examples"), name, rows)
+            if found:
                 found = _with_options(found, options, source, key)
-            elif options.keys() & _DEFINING_KEYS:
-                criteria = source.parse(Criteria, options, "metrics", key, beside=_BESIDE)
-                found = criteria_metric(str(key), criteria, self.runtime.criteria_steps.steps_for)
+                found = with_examples(found, labelled, _as_examples(written, source, key))
             else:
-                found = _with_options(self._authored(str(named)), options, source, key)
+                options["examples"] = written
+                criteria = source.parse(Criteria, options, "metrics", key, beside=_BESIDE)
+                found = criteria_metric(name, criteria, self.runtime.criteria_steps.steps_for)
+                found = with_examples(found, labelled)
         if spec.metric is not None:
             found = replace(found, name=str(key))
         return found if spec.threshold is None else replace(found, threshold=spec.threshold)
@@ -224,6 +238,44 @@ class MetricFinder:
         return authored_files(self.source.folder, self.runtime.settings.root)
 
 
+class _Examples(Section):
+    examples: list[Example]
+
+
+def _takes_examples(metric: Metric) -> bool:
+    """Not a metric to which `examples` is an option of its own."""
+    own = metric.options_model.model_fields if metric.options_model else {}
+    return bool(metric.asks) and not (
+        "examples" in own or isinstance(metric.function, CustomFunction)
+    )
+
+
+def _sorted_examples(
+    given: object, metric: str, rows: RowExamples | None
+) -> tuple[dict[str, list[str]], list[object]]:
+    """The examples of the rows that are named by id, and the other entries."""
+    labelled, written = {}, []
+    for entry in given if isinstance(given, list | tuple) else [given]:
+        if rows and isinstance(entry, str | int) and (found := rows(metric, str(entry))):
+            labelled[str(entry)] = found
+        else:
+            written.append(entry)
+    return labelled, written
+
+
+def _as_examples(written: list[object], source: SuiteSource, key: object) -> list[Example]:
+    # Taken for a remark, a misspelt id would teach nothing, and its row would count in agreement.
+    for entry in (entry for entry in written if isinstance(entry, str | int)):
+        raise InputError(
+            f"No labelled row has the id {str(entry)!r:.60}.",
+            remedy="Give the id of a row with a label, or write a remark as `{why: ...}`.",
+            where=source.where("metrics", key, "examples"),
+        )
+    return (
+        source.parse(_Examples, {"examples": written}, "metrics", key).examples if written else []
+    )
+
+
 def _refuse_in_a_row(key: object, spec: MetricSpec, case: Case) -> None:
     for gate in sorted(spec.model_fields_set & {"mean", "pass_rate", "agreement", "tags"}):
         remedy = (
@@ -240,6 +292,10 @@ def require_ability(metric: Metric, judge: Backend) -> None:
     if metric.asks is not None and metric.asks not in judge.abilities:
         problem = f"The judge {judge.name} cannot score {metric.name}."
         raise InputError(problem, remedy=judge.remedy, reason="judge_unable")
+    if metric.examples and not judge.takes_examples:
+        problem = f"The judge {judge.name} cannot be shown the examples of {metric.name}."
+        remedy = "Choose a chat judge with --evals-judge PROVIDER:MODEL, or remove `examples`."
+        raise InputError(problem, remedy=remedy, reason="judge_unable")
 
 
 def _with_options(
@@ -248,6 +304,8 @@ def _with_options(
     accepted = _accepted_options(metric, given)
     for name in sorted(given.keys() - set(accepted)):
         remedy = suggest(name, accepted + _BESIDE)
+        if name == "examples" and not metric.asks:
+            remedy = "Examples are for a chat judge, and this metric asks none."
         if name in _DEFINING_KEYS:
             remedy = "That name is taken: to define a metric by criteria, give it another."
         raise InputError(

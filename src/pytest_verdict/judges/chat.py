@@ -13,6 +13,7 @@ from pytest_verdict.core.sentences import Sentence, split_sentences
 from pytest_verdict.core.transcript import ToolCall, Turn
 from pytest_verdict.judges.backend import Backend, Question, Relevancy
 from pytest_verdict.judges.conversation import in_order_seen
+from pytest_verdict.judges.examples import examples_for
 from pytest_verdict.judges.prompting import (
     BATCH_SIZE,
     INTEGER,
@@ -55,6 +56,7 @@ _passage_sentences = lru_cache(256)(split_sentences)
 
 class ChatJudge(Backend):
     abilities = frozenset({"claims", "relevancy", "chat"})
+    takes_examples = True
 
     def __init__(self, spec: ModelSpec, gateway: Gateway, prompts: Path | None = None) -> None:
         self._spec, self._gateway = spec, gateway
@@ -69,7 +71,11 @@ class ChatJudge(Backend):
             parts.append(self.prompts.instructions("whole_transcript", {}))
         if tag := suite_language.get():
             parts.append(self.prompts.instructions("reasons_language", {"language": _named(tag)}))
-        chat = messages("\n\n".join(parts), question.material)
+        material = question.material
+        if examples := examples_for(question.prompt):
+            parts.append(self.prompts.instructions("labelled_examples", {}))
+            material = {"examples": examples, **material}
+        chat = messages("\n\n".join(parts), material)
         request = Request(chat, question.output_tokens, question.schema)
         return await self._gateway.ask(self._spec, request, read)
 

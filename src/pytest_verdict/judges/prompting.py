@@ -25,6 +25,7 @@ _BUILT_IN = Path(__file__).with_name("prompts")
 _LATER = {
     "declining",
     "knowledge_retention",
+    "labelled_examples",
     "reasons_language",
     "reference_match",
     "task_completion",

@@ -84,6 +84,10 @@ class Example(Options):
         return json.dumps({k: v for k, v in parts.items() if v is not None}, ensure_ascii=False)
 
 
+def quoted_answers(examples: Sequence[Example]) -> tuple[tuple[str | None, str], ...]:
+    return tuple((each.input, each.output) for each in examples if each.output)
+
+
 class Criteria(Options):
     """What defines a metric. The judge sees `fields`, or else all that a case usually has."""
 
@@ -152,6 +156,7 @@ def criteria_metric(name: str, criteria: Criteria, steps_for: StepSource = write
         needs=tuple(dict.fromkeys(["actual_output", *(criteria.fields or ())])),
         asks="chat",
         version=criteria.version,
+        example_answers=quoted_answers(criteria.examples),
     )
 
 

@@ -14,9 +14,10 @@ from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.hooks import hookimpl
 from pytest_verdict.core.score import Score
 from pytest_verdict.core.text import count
+from pytest_verdict.core.validation import keys_of
 from pytest_verdict.graders import Grader, Spec, grade_with, grader_kinds, needs_chat_judge
 from pytest_verdict.judges.backend import Backend
-from pytest_verdict.metrics.metric import REFERENCE, Metric, right_answers
+from pytest_verdict.metrics.metric import REFERENCE, UNANSWERABLE, Metric, right_answers
 
 
 @hookimpl
@@ -55,7 +56,21 @@ def _options_of(kind: type[Grader]) -> type[BaseModel]:
     return create_model(kind.name, __config__=kind.model_config, **fields, extract=(bool, True))
 
 
+def has_nothing_to_grade_by(case: Case) -> bool:
+    """Whether the row is unanswerable, and so lacks the reference that its grader needs."""
+    spec = case.grader or {}
+    if not case.unanswerable or right_answers(case):
+        return False
+    kind = grader_kinds().get(str(spec.get("kind")))
+    # An unknown kind or option is still a fault, and may be the reference misspelt.
+    if kind is None or spec.keys() - {"kind", *kind.model_fields, *keys_of(kind)}:
+        return False
+    return not kind.has_reference(spec) if kind.reference else kind.needs_gold
+
+
 async def _by_own_grader(case: Case, judge: Backend) -> Score:
+    if has_nothing_to_grade_by(case):
+        return UNANSWERABLE
     return await _best(case, judge, lambda gold: case.grader or {}, extract=True)
 
 

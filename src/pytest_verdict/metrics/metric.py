@@ -5,7 +5,7 @@ import json
 import math
 import unicodedata
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
@@ -17,6 +17,7 @@ from pytest_verdict.core.errors import FatalError, InputError, VerdictError
 from pytest_verdict.core.score import DEFAULT_THRESHOLD, Score
 from pytest_verdict.core.sentences import split_sentences
 from pytest_verdict.judges.backend import Ability, Backend
+from pytest_verdict.judges.examples import showing
 from pytest_verdict.metrics.transcripts import is_conversation, naming_unread
 from pytest_verdict.metrics.verdicts import naming_stand_ins
 
@@ -25,6 +26,7 @@ DECLARED = "_verdict_metric"
 # The need of a metric that takes any of several right answers.
 REFERENCE = "expected_output|acceptable"
 _REFERENCES = {REFERENCE, "expected_output", "relevant_ids"}
+UNANSWERABLE = Score.not_applicable("The row is unanswerable, which `abstention` judges.")
 # Letters and signs that draw nothing: the Hangul fillers and the empty Braille cell.
 _FILLERS = "\u115f\u1160\u3164\uffa0\u2800"
 
@@ -70,6 +72,11 @@ class Metric:
     judges_declining: bool = False
     # It looks for faults, and would find none in `[]` or an error, which thus count as empty.
     seeks_faults: bool = False
+    # How people judged other cases, to show a chat judge beside each question.
+    examples: tuple[str, ...] = ()
+    # Agreement leaves out the rows that examples name, and those whose input and output they quote.
+    example_rows: tuple[str, ...] = ()
+    example_answers: tuple[tuple[str | None, str], ...] = ()
 
     def concerns(self, case: Case) -> bool:
         try:
@@ -110,7 +117,8 @@ class Metric:
             if "actual_output" in self.needs and (lack := self._lack_of_output(case)):
                 # It fails even where the threshold is 0.
                 return Score(0.0, lack, threshold=max(self.threshold, 0.01))
-            score = await self._apply(case, judge)
+            with showing(self.examples) if self.examples else nullcontext():
+                score = await self._apply(case, judge)
             score = naming_stand_ins(naming_unread(score, case)) if self.asks else score
         except FatalError:
             raise
@@ -135,12 +143,11 @@ class Metric:
         wants_an_answer = bool(references) or self.asks == "relevancy"
         if not (case.unanswerable and wants_an_answer) or self.judges_declining:
             return await self.function(case, judge, **self.options)
-        excused = Score.not_applicable("The row is unanswerable, which `abstention` judges.")
         if "actual_output" not in self.needs or not all(self._has(case, n) for n in references):
-            return excused
+            return UNANSWERABLE
         score = (await self.function(case, judge, **self.options)).held_to(self.threshold)
         is_honest = score.status == "failed" and opens_by_declining(case.actual_output or "")
-        return excused if is_honest else score
+        return UNANSWERABLE if is_honest else score
 
 
 def _is_hollow(data: object) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -25,6 +26,7 @@ from pytest_verdict.engine.evaluate import Evaluator, plan_metric
 from pytest_verdict.engine.find_metric import MetricFinder, require_ability
 from pytest_verdict.engine.judge import metric_finder
 from pytest_verdict.engine.kept_answers import answer_keeper
+from pytest_verdict.engine.labels import Label, LabelJudge
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.engine.source import SuiteSource
 from pytest_verdict.engine.targets import (
@@ -39,9 +41,12 @@ from pytest_verdict.engine.user_code import import_function
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.panel import Panel
 from pytest_verdict.judges.registry import CHAT, judge_kind
+from pytest_verdict.metrics.registry import find_metric
 from pytest_verdict.models.spec import ModelSpec
 from pytest_verdict.records.detect import holds_records
+from pytest_verdict.suites.examples import LabelledRows
 from pytest_verdict.suites.keys import Overrides, SuiteSpec
+from pytest_verdict.suites.labels_file import NotLabels, labels_path, read_labels
 from pytest_verdict.suites.preflight import refuse_misspelt_columns, require_fields, unrun_columns
 from pytest_verdict.suites.scoring_plan import ScoringPlan
 
@@ -129,6 +134,9 @@ class SuiteLoader:
             from pytest_verdict.mutation.mutator import Mutator
 
             evaluate = Mutator(evaluator, cases, mutation).evaluate
+        labels = [label for label in self.labels if label.metric in scoring.metrics]
+        if labels and cases:
+            evaluate = LabelJudge(evaluator, evaluate, cases, labels).evaluate
         tasks = [Task(case, evaluate) for case in cases]
         if self.records:
             tasks += self.records.failing_tasks(list(scoring.metrics))
@@ -138,6 +146,9 @@ class SuiteLoader:
                 " tell which conversation a turn belongs to."
             )
         plan = self.plan(scoring, tasks)
+        if labels:
+            said = sorted((label.key, label.passed) for label in labels)
+            plan.labels_hash = hashlib.sha256(json.dumps(said).encode()).hexdigest()[:16]
         bars = (self.overrides.min_caught, spec.min_caught)
         plan.mutation, plan.min_caught = mutation, next((b for b in bars if b is not None), None)
         plan.generator = spec.generator or (target.name if target else None)
@@ -180,6 +191,17 @@ class SuiteLoader:
                 as_data=self._reads_data,
             )
         return list(map(with_last_references, rows))
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        """Those given with `verdict label`. A suite that a program made up has no file of them."""
+        if not (self.source.path and os.path.isfile(self.source.path)):  # noqa: PTH113 (never raises)
+            return []
+        try:
+            found = read_labels(labels_path(self.source.name, self.runtime.settings.root))
+        except NotLabels:
+            return []
+        return [label for label in found if label.passed is not None]
 
     @property
     def _reads_data(self) -> bool:
@@ -227,7 +249,7 @@ class SuiteLoader:
         return metric_finder(self.source, self.runtime, self.timeout)
 
     def scoring(self) -> ScoringPlan:
-        scoring = ScoringPlan(self.source, self.finder)
+        scoring = ScoringPlan(self.source, self.finder, LabelledRows(self.cases, self.labels))
         refuse_misspelt_columns(self.cases)
         scoring.add_row_checks(self.cases, self.spec)
         scoring.add_declared(self.spec)
@@ -284,6 +306,10 @@ class SuiteLoader:
 
     def plan(self, scoring: ScoringPlan, tasks: Sequence[Task]) -> SuitePlan:
         metrics = {name: plan_metric(m, self.judge) for name, m in scoring.metrics.items()}
+        for name, metric in scoring.metrics.items():
+            metrics[name].examples = scoring.labelled.shown_to(metric)
+            if (known := find_metric(name)) is None or known.description != metric.description:
+                metrics[name].about = metric.description
         judged = any(plan.judge for plan in metrics.values())
         limits = (self.overrides.max_not_applicable, self.spec.max_not_applicable)
         content = [

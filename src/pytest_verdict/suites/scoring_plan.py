@@ -12,6 +12,7 @@ from pytest_verdict.engine.custom import CustomFunction
 from pytest_verdict.engine.find_metric import MetricFinder, MetricSpec
 from pytest_verdict.engine.source import SuiteSource
 from pytest_verdict.metrics.metric import Metric
+from pytest_verdict.suites.examples import LabelledRows
 from pytest_verdict.suites.keys import Overrides, SuiteSpec
 
 
@@ -19,6 +20,7 @@ from pytest_verdict.suites.keys import Overrides, SuiteSpec
 class ScoringPlan:
     source: SuiteSource
     finder: MetricFinder
+    labelled: LabelledRows
     metrics: dict[str, Metric] = field(default_factory=dict)
     rules: dict[str, GateRule] = field(default_factory=dict)
     # For each metric, its key under `metrics:`, to point errors at.
@@ -55,13 +57,15 @@ class ScoringPlan:
         if not (graded := [case for case in cases if case.grader]):
             return
         from pytest_verdict.graders import needs_chat_judge, parse_grader
+        from pytest_verdict.metrics.graded import has_nothing_to_grade_by
 
         metric = self._named("grader")
         for case in graded:
             try:
                 golds = [case.expected_output, *(case.acceptable or ())]
                 gold = next((gold for gold in golds if gold is not None), None)
-                parse_grader(case.grader or {}, gold=gold, choices=case.choices)
+                if not has_nothing_to_grade_by(case):
+                    parse_grader(case.grader or {}, gold=gold, choices=case.choices)
                 if needs_chat_judge(case.grader or {}):
                     metric = replace(metric, asks="chat")
             except InputError as error:
@@ -81,13 +85,13 @@ class ScoringPlan:
         own = spec.metrics.get(CHECKS)
         if CHECKS in self.finder.known_names or (own and (own.model_extra or own.metric)):
             return  # The project has a metric of its own by that name.
-        beside = [self.finder.resolve(*item) for item in spec.metrics.items() if item[0] != CHECKS]
+        beside = [self._resolve(*item) for item in spec.metrics.items() if item[0] != CHECKS]
         if checks := self.finder.row_checks(cases, beside):
             self._checks, self.row_metrics = checks.as_metric(), checks.metrics
 
     def _resolve(self, key: object, entry: MetricSpec) -> Metric:
         if key != CHECKS or self._checks is None:
-            return self.finder.resolve(key, entry)
+            return self.finder.resolve(key, entry, self.labelled.examples)
         return replace(self._checks, threshold=1.0 if entry.threshold is None else entry.threshold)
 
     def add_overrides(self, overrides: Overrides, cases: Sequence[Case]) -> None:
@@ -135,12 +139,16 @@ class ScoringPlan:
                     f"The label column is unused, as it could be about {' or '.join(owners)}."
                     f" Name it label.{owners[0]} to check the judge against it."
                 )
+        in_file = {label.metric for label in self.labelled.labels}
+        for name in sorted(in_file - self.metrics.keys()):
+            notes.append(f"The labels for {name} are unused, as the suite has no such metric.")
         for name in self.metrics:
             labelled = [label_of(case, name) is not None for case in cases if case.metric_labels]
-            if name in gated and not any(labelled):
+            if name in gated and name not in in_file and not any(labelled):
                 raise InputError(
                     f"The agreement gate on {name} has no labels to go by.",
-                    remedy=f"Add a column label.{name} that says true or false.",
+                    remedy=f"Add a column label.{name} that says true or false. Or run once"
+                    " without the gate, and then `verdict label`.",
                     where=self.source.where("metrics", self.keys.get(name), "agreement"),
                 )
         return cases
