@@ -71,6 +71,8 @@ class KnownFailure(BaseModel):
 
     score: float
     task: str
+    # Of a row's `checks`, those that failed. Another may not take their place.
+    checks: list[str] = Field(default_factory=list)
     question: str = ""
     reason: str = ""
 

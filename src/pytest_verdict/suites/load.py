@@ -47,6 +47,7 @@ from pytest_verdict.records.detect import holds_records
 from pytest_verdict.suites.examples import LabelledRows
 from pytest_verdict.suites.keys import Overrides, SuiteSpec
 from pytest_verdict.suites.labels_file import NotLabels, labels_path, read_labels
+from pytest_verdict.suites.loopholes import loopholes
 from pytest_verdict.suites.preflight import refuse_misspelt_columns, require_fields, unrun_columns
 from pytest_verdict.suites.scoring_plan import ScoringPlan
 
@@ -257,6 +258,8 @@ class SuiteLoader:
         scoring.add_row_graders(self.cases)
         scoring.add_overrides(self.overrides, self.cases)
         scoring.check_tags(self.cases)
+        with self.source.at("metrics"):
+            self.notes += loopholes(self.cases, [*scoring.metrics.values(), *scoring.row_metrics])
         if not scoring.metrics:
             raise NothingToScore(
                 "There is nothing to score.",
