@@ -48,8 +48,6 @@ class Backend(ABC):
     # Changes whenever the same model could be led to other verdicts, as by a new prompt.
     version: str
     abilities: frozenset[Ability]
-    # Whether it can be shown examples of how people judged.
-    takes_examples = False
     # What a reader of this judge's scores should know; printed with the summary.
     caveat = ""
     # What to do about a metric that needs an ability which this judge lacks.

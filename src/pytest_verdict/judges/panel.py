@@ -124,7 +124,7 @@ class PacedJudge(Backend):
         self._judge, self._limits = judge, limits
         self.name, self.version, self.abilities = judge.name, judge.version, judge.abilities
         self.caveat, self.remedy = judge.caveat, judge.remedy
-        self.takes_examples = judge.takes_examples
+        self.takes_examples = getattr(judge, "takes_examples", False)
 
     async def ask(self, question: Question, read: Callable[[Any], T]) -> T:
         limits = self._limits

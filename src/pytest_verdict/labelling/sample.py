@@ -122,7 +122,8 @@ class Sample:
         known = {item_name(case.id): case for case in cases if item_name(case.id) in names}
         answers = {case.id: answer for answer, case in self._by_answer.items()}
         # The corrected pass rate is made of the verdicts on the answers that have no label yet.
-        agreement = found.model_dump(exclude={"corrected_pass_rate"}) | {"basis": found.basis}
+        agreement = found.model_dump(exclude={"corrected_pass_rate"})
+        agreement["basis"] = found.basis
         for row in agreement["disagreements"]:
             if not row["earlier"]:
                 case = known[row["id"]]

@@ -122,7 +122,8 @@
       rows.length && [make("h3", counted(rows.length, "disagreement")), make("ul.plain", rows.map(disagreement))],
       make("h3", "Next"),
       make("p", "Commit ", make("code", sample.file), ". Every run now checks the judge against it."),
-      make("p", "To gate on that, give the metric ", make("code", "agreement: 0.8"), ". To teach a chat judge, give it the ids of some disagreements as ", make("code", "examples:"), "."),
+      sample.others.length && make("p", `These labels are about ${sample.metric} alone. For the rest, run `, make("code", "verdict label"), " with ", sample.others.map((flag, n) => [n && " or ", make("code", flag)]), "."),
+      make("p", "To gate on the agreement, give the metric ", make("code", "agreement: 0.8"), ". To teach a chat judge, give it the ids of some disagreements as ", make("code", "examples:"), "."),
     ];
   }
 
@@ -132,6 +133,7 @@
     const size = sample.cases.length;
     const done = sample.cases.filter(isLabelled).length;
     fill("place", each ? [make("b", `Case ${place + 1} of ${size}`), " ", make("span.quiet", isolated(each.id))] : make("b", "Result"));
+    fill("task", each ? ["Does this pass on ", isolated(sample.metric), "?"] : ["You and the judge on ", isolated(sample.metric)]);
     fill("tally", `${done} labelled`);
     Object.assign(part("done"), { max: size, value: done });
     fill("shown", each ? caseView(each) : summaryView());
@@ -186,10 +188,8 @@
     [sample, progress] = await Promise.all([ask("cases"), ask("labels")]);
     document.title = `Label ${sample.metric} in ${sample.suite}`;
     fill("suite", isolated(sample.suite), ` · ${sample.cases.length} of ${counted(sample.population, "case")}, at random`);
-    fill("task", "Does this pass on ", isolated(sample.metric), "?");
-    fill("meaning", sample.description);
-    fill("others", sample.others.length && ["Judge this alone. For another, run it with ", sample.others.slice(0, 3).map((flag, n) => [n && " or ", make("code", flag)]), "."]);
-    fill("said", "The judge's verdict is shown once you have given yours.");
+    fill("meaning", sample.description, sample.others.some((flag) => flag.startsWith("--metric")) && make("span.quiet", " Judge this alone."));
+    fill("said", "The judge's verdict comes after yours.");
     for (const [id, action] of Object.entries(actions)) {
       // Safari leaves the focus in the note when a button is tapped.
       part(id).addEventListener("click", () => (note.blur(), action()));
