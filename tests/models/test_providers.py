@@ -13,12 +13,15 @@ from pytest_verdict.models.spec import ModelSpec
 ROUTES = {
     "anthropic": "/v1/messages",
     "azure:my-deployment": "/openai/v1/chat/completions",
+    "bedrock:us.anthropic.claude-sonnet-4-6": "/model/us.anthropic.claude-sonnet-4-6/invoke",
     "gemini:gemini-3.8-flash": "/v1/models/gemini-3.8-flash:generateContent",
     "groq:llama-3.3-70b-versatile": "/openai/v1/chat/completions",
     "lmstudio:qwen3-8b": "/v1/chat/completions",
     "ollama:qwen3:8b": "/api/chat",
     "openai:gpt-6-luna": "/v1/chat/completions",
     "openrouter:openai/gpt-4.1": "/api/v1/chat/completions",
+    "vertex:claude-sonnet-4-6": "/v1/projects/scripted/locations/global/publishers/anthropic"
+    "/models/claude-sonnet-4-6:rawPredict",
 }
 HOSTED = ["anthropic", "gemini:gemini-3.8-flash", "openai:gpt-6-luna"]
 YES = '{"why": "So it is.", "verdict": "yes"}'
@@ -213,16 +216,26 @@ def test_only_a_model_that_may_reason_gets_room_for_it(run, wire):
         ("azure:d", "{url}/openai/v1?api-version=preview", "/openai/v1/chat/completions"),
         ("azure:d", "{url}/openai/v1/chat/completions", "/openai/v1/chat/completions"),
         ("azure:d", "{url}/openai/v1/", "/openai/v1/chat/completions"),
-        ("azure:d", "{url}/openai/deployments/d?v=1", "/openai/deployments/d/chat/completions"),
+        (
+            "azure:d",
+            "{url}/openai/deployments/d?api-version=1",
+            "/openai/deployments/d/chat/completions",
+        ),
+        ("azure:d", "{url}/openai/responses?api-version=1", "/openai/responses"),
+        ("azure:d", "{url}/openai/v1/responses", "/openai/v1/responses"),
+        ("openai:m", "{url}/v1/responses/", "/v1/responses"),
         ("gemini:models/m", "{url}/v1beta", "/v1beta/models/m:generateContent"),
         ("groq:m", "{url}", "/openai/v1/chat/completions"),
         ("ollama:m", "{host}", "/api/chat"),
+        ("ollama:m", ":{port}", "/api/chat"),
+        ("ollama:m", "http://:{port}", "/api/chat"),
         ("ollama:m", "{url}/api/chat", "/api/chat"),
         ("ollama:m", "{url}/v1", "/api/chat"),
     ],
 )
 def test_an_endpoint_as_people_write_it(run, wire, model, endpoint, path):
-    endpoint = endpoint.format(url=wire.url, host=wire.url.removeprefix("http://"))
+    host = wire.url.removeprefix("http://")
+    endpoint = endpoint.format(url=wire.url, host=host, port=host.partition(":")[2])
     run(lambda gateway: say(gateway, model=model, endpoint=endpoint))
     assert wire.requests[0].path == path
 

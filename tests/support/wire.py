@@ -16,6 +16,7 @@ import inspect
 import json
 import random
 import re
+import ssl
 import threading
 import time
 from collections import Counter
@@ -31,6 +32,11 @@ from support.wire_schemas import instance
 
 KEY = "scripted-key-0123456789"
 DROP = object()
+_CLOUD_PLACES = {
+    "AWS_REGION": "us-east-1",
+    "CLOUD_ML_REGION": "global",
+    "ANTHROPIC_VERTEX_PROJECT_ID": "scripted",
+}
 HALF = Say("Half of this reply arrives.")
 
 
@@ -90,6 +96,8 @@ class Wire:
     # Reject what the real API would. When `key` is set, reject any other.
     strict: bool = True
     key: str | None = None
+    # Serve HTTPS with this.
+    tls: ssl.SSLContext | None = None
 
     url: str = ""
     in_flight: int = 0
@@ -104,6 +112,8 @@ class Wire:
         """The variables that point every provider here."""
         return {
             "ANTHROPIC_BASE_URL": self.url,
+            "ANTHROPIC_BEDROCK_BASE_URL": self.url,
+            "ANTHROPIC_VERTEX_BASE_URL": f"{self.url}/v1",
             "AZURE_OPENAI_ENDPOINT": self.url,
             "GOOGLE_GEMINI_BASE_URL": self.url,
             "GROQ_BASE_URL": f"{self.url}/openai/v1",
@@ -118,7 +128,9 @@ class Wire:
     def environment(self):
         """`urls`, and a key for each provider that needs one."""
         names = ("ANTHROPIC", "AZURE_OPENAI", "GEMINI", "GROQ", "OPENAI", "OPENROUTER", "TYPESAFE")
-        return self.urls | {f"{name}_API_KEY": KEY for name in names}
+        keys = [f"{name}_API_KEY" for name in names]
+        keys += ["AWS_BEARER_TOKEN_BEDROCK", "CLOUDSDK_AUTH_ACCESS_TOKEN"]
+        return self.urls | _CLOUD_PLACES | dict.fromkeys(keys, KEY)
 
     def reset(self):
         self.requests, self.stats, self._attempts = [], Stats(), Counter()
@@ -151,12 +163,13 @@ class Wire:
             said = json.dumps(said)
         return Say(said) if isinstance(said, str) else said
 
-    async def _answer(self, path, headers, raw, *, batched=False):
+    async def _answer(self, target, headers, raw, *, batched=False):
+        path, _, query = target.partition("?")
         api = next((api for route, api in ROUTES.items() if re.fullmatch(route, path)), None)
         if api is None:
             return Respond(404, f"No route for {path}.")
         key = headers.get("authorization", "").removeprefix("Bearer ") or None
-        call = Call(api.__name__.lower(), path, headers, json.loads(raw), key=key)
+        call = Call(api.__name__.lower(), path, headers, json.loads(raw), key=key, query=query)
         self.stats.first_request = self.stats.first_request or time.time()
         (self.batches if batched else self).requests.append(call)
         try:
@@ -208,7 +221,7 @@ class Wire:
                 raw = await reader.readexactly(int(headers.get("content-length", 0)))
                 method, target, _ = first.split()
                 response = await self.batches.answer(self, method, target, headers, raw)
-                response = response or await self._answer(target.partition("?")[0], headers, raw)
+                response = response or await self._answer(target, headers, raw)
                 if response is DROP:
                     return
                 writer.write(_encoded(response))
@@ -232,9 +245,10 @@ def serve(reply=None, **options):
     """Run a `Wire` on a thread. An error in its `reply` is raised on the way out."""
     wire = Wire(reply, **options)
     loop = asyncio.new_event_loop()
-    listening = asyncio.start_server(wire._converse, "127.0.0.1", 0, backlog=4096)
+    listening = asyncio.start_server(wire._converse, "127.0.0.1", 0, backlog=4096, ssl=wire.tls)
     server = loop.run_until_complete(listening)
-    wire.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+    scheme = "https" if wire.tls else "http"
+    wire.url = f"{scheme}://127.0.0.1:{server.sockets[0].getsockname()[1]}"
     thread = threading.Thread(target=loop.run_forever, name="wire", daemon=True)
     thread.start()
 

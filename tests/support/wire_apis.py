@@ -7,6 +7,7 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from urllib.parse import unquote
 
 from support.wire_schemas import refusal, subschemas
 
@@ -26,6 +27,7 @@ class Call:
     key: str | None = None
     input_tokens: int = 0
     tool: str | None = None
+    query: str = ""
 
 
 @dataclass
@@ -101,11 +103,16 @@ class OpenAI:
     @staticmethod
     def check(call):
         body = call.body
+        if "/deployments/" in call.path:
+            _require("api-version=" in call.query, "Resource not found", 404)
+        elsewhere = "This model is only supported in v1/responses and not in v1/chat/completions."
+        _require(not re.match(r"gpt-.*-(pro|codex)", call.model), elsewhere, 404)
         routing = "provider" if call.path.startswith("/api/") else ""
         _only(
             body,
             "model messages response_format max_tokens max_completion_tokens temperature top_p"
-            f" seed stop reasoning_effort frequency_penalty presence_penalty user {routing}",
+            f" seed stop reasoning_effort frequency_penalty presence_penalty user service_tier"
+            f" {routing}",
         )
         if re.match(r"gpt-[5-9]|o\d", call.model) and not routing:
             advice = "Use 'max_completion_tokens' instead."
@@ -113,13 +120,17 @@ class OpenAI:
             sampled = "temperature" in body and body.get("reasoning_effort") != "none"
             _require(not sampled, "Unsupported parameter: 'temperature'.")
         if wanted := body.get("response_format", {}).get("json_schema"):
-            _require(re.fullmatch(r"[\w-]{1,64}", wanted["name"]), "Invalid schema name.")
-            _require(call.schema.get("type") == "object", "Invalid schema: the root is no object.")
-            banned = ("allOf", "oneOf", "not", "if")
-            problem = refusal(call.schema, banned, closed=True, all_required=True)
-            _require(not problem, f"Invalid schema: {problem}.")
-            size = sum(len(part.get("properties", ())) for part in subschemas(call.schema))
-            _require(size <= 100, "Invalid schema: more than 100 properties.")  # Azure's limit.
+            OpenAI.check_schema(wanted)
+
+    @staticmethod
+    def check_schema(wanted):
+        schema = wanted["schema"]
+        _require(re.fullmatch(r"[\w-]{1,64}", wanted["name"]), "Invalid schema name.")
+        _require(schema.get("type") == "object", "Invalid schema: the root is no object.")
+        problem = refusal(schema, ("allOf", "oneOf", "not", "if"), closed=True, all_required=True)
+        _require(not problem, f"Invalid schema: {problem}.")
+        size = sum(len(part.get("properties", ())) for part in subschemas(schema))
+        _require(size <= 100, "Invalid schema: more than 100 properties.")  # Azure's limit.
 
     @staticmethod
     def write(call, say):
@@ -145,11 +156,64 @@ class OpenAI:
         return {**head, "choices": choices, "usage": usage}
 
 
-class Anthropic:
+class Responses:
     @staticmethod
     def read(call):
         body = call.body
-        call.model, call.prompt = body["model"], _text([body.get("system"), body["messages"]])
+        call.model, call.prompt = body["model"], _text([body.get("instructions"), body["input"]])
+        call.key = call.headers.get("api-key") or call.key
+        call.output_limit = body.get("max_output_tokens")
+        wanted = body.get("text", {}).get("format", {})
+        call.schema = wanted.get("schema") or _shown_schema(call.prompt)
+        _count(call, wanted)
+
+    @staticmethod
+    def check(call):
+        names = "model input instructions text max_output_tokens store reasoning service_tier"
+        _only(call.body, names)
+        if (wanted := call.body.get("text", {}).get("format", {})).get("type") == "json_schema":
+            _only(wanted, "type name schema strict description")
+            OpenAI.check_schema(wanted)
+
+    @staticmethod
+    def write(call, say):
+        part = {"type": "output_text", "text": say.text, "annotations": []}
+        if say.ending == "refused":
+            part = {"type": "refusal", "refusal": say.text}
+        reasons = {"complete": None, "refused": None, "cut_off": "max_output_tokens"}
+        reason = reasons.get(say.ending, say.ending)
+        status = "incomplete" if reason else "completed"
+        summary = [{"type": "summary_text", "text": say.thinking}] if say.thinking else []
+        message = {"role": "assistant", "status": status, "content": [part]}
+        output = say.output_tokens + say.reasoning_tokens
+        return {
+            "id": "resp_1", "object": "response", "created_at": 0, "model": call.model,
+            "parallel_tool_calls": True, "tool_choice": "auto", "tools": [], "error": None,
+            "status": status,
+            "incomplete_details": reason and {"reason": reason},
+            "output": [
+                {"id": "rs_1", "type": "reasoning", "summary": summary},
+                {"id": "msg_1", "type": "message", **message},
+            ],
+            "usage": {
+                "input_tokens": call.input_tokens,
+                "input_tokens_details": {"cached_tokens": say.cached, "cache_write_tokens": 0},
+                "output_tokens": output,
+                "output_tokens_details": {"reasoning_tokens": say.reasoning_tokens},
+                "total_tokens": call.input_tokens + output,
+            },
+        }
+
+
+class Anthropic:
+    """Bedrock and Vertex too, which have the model in the path and the version in the body."""
+
+    @staticmethod
+    def read(call):
+        body = call.body
+        in_path = re.search(r"/models?/(.+)(/invoke|:rawPredict)", call.path)
+        call.model = unquote(in_path[1]) if in_path else body["model"]
+        call.prompt = _text([body.get("system"), body["messages"]])
         call.key = call.headers.get("x-api-key") or call.key
         call.output_limit = body["max_tokens"]
         wanted = body.get("output_config", {}).get("format", {})
@@ -158,8 +222,15 @@ class Anthropic:
 
     @staticmethod
     def check(call):
-        _require("anthropic-version" in call.headers, "anthropic-version: header is required")
-        _only(call.body, "model messages max_tokens system output_config thinking stop_sequences")
+        if call.path == "/v1/messages":
+            own = "model"
+            _require("anthropic-version" in call.headers, "anthropic-version: header is required")
+        else:
+            own = "anthropic_version"
+            _require(own in call.body, "anthropic_version: Field required")
+            if call.path.endswith("/invoke") and re.search(r"-4-[56]", call.model):
+                _require(call.body[own] == "bedrock-2023-05-31", "Invalid API version")
+        _only(call.body, f"{own} messages max_tokens system output_config thinking stop_sequences")
         roles = [turn["role"] for turn in call.body["messages"]]
         _require(set(roles) <= {"user", "assistant"}, "messages: unexpected role")
         _require(roles[-1:] == ["user"], "This model does not support assistant prefill.")
@@ -195,14 +266,17 @@ class Gemini:
         call.model = re.search(r"/models/(.*):", call.path)[1]
         call.prompt = _text([body.get("systemInstruction"), body["contents"]])
         call.key = call.headers.get("x-goog-api-key")
-        call.schema = config.get("responseJsonSchema")
+        call.schema = config.get("responseJsonSchema") or _shown_schema(call.prompt)
         call.output_limit = config.get("maxOutputTokens")
-        _count(call, call.schema)
+        _count(call, config.get("responseJsonSchema"))
 
     @staticmethod
     def check(call):
         config = call.body.get("generationConfig", {})
-        _only(call.body, "contents systemInstruction generationConfig safetySettings")
+        _only(
+            call.body,
+            "contents systemInstruction generationConfig safetySettings serviceTier labels",
+        )
         _only(
             config,
             "maxOutputTokens responseMimeType responseJsonSchema thinkingConfig temperature topP"
@@ -210,7 +284,7 @@ class Gemini:
         )
         roles = {turn["role"] for turn in call.body["contents"]}
         _require(roles <= {"user", "model"}, "Please use a valid role: user, model.")
-        if call.schema:
+        if "responseJsonSchema" in config:
             _require(config.get("responseMimeType") == "application/json", "Wrong mime type.")
             problem = refusal(call.schema, ("pattern", "const"))
             _require(not problem, f"Invalid schema: {problem}.")
@@ -319,7 +393,9 @@ class Embeddings:
 
 ROUTES = {
     r"(/openai|/api)?/v1/chat/completions|/openai/deployments/[^/]+/chat/completions": OpenAI,
-    r"/v1/messages": Anthropic,
+    r"(/openai)?/v1/responses|/openai/responses": Responses,
+    r"/v1/messages|/model/[^/]+/invoke": Anthropic,
+    r"/v1/projects/[^/]+/locations/[^/]+/publishers/anthropic/models/[^/]+:rawPredict": Anthropic,
     r"/v1(beta)?/models/[^/]+:generateContent": Gemini,
     r"/api/chat": Ollama,
     r"/v1/systemone": Jev,

@@ -17,6 +17,7 @@ from pydantic_core import to_jsonable_python
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.text import one_line
+from pytest_verdict.core.trust import certificate_remedy, trust_for
 from pytest_verdict.datasets.fields import field_named, fold_name, listed
 from pytest_verdict.datasets.paths import leaves, pick
 from pytest_verdict.datasets.scalars import typed
@@ -46,7 +47,7 @@ class EndpointTarget(OwnTarget):
 
     @cached_property
     def _clients(self) -> "itertools.cycle[httpx.AsyncClient]":
-        context = httpx.create_ssl_context()
+        context = trust_for(_expand(self._spec.url))
         count = -(-self._runtime.concurrency // _REQUESTS_PER_CLIENT)
         clients = [httpx.AsyncClient(timeout=None, verify=context) for _ in range(count)]
         for client in clients:
@@ -61,7 +62,8 @@ class EndpointTarget(OwnTarget):
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             raise TargetError(
                 f"Cannot reach {self.name} ({type(error).__name__}: {self._quoted(str(error))}).",
-                remedy="Start the server, in a session-scoped autouse fixture if need be.",
+                remedy=certificate_remedy(error)
+                or "Start the server, in a session-scoped autouse fixture if need be.",
             ) from None
         if not reply.is_success:
             problem = f"{self.name} answered {reply.status_code}: {self._quoted(reply.text)}"

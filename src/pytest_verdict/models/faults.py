@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Kind = Literal[
     # Worth another attempt.
@@ -16,7 +16,8 @@ Kind = Literal[
     "unreachable",
     # The connection has changed how it asks, so the next attempt can follow at once.
     "adapted",
-    # The limit on output is more than the model allows, or than fits beside the prompt.
+    # The limit on output is more than the model allows, or than fits beside the prompt in
+    # its context or in a minute's allowance.
     "limit",
     # The end of this request.
     "too_long",
@@ -63,23 +64,41 @@ _PARAMETER = re.compile(
 )
 # These repeat the text under judgement, which may itself talk of quotas and keys.
 _ECHOES = ("input", "flagged_input", "failed_generation")
+# Groq's 413 and OpenAI's 429. A request that waiting would help has "Used" between the two.
+_OVER_ALLOWANCE = re.compile(r"tokens per min.{0,20}Limit:? (\d+), Requested:? (\d+)")
 _GEMINI_DELAY = re.compile(r'"retryDelay": ?"(\d+(?:\.\d+)?)s"')
+
+
+class Allowance(NamedTuple):
+    """The tokens that an account may use in a minute, and those of one request that has more."""
+
+    tokens: int
+    requested: int
 
 
 class Fault(Exception):
     """`wait` is the pause, in seconds, that the server asked for.
 
     `billed` says whether the model did the work. By default it is unknown for a lost connection.
+    `remedy` takes the place of the usual advice for a key, a model or a server out of reach.
     """
 
     def __init__(
-        self, kind: Kind, detail: str, *, wait: float | None = None, billed: Billed | None = None
+        self,
+        kind: Kind,
+        detail: str,
+        *,
+        wait: float | None = None,
+        billed: Billed | None = None,
+        remedy: str = "",
     ) -> None:
         super().__init__(detail)
         self.kind = kind
         self.detail = detail
         self.wait = wait
         self.billed = billed or _BILLED_BY_KIND.get(kind, "no")
+        self.remedy = remedy
+        self.allowance: Allowance | None = None
 
 
 def lost_reply(status: int | None, detail: str) -> Fault:
@@ -92,7 +111,7 @@ def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
     """Read an error response of any provider. `headers` has lower-case names."""
     message = body
     with suppress(ValueError, RecursionError):
-        data = json.loads(body, object_hook=_without_echoes)
+        data = json.loads(body, object_hook=_own_words)
         body, message = json.dumps(data), _message(data)
     wait = _wait(headers, body)
     kind = _kind(status, body, told_to_wait=wait is not None)
@@ -101,10 +120,18 @@ def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
     elif kind == "rejected" and headers.get("x-should-retry") == "true":
         kind = "server"
     detail = f"HTTP {status}: {message}".rstrip(": ")
-    return Fault(kind, detail, wait=wait, billed=_BILLED_BY_STATUS.get(status))
+    fault = Fault(kind, detail, wait=wait, billed=_BILLED_BY_STATUS.get(status))
+    over = _OVER_ALLOWANCE.search(body)
+    if over and 0 < int(over[1]) < int(over[2]):
+        fault.kind, fault.allowance = "limit", Allowance(int(over[1]), int(over[2]))
+    return fault
 
 
-def _without_echoes(fields: dict[str, Any]) -> dict[str, Any]:
+def _own_words(fields: dict[str, Any]) -> dict[str, Any]:
+    """Without echoes, also inside the error of a back end, which OpenRouter passes on as text."""
+    if isinstance(fields.get("raw"), str):
+        with suppress(ValueError):
+            fields["raw"] = json.loads(fields["raw"], object_hook=_own_words)
     return {name: value for name, value in fields.items() if name not in _ECHOES}
 
 
@@ -144,8 +171,13 @@ def _wait(headers: Mapping[str, str], body: str) -> float | None:
 
 def _message(body: Any) -> str:
     """The sentence inside an error's envelope."""
+    match body:
+        case {"metadata": {"raw": cause} as about} if cause:
+            return f"{about.get('provider_name') or 'Its back end'} said: {_message(cause)}"
+        case [{"error": error}]:
+            return _message(error)
     if isinstance(body, dict):
-        for name in ("error", "detail", "message"):
+        for name in ("error", "detail", "message", "Message"):
             if body.get(name):
                 return _message(body[name])
     return body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)

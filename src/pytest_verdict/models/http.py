@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from pytest_verdict.core.trust import certificate_remedy
+from pytest_verdict.core.trust import trust_for as trust_for
 from pytest_verdict.models.faults import Fault, http_fault, lost_reply
 from pytest_verdict.models.provider import Access, Connection, Reply, Request
 
@@ -53,6 +55,8 @@ class JsonConnection(Connection):
             raise self.explain(fault, body)
         try:
             return self.read(response.json(), request)
+        except Fault as fault:
+            raise self.explain(fault, body) from None
         except (ValueError, LookupError, TypeError, AttributeError):
             return Reply(response.text, ending="invalid", detail="not a reply of this API")
 
@@ -75,15 +79,6 @@ class JsonConnection(Connection):
             await self._idle.pop().aclose()
 
 
-def trust_for(url: str) -> ssl.SSLContext:
-    import httpx
-
-    # Loading the root certificates takes longer than many requests, so plain HTTP gets none.
-    if url.startswith("http://"):
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    return httpx.create_ssl_context()
-
-
 def new_client(headers: Mapping[str, str], trust: ssl.SSLContext) -> "httpx.AsyncClient":
     import httpx
 
@@ -104,7 +99,8 @@ async def exchange(
             await response.aread()
         return response
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-        raise Fault("unreachable", str(error) or "no answer") from None
+        remedy = certificate_remedy(error)
+        raise Fault("unreachable", str(error) or "no answer", remedy=remedy) from None
     except httpx.RequestError as error:
         raise lost_reply(status, str(error)) from None
 

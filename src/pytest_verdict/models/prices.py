@@ -14,6 +14,8 @@ _FRAMING_TOKENS = 400
 # Of a price that the user gave, which is for direct calls.
 _BATCH_SHARE = 0.5
 
+_Terms = tuple[tuple[str, str], ...]
+
 
 class Price:
     """One model's price. The table is slow to load, so it is read only when a sum is wanted."""
@@ -21,7 +23,10 @@ class Price:
     def __init__(self, model: Model, settings: Settings, *, batch: bool = False) -> None:
         self._model, self._batch = model, batch
         given = {name.strip().lower(): rates for name, *rates in settings.price}
-        names = (model.name.lower(), model.id.lower(), model.provider.name, "")
+        # Gemini lists its models with this before their names.
+        self._id = model.id.removeprefix("models/")
+        ids = (model.id.lower(), self._id.lower())
+        names = (*(f"{model.provider.name}:{id}" for id in ids), *ids, model.provider.name, "")
         self._rates = next((given[name] for name in names if name in given), None)
         self.is_free = model.self_hosted if self._rates is None else not any(self._rates)
 
@@ -46,7 +51,8 @@ class Price:
             usd = (tokens.input * self._rates[0] + tokens.output * self._rates[1]) / 1e6
             return usd * _BATCH_SHARE if self._batch else usd
         provider = self._model.provider
-        listed = _listed(provider.priced_as or provider.name, self._model.id, self._batch)
+        terms = (("processing", "batch"),) if self._batch else _terms(self._model.params)
+        listed = _listed(provider.priced_as or provider.name, self._id, terms)
         return listed(tokens) if listed else None
 
     def of_reply(self, reply: Reply) -> float | None:
@@ -70,12 +76,18 @@ class Price:
         return max(usd or 0.0, self.of(plain._replace(cache_write=most)) or 0.0)
 
 
+def _terms(params: dict[str, Any]) -> _Terms:
+    """The parameters that change the rates."""
+    names = {"service_tier": "service_tier", "serviceTier": "service_tier", "speed": "speed"}
+    return tuple((names[name], str(params[name]).lower()) for name in names if name in params)
+
+
 @cache
-def _listed(provider: str, model: str, batch: bool) -> Callable[[Tokens], float] | None:
+def _listed(provider: str, model: str, terms: _Terms) -> Callable[[Tokens], float] | None:
     from genai_prices import Usage, calc_price
 
     try:
-        context: dict[str, Any] = {"price_context": {"processing": "batch"}} if batch else {}
+        context: dict[str, Any] = {"price_context": dict(terms)} if terms else {}
         found = calc_price(Usage(input_tokens=1), model, provider_id=provider, **context)
         price = found.model_price
     except LookupError:

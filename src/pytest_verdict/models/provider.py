@@ -67,13 +67,17 @@ class Reply:
 
 @dataclass(frozen=True)
 class Access:
-    """How to reach one model. `params` are the user's, less the limit on output."""
+    """How to reach one model. `params` are the user's, less the limit on output.
+
+    `variable` reads the environment, and then `--evals-env-file`.
+    """
 
     model: str
     url: str
     params: Mapping[str, Any]
     key: str | None = field(repr=False)
     key_variable: str | None = None
+    variable: Callable[[str], str | None] = field(default=lambda name: None, repr=False)
 
 
 class Connection(ABC):

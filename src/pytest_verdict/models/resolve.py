@@ -130,12 +130,12 @@ class Model:
                     raise FatalError(
                         f"{variable} holds characters that no key has.", remedy="Copy it again."
                     )
-                return Access(self.id, self.url, self.params, key, variable)
+                return Access(self.id, self.url, self.params, key, variable, self.environment.get)
         # A server of the user's own choosing may need no key. If it does, it will say so.
         expected = self.provider.needs_key and not self.spec.endpoint
         if self.key_variables and (expected or self.spec.key_variable):
             raise FatalError(f"{self.name} needs a key.", remedy=self.key_remedy)
-        return Access(self.id, self.url, self.params, None)
+        return Access(self.id, self.url, self.params, None, None, self.environment.get)
 
     @property
     def key_remedy(self) -> str:
@@ -158,6 +158,9 @@ def _check_key_variable(spec: ModelSpec) -> None:
 def _base_url(given: str, provider: Provider, where: str | None) -> str:
     try:
         parts = urlsplit(given if "://" in given else f"//{given}")
+        if parts.netloc.startswith(":") and urlsplit(provider.url).hostname == "localhost":
+            # A port alone, as in OLLAMA_HOST=:11435, is on this machine.
+            parts = parts._replace(netloc=f"127.0.0.1{parts.netloc}")
         if not parts.scheme:
             # A bare host, as OLLAMA_HOST often is, keeps the provider's scheme and port.
             usual = urlsplit(provider.url)

@@ -37,6 +37,8 @@ _HOPELESS_REQUESTS = 3
 _STALE_SECONDS = 2.0
 _NOTICE_SECONDS = 5.0
 _LEAST_OUTPUT_TOKENS = 256
+# A limit is not cut below this on a guess at the prompt's tokens.
+_LIKELY_ENOUGH = 2048
 # By then the first requests are on their way, and there is nothing to do but wait for them.
 _IDLE_AFTER_SECONDS = 0.15
 # A self-hosted server queues what it cannot run, and the deadline would pass in that queue.
@@ -144,17 +146,27 @@ def final_error(
         case "key" if key_variable:
             problem = f"{name} refused the key in {key_variable} ({detail})."
             return FatalError(problem, remedy="Check the key and what it may use.")
+        case "key" if fault.remedy:
+            return FatalError(f"{name} refused the credentials ({detail}).", remedy=fault.remedy)
         case "key":
             return FatalError(f"{name} needs a key ({detail}).", remedy=model.key_remedy)
         case "model":
             problem = f"{name} was not found at {model.host} ({detail})."
-            return FatalError(problem, remedy="Check the model's name and the endpoint.")
+            remedy = fault.remedy or "Check the model's name and the endpoint."
+            return FatalError(problem, remedy=remedy)
+        case "unreachable" if fault.remedy:
+            problem = f"Cannot reach {name} at {model.host} ({detail})."
+            return FatalError(problem, remedy=fault.remedy)
         case "quota":
             problem = f"The quota or credit for {name} is spent ({detail})."
             return FatalError(problem, remedy="Raise it with the provider, and run again.")
         case "parameter":
             problem = f"{name} refused the request ({detail})."
             return FatalError(problem, remedy="Check the model and its `params`.")
+        case "limit" if fault.allowance and _room(fault, request) < _LEAST_OUTPUT_TOKENS:
+            problem = f"One request is more than {name} allows you in a minute ({detail})."
+            remedy = "Raise that limit with the provider, or shorten the case."
+            return JudgeError(problem, remedy=remedy, reason="too_long")
         case "limit" if model.output_limit:
             problem = f"{name} refused the limit on output ({detail})."
             return JudgeError(
@@ -175,6 +187,12 @@ def final_error(
     return None
 
 
+def _room(fault: Fault, request: Request) -> int:
+    """The output tokens that a minute's allowance leaves beside the prompt."""
+    tokens, requested = fault.allowance or (0, 0)
+    return request.output_limit - (requested - tokens)
+
+
 class ModelSender:
     """Sends to one model. A call reserves its cost, takes a slot, and is retried on a fault."""
 
@@ -188,6 +206,8 @@ class ModelSender:
         self._throttle = Throttle(most)
         # Above 1 once a server has billed past the worst case, as by ignoring the limit.
         self._overrun = 1.0
+        # The tokens that one request may have, once a server has said so.
+        self._allowance = 0
         self._reached = False
         self._unreachable_since: float | None = None
         self._hopeless = 0
@@ -199,6 +219,9 @@ class ModelSender:
         access = self.model.access()
         try:
             connection = self.model.provider.connect(access)
+        except FatalError as error:
+            # At once, or each waiting request would search for credentials in its turn.
+            raise self._state.stop(error) from None
         except (ImportError, OSError, ValueError) as error:
             raise FatalError(
                 f"Cannot set up a client for {self.model.name} ({one_line(str(error), 200)}).",
@@ -211,10 +234,17 @@ class ModelSender:
         """Send `request` until the model replies. `attempts` counts its failures, by kind."""
         while True:
             async with self._throttle:
+                if (room := self._allowance - request.size // 3) >= _LIKELY_ENOUGH:
+                    request = self._within(room, request, attempts) or request
                 try:
                     return await self._attempt(request)
                 except Fault as fault:
-                    if fault.kind == "limit" and (smaller := self._with_less_room(request)):
+                    if fault.allowance:
+                        self._allowance = fault.allowance.tokens
+                        if smaller := self._within(_room(fault, request), request, attempts):
+                            request = smaller
+                            continue
+                    elif fault.kind == "limit" and (smaller := self._with_less_room(request)):
                         request = smaller
                         continue
                     attempts[fault.kind] += 1
@@ -224,6 +254,14 @@ class ModelSender:
                         await asyncio.sleep(pause)
                         continue
             await asyncio.sleep(pause)
+
+    def _within(self, room: int, request: Request, attempts: Counter[str]) -> Request | None:
+        """`request` with its limit cut to `room`, if it needs that and the limit is ours to cut."""
+        if self.model.output_limit or not _LEAST_OUTPUT_TOKENS <= room < request.output_limit:
+            return None
+        # To ask for all of it is to wait for a minute in which nothing else was sent.
+        modest = min(room, max(request.output_limit // 2, _LEAST_OUTPUT_TOKENS))
+        return replace(request, output_limit=room if attempts["invalid"] else modest)
 
     def _with_less_room(self, request: Request) -> Request | None:
         if self.model.output_limit or request.output_limit < 2 * _LEAST_OUTPUT_TOKENS:

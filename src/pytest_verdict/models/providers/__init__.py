@@ -2,9 +2,10 @@
 
 from pytest_verdict.core.hooks import hookimpl
 from pytest_verdict.models.provider import Provider
-from pytest_verdict.models.providers import anthropic, gemini, jev, ollama, openai
+from pytest_verdict.models.providers import anthropic, clouds, gemini, jev, ollama, openai
 
 
 @hookimpl
 def verdict_providers() -> list[Provider]:
-    return [anthropic.PROVIDER, gemini.PROVIDER, jev.PROVIDER, ollama.PROVIDER, *openai.PROVIDERS]
+    single = [anthropic.PROVIDER, gemini.PROVIDER, jev.PROVIDER, ollama.PROVIDER]
+    return [*single, *clouds.PROVIDERS, *openai.PROVIDERS]

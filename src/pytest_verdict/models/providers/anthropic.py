@@ -3,8 +3,9 @@
 import logging
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from pytest_verdict.core.trust import certificate_remedy
 from pytest_verdict.models.faults import Fault, http_fault, lost_reply
 from pytest_verdict.models.http import CONNECT_SECONDS, SYSTEM_ROLES, text_of
 from pytest_verdict.models.provider import (
@@ -16,12 +17,15 @@ from pytest_verdict.models.provider import (
     Request,
     Tokens,
 )
+from pytest_verdict.models.providers.formats import Formats
+
+if TYPE_CHECKING:
+    from anthropic import AsyncAnthropic, AsyncAnthropicBedrock, AsyncAnthropicVertex
 
 # The API answers 400 to each of these.
 _REMOVED = ("temperature", "top_p", "top_k", "seed")
 # The SDK takes these by name, and the rest of a body as it is.
 _ARGUMENTS = ("model", "max_tokens", "messages")
-_ABOUT_FORMAT = re.compile(r"output.(config|format)|structured.output|grammar", re.IGNORECASE)
 _ENDINGS: dict[str, Ending] = {
     "end_turn": "complete",
     "stop_sequence": "complete",
@@ -36,7 +40,7 @@ class Anthropic(Connection):
         import anthropic
 
         super().__init__(access)
-        self._takes_schema = True
+        self._formats = Formats()
         self._params = {name: v for name, v in access.params.items() if name not in _REMOVED}
         if "stop" in self._params:
             stop = self._params.pop("stop")
@@ -47,17 +51,25 @@ class Anthropic(Connection):
                 " and ".join(removed),
                 access.model,
             )
+        timeout = anthropic.Timeout(None, connect=CONNECT_SECONDS)
+        self._client = self._new_client(max_retries=0, timeout=timeout)
+        # Looked up now, so that the imports behind it are no part of the first call's latency.
+        self._messages = self._client.messages.with_streaming_response
+
+    def _new_client(
+        self, **options: Any
+    ) -> "AsyncAnthropic | AsyncAnthropicBedrock | AsyncAnthropicVertex":
+        from anthropic import AsyncAnthropic
+
+        access = self.access
         is_token = access.key_variable == "ANTHROPIC_AUTH_TOKEN"
-        self._client = anthropic.AsyncAnthropic(
+        return AsyncAnthropic(
             # Left without one, the SDK would look for the user's own credentials elsewhere.
             api_key=None if is_token else access.key or "none",
             auth_token=access.key if is_token else None,
             base_url=re.sub(r"/v1(/messages)?$", "", access.url),
-            max_retries=0,
-            timeout=anthropic.Timeout(None, connect=CONNECT_SECONDS),
+            **options,
         )
-        # Looked up now, so that the imports behind it are no part of the first call's latency.
-        self._messages = self._client.messages.with_streaming_response
 
     @property
     def url(self) -> str:
@@ -86,8 +98,9 @@ class Anthropic(Connection):
             cause = error.__cause__
             never_reached = type(cause).__name__ in ("ConnectError", "ConnectTimeout", "ProxyError")
             detail = str(cause or "") or error.message
-            lost = lost_reply(status, detail)
-            raise (Fault("unreachable", detail) if never_reached else lost) from None
+            if never_reached:
+                raise Fault("unreachable", detail, remedy=certificate_remedy(error)) from None
+            raise lost_reply(status, detail) from None
         except Exception as error:
             # The SDK does not wrap what goes wrong while the body is read.
             if status is None:
@@ -105,19 +118,16 @@ class Anthropic(Connection):
     def explain(self, fault: Fault, body: dict[str, Any]) -> Fault:
         """The fault to raise for an error response. A chance to ask differently next time."""
         sent = body.get("output_config", {}).get("format")
-        is_ours = sent and sent is not self._params.get("output_config", {}).get("format")
-        refused = fault.kind in ("rejected", "parameter")
-        if is_ours and refused and _ABOUT_FORMAT.search(fault.detail):
-            self._takes_schema = False
-            return Fault("adapted", fault.detail)
+        if sent and sent is not self._params.get("output_config", {}).get("format"):
+            return self._formats.adapt(fault, "json_schema", sent["schema"])
         return fault
 
     def body(self, request: Request) -> dict[str, Any]:
         import anthropic
 
         extra = dict(self._params)
-        if request.schema is not None and self._takes_schema:
-            schema = anthropic.transform_schema(dict(request.schema))
+        schema = request.schema and anthropic.transform_schema(dict(request.schema))
+        if schema and self._formats.takes("json_schema", schema):
             wanted = {"format": {"type": "json_schema", "schema": schema}}
             extra["output_config"] = {**extra.get("output_config", {}), **wanted}
         else:
@@ -153,7 +163,7 @@ def _read(data: Any) -> Reply:
     )
 
 
-def _may_reason(model: str, params: Mapping[str, Any]) -> bool:
+def may_reason(model: str, params: Mapping[str, Any]) -> bool:
     # Thinking is on by default from the 5 family on.
     return "thinking" in params or not re.match(r"claude-(3|[a-z]+-4)", model)
 
@@ -165,5 +175,5 @@ PROVIDER = Provider(
     url_variable="ANTHROPIC_BASE_URL",
     key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
     default_model="claude-sonnet-4-6",
-    may_reason=_may_reason,
+    may_reason=may_reason,
 )

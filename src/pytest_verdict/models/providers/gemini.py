@@ -6,18 +6,34 @@ from urllib.parse import quote
 
 from pydantic.alias_generators import to_camel
 
+from pytest_verdict.models.faults import Fault
 from pytest_verdict.models.http import SYSTEM_ROLES, JsonConnection, text_of
-from pytest_verdict.models.provider import Ending, Provider, Reply, Request, Tokens
+from pytest_verdict.models.provider import Access, Ending, Provider, Reply, Request, Tokens
+from pytest_verdict.models.providers.formats import Formats
 
-_BESIDE_CONFIG = ("safetySettings", "tools", "toolConfig", "cachedContent")
-_REFUSALS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "LANGUAGE")
-_ENDINGS: dict[str, Ending] = {"STOP": "complete", "MAX_TOKENS": "cut_off"}
-_ENDINGS.update((reason, "refused") for reason in _REFUSALS)
+_BESIDE_CONFIG = (
+    *("safetySettings", "tools", "toolConfig", "cachedContent", "cacheControl"),
+    *("serviceTier", "labels", "store", "systemInstruction"),
+)
+_REFUSALS = (
+    *("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "LANGUAGE"),
+    *("ESCALATION", "MODEL_ARMOR", "IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"),
+)
+_ENDINGS: dict[str, Ending] = {
+    "STOP": "complete",
+    "MAX_TOKENS": "cut_off",
+    "CONTINUATION": "cut_off",
+    **dict.fromkeys(_REFUSALS, "refused"),
+}
 # Gemini does not list these keywords. The reply is checked against them here instead.
 _UNLISTED = ("pattern", "minLength", "maxLength", "multipleOf", "uniqueItems", "default")
 
 
 class Gemini(JsonConnection):
+    def __init__(self, access: Access) -> None:
+        super().__init__(access)
+        self._formats = Formats()
+
     @property
     def url(self) -> str:
         base = self.access.url
@@ -35,9 +51,12 @@ class Gemini(JsonConnection):
         if stop := config.pop("stop", None):
             config["stopSequences"] = [stop] if isinstance(stop, str) else stop
         config["maxOutputTokens"] = request.output_limit
-        if request.schema is not None:
+        schema = _accepted(request.schema)
+        if schema is not None and self._formats.takes("json_schema", schema):
             config["responseMimeType"] = "application/json"
-            config["responseJsonSchema"] = _accepted(request.schema)
+            config["responseJsonSchema"] = schema
+        else:
+            request = request.with_schema_shown()
         system, contents = [], []
         for turn in request.messages:
             part = {"text": text_of(turn)}
@@ -50,6 +69,11 @@ class Gemini(JsonConnection):
             body["systemInstruction"] = {"parts": system}
         return {**body, "contents": contents, "generationConfig": config}
 
+    def explain(self, fault: Fault, body: dict[str, Any]) -> Fault:
+        sent = body["generationConfig"].get("responseJsonSchema")
+        is_ours = sent and not any(sent is given for given in self.access.params.values())
+        return self._formats.adapt(fault, "json_schema", sent) if is_ours else fault
+
     def read(self, data: Any, request: Request) -> Reply:
         tokens = _tokens(data.get("usageMetadata") or {})
         if blocked := (data.get("promptFeedback") or {}).get("blockReason"):
@@ -57,6 +81,8 @@ class Gemini(JsonConnection):
         candidate = data["candidates"][0]
         parts = (candidate.get("content") or {}).get("parts") or []
         finish = candidate.get("finishReason")
+        if finish == "PUP_LIMITED_DISABLED":
+            raise Fault("key", f"{finish}: its account is limited or disabled for prohibited use")
         return Reply(
             "".join(part.get("text", "") for part in parts if not part.get("thought")),
             tokens,

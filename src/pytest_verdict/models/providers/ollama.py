@@ -51,7 +51,7 @@ class Ollama(JsonConnection):
         is_full = tokens.output < request.output_limit and sum(tokens) >= _SMALLEST_CONTEXT
         if cut_off and is_full and _self_hosted(self.access.url, self.access.model):
             detail = f"the reply was cut off when it filled the context, at {sum(tokens):,} tokens"
-            raise Fault("too_long", f"{detail}; {_MORE_CONTEXT}")
+            raise Fault("too_long", detail)
         return Reply(
             data["message"]["content"] or "",
             tokens,

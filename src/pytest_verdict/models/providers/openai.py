@@ -2,34 +2,44 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlencode, urlsplit
 
 from pytest_verdict.models.faults import Fault, http_fault
 from pytest_verdict.models.http import JsonConnection
 from pytest_verdict.models.provider import Access, Ending, Provider, Reply, Request, Tokens
+from pytest_verdict.models.providers import responses
+from pytest_verdict.models.providers.formats import Formats
 
 _OPENAI_URL = "https://api.openai.com/v1"
 _OPENAI_MODEL = re.compile(r"(openai/|ft:)?(gpt-\d|o\d|chatgpt)")
 _NEVER_REASONS = re.compile(r"(openai/|ft:)?(gpt-[34]|chatgpt-4)")
-_ABOUT_FORMAT = re.compile(
-    r"response.format|json.(schema|object|mode)|structured.output|requested parameters",
-    re.IGNORECASE,
+_CHAT, _RESPONSES = "/chat/completions", "/responses"
+# A batch cannot find these out by trying. Any other is known by the server's refusal.
+_ONLY_RESPONSES = re.compile(r"(gpt-|o\d).*\b(pro|codex|deep-research|cyber)\b")
+_NOT_FOR_CHAT = re.compile(
+    r"v1/responses|Responses API|not a chat model"
+    r"|chatCompletion operation does not work|requested operation is unsupported"
 )
-# From the strictest to none at all. A server that refuses one is asked with the next.
-_FORMATS = ("json_schema", "json_object", "text")
+_ACCOUNT_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
 # Servers have many words for a normal ending, so only the others can be listed.
-_BROKEN_OFF = ("abort", "aborted", "insufficient_system_resource")
-_ENDINGS: dict[str, Ending] = {"length": "cut_off", "content_filter": "refused"}
-_ENDINGS.update((reason, "invalid") for reason in _BROKEN_OFF)
+_ENDINGS: dict[str, Ending] = {
+    **dict.fromkeys(("length", "model_length", "max_tokens", "continuation"), "cut_off"),
+    **dict.fromkeys(("content_filter", "refusal", "safety", "recitation", "sensitive"), "refused"),
+    **dict.fromkeys(("abort", "aborted", "insufficient_system_resource"), "invalid"),
+}
 # Groq checks the JSON after the model has written it, and answers 400 for a bad attempt.
 _BAD_JSON = re.compile(r"Failed to (generate|validate) JSON|JSON does not match")
 
 
 class OpenAI(JsonConnection):
     def __init__(self, access: Access) -> None:
+        self._formats = Formats()
+        by_name = access.url == _OPENAI_URL and _ONLY_RESPONSES.match(access.model)
+        by_address = urlsplit(access.url).path.endswith(_RESPONSES)
+        self._route = _RESPONSES if by_name or by_address else _CHAT
         super().__init__(access)
-        self._format = 0
         self._is_openai = access.url == _OPENAI_URL or bool(_OPENAI_MODEL.match(access.model))
         self._limit_name = self.limit_name()
 
@@ -40,21 +50,31 @@ class OpenAI(JsonConnection):
     @property
     def url(self) -> str:
         base = urlsplit(self.access.url)
-        path = base.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
-        return base._replace(path=f"{path}/chat/completions").geturl()
+        path = base.path.rstrip("/").removesuffix(_CHAT).removesuffix(_RESPONSES) or "/v1"
+        return base._replace(path=path + self._route).geturl()
+
+    @property
+    def headers(self) -> dict[str, str]:
+        access, headers = self.access, super().headers
+        # They go with OpenAI's key, and are no business of another server's.
+        if access.key_variable == "OPENAI_API_KEY" or access.url == _OPENAI_URL:
+            for header, name in _ACCOUNT_HEADERS.items():
+                if value := access.variable(name):
+                    headers[header] = value
+        return headers
 
     def body(self, request: Request) -> dict[str, Any]:
         body = {"model": self.access.model, self._limit_name: request.output_limit}
         if request.schema is not None:
-            kind = _FORMATS[self._format]
-            if kind == "json_schema":
+            if is_held := self._formats.takes("json_schema", request.schema):
                 wanted = {"name": "reply", "strict": True, "schema": request.schema}
-                body["response_format"] = {"type": kind, kind: wanted}
-            elif kind == "json_object":
-                body["response_format"] = {"type": kind}
-            if kind != "json_schema" or not self._is_openai:
+                body["response_format"] = {"type": "json_schema", "json_schema": wanted}
+            elif self._formats.takes("json_object"):
+                body["response_format"] = {"type": "json_object"}
+            if not (is_held and self._is_openai):
                 request = request.with_schema_shown()
-        return {**self.access.params, **body, "messages": request.messages}
+        body = {**self.access.params, **body, "messages": request.messages}
+        return body if self._route == _CHAT else responses.request_from(body)
 
     async def send(self, request: Request) -> Reply:
         try:
@@ -66,19 +86,21 @@ class OpenAI(JsonConnection):
             return Reply("", ending="invalid", detail="the server found that it did not fit")
 
     def explain(self, fault: Fault, body: dict[str, Any]) -> Fault:
-        if fault.kind not in ("rejected", "parameter", "model", "server"):
-            return fault
-        if "max_tokens" in body and "max_completion_tokens" in fault.detail:
-            self._limit_name = "max_completion_tokens"
-            return Fault("adapted", fault.detail)
-        sent = body.get("response_format")
-        is_ours = sent is not None and sent is not self.access.params.get("response_format")
-        if sent and is_ours and _ABOUT_FORMAT.search(fault.detail):
-            self._format = max(self._format, _FORMATS.index(sent["type"]) + 1)
-            return Fault("adapted", fault.detail)
+        if fault.kind in ("rejected", "parameter", "model", "server"):
+            if "messages" in body and _NOT_FOR_CHAT.search(fault.detail):
+                self._route = _RESPONSES
+                return Fault("adapted", fault.detail)
+            if "max_tokens" in body and "max_completion_tokens" in fault.detail:
+                self._limit_name = "max_completion_tokens"
+                return Fault("adapted", fault.detail)
+        sent = _format_in(body)
+        if sent and sent != _format_in(self.access.params):
+            return self._formats.adapt(fault, sent["type"], sent.get("schema"))
         return fault
 
     def read(self, data: Any, request: Request) -> Reply:
+        if data.get("object") == "response":
+            data = responses.as_completion(data)
         # OpenRouter reports a failure of its back end inside a 200.
         usage = data.get("usage") or {}
         tokens, cost = _tokens(usage), self.reported_cost(usage)
@@ -96,10 +118,12 @@ class OpenAI(JsonConnection):
         refusal, content = message.get("refusal"), message.get("content") or ""
         if not isinstance(content, str):
             content = "".join(part["text"] for part in content if part["type"] == "text")
+        # Some put their own reason after a colon.
+        ending = _ENDINGS.get(str(finish).lower().partition(":")[0], "complete")
         return Reply(
             refusal or content,
             tokens,
-            ending="refused" if refusal else _ENDINGS.get(finish, "complete"),
+            ending="refused" if refusal else ending,
             detail=refusal or finish or "",
             thinking=message.get("reasoning") or message.get("reasoning_content") or "",
             served_by=data.get("model") or "",
@@ -108,6 +132,16 @@ class OpenAI(JsonConnection):
 
     def reported_cost(self, usage: dict[str, Any]) -> float | None:
         return None
+
+
+def _format_in(body: Mapping[str, Any]) -> Any:
+    """What a request of either API says of its reply's format."""
+    match body:
+        case {"response_format": {"json_schema": {**inner}}}:
+            return {"type": "json_schema", **inner}
+        case {"response_format": wanted} | {"text": {"format": wanted}}:
+            return wanted
+    return None
 
 
 def _error_in(data: Any) -> Any:
@@ -147,10 +181,24 @@ class Azure(OpenAI):
     @property
     def url(self) -> str:
         base = urlsplit(super().url)
-        if "/deployments/" in base.path:
+        is_dated = "api-version" in parse_qs(base.query)
+        if "/deployments/" in base.path and self._route == _CHAT:
+            if not is_dated and (version := self.access.variable("OPENAI_API_VERSION")):
+                query = filter(None, [base.query, urlencode({"api-version": version})])
+                base = base._replace(query="&".join(query))
             return base.geturl()
-        root = re.sub(r"(/openai)?(/v1)?/chat/completions$", "", base.path)
-        return base._replace(path=f"{root}/openai/v1/chat/completions").geturl()
+        if is_dated and base.path.endswith("/openai/responses"):
+            return base.geturl()
+        if "/deployments/" in base.path:
+            # The Responses API has no route for a deployment, and the v1 API no dated version.
+            base = base._replace(query="")
+        root = re.sub(rf"(/openai)?(/v1|/deployments/[^/]+)?{self._route}$", "", base.path)
+        return base._replace(path=f"{root}/openai/v1{self._route}").geturl()
+
+    def explain(self, fault: Fault, body: dict[str, Any]) -> Fault:
+        if fault.kind == "model" and "/deployments/" in self.url and "api-version" not in self.url:
+            fault.remedy = "An endpoint with /deployments/ in it needs OPENAI_API_VERSION. Set it."
+        return super().explain(fault, body)
 
     @property
     def headers(self) -> dict[str, str]:
@@ -168,7 +216,7 @@ class Groq(OpenAI):
         # Groq's own SDK takes GROQ_BASE_URL without a path.
         if urlsplit(self.access.url).path:
             return super().url
-        return f"{self.access.url}/openai/v1/chat/completions"
+        return f"{self.access.url}/openai/v1{self._route}"
 
 
 class OpenRouter(OpenAI):
@@ -177,7 +225,7 @@ class OpenRouter(OpenAI):
 
     def body(self, request: Request) -> dict[str, Any]:
         body = super().body(request)
-        if "response_format" in body:
+        if _format_in(body):
             # Otherwise the request may go to a back end that ignores the schema.
             body["provider"] = {"require_parameters": True, **body.get("provider", {})}
         return body
@@ -206,7 +254,7 @@ PROVIDERS = (
         Azure,
         "",
         url_variable="AZURE_OPENAI_ENDPOINT",
-        key_variables=("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
+        key_variables=("AZURE_OPENAI_AD_TOKEN", "AZURE_OPENAI_API_KEY"),
     ),
     _provider("groq", Groq, "https://api.groq.com/openai/v1"),
     _provider("openrouter", OpenRouter, "https://openrouter.ai/api/v1"),

@@ -1,0 +1,189 @@
+"""Claude on Amazon Bedrock and Google Vertex AI, through Anthropic's SDK."""
+
+import os
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from pytest_verdict.core.errors import FatalError
+from pytest_verdict.core.text import one_line
+from pytest_verdict.models.faults import Fault
+from pytest_verdict.models.provider import Provider, Reply, Request
+from pytest_verdict.models.providers.anthropic import Anthropic, may_reason
+
+if TYPE_CHECKING:
+    from anthropic import AsyncAnthropicBedrock, AsyncAnthropicVertex
+
+_BEDROCK_URL = "https://bedrock-runtime.REGION.amazonaws.com"
+_VERTEX_URL = "https://REGION-aiplatform.googleapis.com"
+_VERTEX_HOSTS = {
+    "global": "https://aiplatform.googleapis.com",
+    "us": "https://aiplatform.us.rep.googleapis.com",
+    "eu": "https://aiplatform.eu.rep.googleapis.com",
+}
+_NO_SUCH_MODEL = re.compile(r"model identifier is invalid|on-demand throughput|not servable")
+
+
+class _Cloud(Anthropic):
+    """It signs in with the cloud's own library, unless it was given a token."""
+
+    name: str
+    # The packages of that library, whose errors are all about signing in.
+    library: tuple[str, ...]
+    sign_in: str
+    naming: str
+
+    async def send(self, request: Request) -> Reply:
+        # Credentials are fetched late, and renewed when they run out.
+        with self._signing_in():
+            return await super().send(request)
+
+    def explain(self, fault: Fault, body: dict[str, Any]) -> Fault:
+        if fault.kind == "key" and not self.access.key:
+            # After its first line, AWS repeats the request, with the session's token.
+            return Fault("key", fault.detail.partition("\n")[0], remedy=self.sign_in)
+        fault = super().explain(fault, body)
+        if fault.kind == "model" or _NO_SUCH_MODEL.search(fault.detail):
+            return Fault("model", fault.detail, remedy=self.naming)
+        return fault
+
+    @contextmanager
+    def _signing_in(self) -> Iterator[None]:
+        try:
+            yield
+        except ImportError:
+            remedy = f"Run: pip install 'pytest-verdict[{self.name}]'"
+            raise self._lacks("a library that is not installed", remedy) from None
+        except Exception as error:
+            if not type(error).__module__.startswith(self.library):
+                raise
+            raise self._lacks(f"credentials ({one_line(str(error), 200)})", self.sign_in) from None
+
+    def _lacks(self, what: str, remedy: str) -> FatalError:
+        return FatalError(f"{self.name}:{self.access.model} needs {what}.", remedy=remedy)
+
+    def _check_model(self) -> None:
+        # An ARN need not say which model it stands for.
+        if not re.search(r"claude|^arn:", self.access.model):
+            problem = f"{self.name}: is for Claude, and {self.access.model} is another model."
+            raise FatalError(problem, remedy=self.naming)
+
+    def _region(self, found: str | None, remedy: str) -> str:
+        # It becomes part of a host's name.
+        if not (found and re.fullmatch(r"[a-z0-9-]+", found)):
+            raise self._lacks("a region" + (f", and {found!r} is none" if found else ""), remedy)
+        return found
+
+
+class Bedrock(_Cloud):
+    name, library = "bedrock", ("botocore.",)
+    sign_in = (
+        "Run `aws sso login`, or set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY,"
+        " or AWS_BEARER_TOKEN_BEDROCK. They must allow bedrock:InvokeModel."
+    )
+    naming = "Name an inference profile of your region, such as us.anthropic.claude-sonnet-4-6."
+
+    def _new_client(self, **options: Any) -> "AsyncAnthropicBedrock":
+        from anthropic import AsyncAnthropicBedrock
+
+        self._check_model()
+        access, variable = self.access, self.access.variable
+        region = variable("AWS_REGION") or variable("AWS_DEFAULT_REGION")
+        keys = [variable(f"AWS_{n}") for n in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY")]
+        token, profile = variable("AWS_SESSION_TOKEN"), variable("AWS_PROFILE")
+        if not (access.key and region):
+            with self._signing_in():
+                import boto3
+
+                session = boto3.Session(*keys, token, profile_name=profile)
+                region = region or session.region_name
+                if not (access.key or session.get_credentials()):
+                    raise self._lacks("credentials", self.sign_in)
+        region = self._region(region, "Set AWS_REGION, as in us-east-1.")
+        url = access.url.replace("REGION", region) if access.url == _BEDROCK_URL else access.url
+        client = AsyncAnthropicBedrock(aws_region=region, base_url=url, **options)
+        # Not as arguments: the SDK would take a variable that is set but empty for a second key.
+        client.api_key, client.aws_profile, client.aws_session_token = access.key, profile, token
+        client.aws_access_key, client.aws_secret_key = keys
+        return client
+
+    def body(self, request: Request) -> dict[str, Any]:
+        # The SDK's own version is refused for models before Claude 4.7.
+        return {"anthropic_version": "bedrock-2023-05-31", **super().body(request)}
+
+
+class Vertex(_Cloud):
+    name, library = "vertex", ("google.auth.",)
+    sign_in = (
+        "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS"
+        " or CLOUDSDK_AUTH_ACCESS_TOKEN. They must allow aiplatform.endpoints.predict."
+    )
+    naming = "Name a model that is enabled in your project and region, such as claude-sonnet-4-6."
+
+    def _new_client(self, **options: Any) -> "AsyncAnthropicVertex":
+        from anthropic import AsyncAnthropicVertex
+
+        self._check_model()
+        access, variable = self.access, self.access.variable
+        region = self._region(variable("CLOUD_ML_REGION"), "Set CLOUD_ML_REGION, as in global.")
+        credentials, its_project = (None, None) if access.key else self._credentials()
+        project = variable("ANTHROPIC_VERTEX_PROJECT_ID") or variable("GOOGLE_CLOUD_PROJECT")
+        if not (project := project or its_project):
+            raise self._lacks("a project", "Set ANTHROPIC_VERTEX_PROJECT_ID.")
+        url = access.url
+        if url == _VERTEX_URL:
+            url = _VERTEX_HOSTS.get(region) or url.replace("REGION", region)
+        return AsyncAnthropicVertex(
+            region=region,
+            project_id=project,
+            access_token=access.key,
+            credentials=credentials,
+            base_url=f"{url.removesuffix('/v1')}/v1",
+            **options,
+        )
+
+    def _credentials(self) -> tuple[Any, str | None]:
+        scopes = ["https://www.googleapis.com/auth/cloud-platform"]
+        with self._signing_in():
+            import google.auth
+            import google.auth.transport.requests
+
+            auth: Any = google.auth
+            file = self.access.variable(name := "GOOGLE_APPLICATION_CREDENTIALS")
+            # Google's library does not see --evals-env-file. Its warning is of strangers' files.
+            if file and not os.environ.get(name):
+                with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                    credentials, project = auth.load_credentials_from_file(file, scopes=scopes)
+            else:
+                credentials, project = auth.default(scopes=scopes)
+        return credentials, project
+
+
+def _may_reason(model: str, params: Mapping[str, Any]) -> bool:
+    return may_reason(model.rpartition("anthropic.")[2], params)
+
+
+PROVIDERS = (
+    Provider(
+        "bedrock",
+        Bedrock,
+        url=_BEDROCK_URL,
+        url_variable="ANTHROPIC_BEDROCK_BASE_URL",
+        key_variables=("AWS_BEARER_TOKEN_BEDROCK",),
+        needs_key=False,
+        priced_as="aws",
+        may_reason=_may_reason,
+    ),
+    Provider(
+        "vertex",
+        Vertex,
+        url=_VERTEX_URL,
+        url_variable="ANTHROPIC_VERTEX_BASE_URL",
+        key_variables=("CLOUDSDK_AUTH_ACCESS_TOKEN",),
+        needs_key=False,
+        priced_as="google",
+        may_reason=_may_reason,
+    ),
+)

@@ -1,0 +1,1 @@
+from support.gateways import run  # noqa: F401
