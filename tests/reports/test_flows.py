@@ -1,7 +1,7 @@
 """From a verdict to its cause in the report, in a real browser."""
 
 import pytest
-from support.runs import EVIDENCE, conversation, make_case, make_run, make_suite
+from support.runs import EVIDENCE, INVENTED, conversation, make_case, make_run, make_suite
 from support.suites import scored_suite
 
 from pytest_verdict.cli.main import main
@@ -163,6 +163,16 @@ def test_a_conversation_is_a_chat_with_its_fault_marked_and_its_digits_kept(show
     assert "Image, not read" in text
     assert '{"order":9007199254740993}' in text
     assert '"order": 9007199254740993' in text
+
+
+def test_a_row_with_its_own_answer_shows_that_and_folds_its_transcript(show):
+    turns = conversation().transcript
+    page = show(
+        make_run(make_suite([make_case("c", 0.5, transcript=turns, transcript_is_aside=True)]))
+    )
+    assert page.inner_text("mark.fault") == INVENTED
+    page.get_by_text("The conversation").click()
+    page.get_by_text("I have refunded you.").wait_for()
 
 
 def test_a_long_conversation_opens_at_its_fault(show):

@@ -18,7 +18,9 @@ def shown_case(case: CaseResult) -> CaseResult:
     changes: dict[str, Any] = {}
     if turns := case.transcript:
         own = {key: value for key, value in case.metadata.items() if not _holds(value, turns)}
-        changes = {"metadata": own, "input": short_question(case, 300), "turns": None}
+        changes = {"metadata": own, "turns": None}
+        if not case.transcript_is_aside:
+            changes["input"] = short_question(case, 300)
         own.pop("turns", None)
         if case.tools_called == told_by(turns)["tools_called"]:
             changes["tools_called"] = None

@@ -13,7 +13,7 @@ from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.run import CaseResult, Repeat, Run
 from pytest_verdict.core.score import Claim, Score
 from pytest_verdict.core.text import count, decimals, one_line, printable
-from pytest_verdict.core.transcript import Turn
+from pytest_verdict.core.transcript import Turn, last_exchange
 from pytest_verdict.reports import wording
 from pytest_verdict.reports.cases import remarks, shown_case
 from pytest_verdict.reports.terminal import summary_lines, table
@@ -63,7 +63,7 @@ def whole_case(row: Placed) -> Iterator[str]:
     yield f"{row.suite.name}::{one_line(case_title(case))} ({case.outcome.replace('_', ' ')})"
     yield from (textwrap.indent(text, "  ") for _, text in remarks(row))
     yield from _field("case", case.origin and str(case.origin))
-    if not case.transcript:
+    if not case.transcript or case.transcript_is_aside:
         yield from _field("question", row.case.question or None)
     yield from _answer(case)
     for name, value in case.model_dump(exclude=_NOT_LISTED, exclude_defaults=True).items():
@@ -113,7 +113,7 @@ def _answer(case: CaseResult | Repeat) -> Iterator[str]:
         faults = [claim for s in case.scores.values() for claim in s.claims if claim.faulty]
         for index, turn in enumerate(turns):
             yield from _turn(index, turn, [claim for claim in faults if claim.turn == index])
-    else:
+    if not turns or case.actual_output != last_exchange(turns)[1]:
         yield from _field("answer", "(empty)" if case.actual_output == "" else case.actual_output)
     for number, text in enumerate(case.retrieval_context or (), 1):
         yield from _field(f"passage {number}", text)

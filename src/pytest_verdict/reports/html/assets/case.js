@@ -90,13 +90,17 @@ function passages(title, name, result) {
   return field(title, make("ol", shown), rest.length && folded(counted(rest.length, "other passage"), () => make("ol", rest)));
 }
 
+/** A row may have an answer of its own, with a transcript that is only kept beside it. */
+const isJudgedAsChat = ({ transcript, transcript_is_aside }) => transcript && !transcript_is_aside;
+
 function answer(title, result) {
-  if (!result.transcript) return judgedText(title, "actual_output", result);
+  if (!isJudgedAsChat(result)) return judgedText(title, "actual_output", result);
   return field(title, chat(result.transcript, faultsOf(result)));
 }
 
 function sides(result) {
-  const said = result.transcript ? answer("Conversation", result) : [question(result), answer("Answer", result)];
+  const aside = result.transcript && folded("The conversation", () => chat(result.transcript, faultsOf(result).filter((fault) => "turn" in fault)));
+  const said = isJudgedAsChat(result) ? answer("Conversation", result) : [question(result), answer("Answer", result), aside];
   const evidence = [
     judgedText("Expected answer", "expected_output", result),
     passages("Evidence retrieved", "retrieval_context", result),
