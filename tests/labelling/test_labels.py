@@ -77,7 +77,7 @@ def test_they_test_the_judge_after_the_bot_has_changed_and_stay_out_of_its_figur
     assert 'r7 (an earlier answer, bot.labels.jsonl:10) "Where is r7?"' in result.text
 
     wire.reply = faithful_unless()
-    lenient = project.run("--evals-judge=openai:gpt-4o-mini")
+    lenient = project.run("--evals-judge=anthropic:claude-sonnet-4-6")
     assert gates(lenient) == {"faithfulness.agreement": "failed"}
     assert agreement(lenient)["balanced_accuracy"]["value"] == 0.5
 
@@ -138,7 +138,7 @@ def test_the_dry_run_counts_them_and_the_cap_stops_them(project, wire):
     assert project.run(JUDGE, "--evals-dry-run", "--evals-cache=off").data["usage"]["calls"] == 24
     assert wire.requests == []
     (project.path / "bot.labels.jsonl").rename("aside")
-    other = "--evals-judge=openai:gpt-4o-mini"
+    other = "--evals-judge=anthropic:claude-sonnet-4-6"
     recorded_suite(project, answers=MENDED)
     project.run(other)
     (project.path / "aside").rename("bot.labels.jsonl")
