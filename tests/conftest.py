@@ -18,6 +18,7 @@ _PROVIDER_PREFIXES = (
     "ANTHROPIC_",
     "AWS_",
     "AZURE_OPENAI_",
+    "CLOUDSDK_AUTH_",
     "CLOUD_ML_",
     "GEMINI_",
     "GOOGLE_API_",
@@ -62,7 +63,7 @@ def _keep_libraries_imported(tmp_path_factory):
 
 
 def pytest_addoption(parser):
-    help = "also run tests/models/test_smoke.py against this real model, with your key"
+    help = "also run tests/providers/test_smoke.py against this real model, with your key"
     parser.addoption("--smoke", action="append", default=[], metavar="PROVIDER:MODEL", help=help)
 
 
