@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pytest_verdict import Case, VerdictError, load_cases
-from pytest_verdict.core.messages import read_transcript
+from pytest_verdict.core.messages import holds_messages, read_transcript
 from pytest_verdict.core.run import CaseResult
 from pytest_verdict.core.transcript import chat_messages, transcript_text
 from pytest_verdict.datasets.writing import write_cases
@@ -205,7 +205,7 @@ def test_media_is_a_placeholder_and_is_known_to_be_unread():
 @pytest.mark.parametrize(
     ("given", "named"),
     [
-        (object(), "A object"),
+        (object(), "the type object"),
         ([{"speaker": "narrator", "line": "Hi"}], "speaker, line"),
         ([{"role": "user", "content": [{"type": "hologram"}]}], "'hologram'"),
         ([{"role": "assistant", "tool_calls": [{"args": {}}]}], "no name"),
@@ -242,3 +242,27 @@ def test_a_column_of_that_name_stays_in_the_metadata():
     call, chat = load_cases([{"input": "?", "transcript": "A: Hi."}, {"transcript": OPENAI}])
     assert (call.transcript, call.metadata) == (None, {"transcript": "A: Hi."})
     assert chat.metadata == {"transcript": OPENAI}
+
+
+@pytest.mark.parametrize("kind", ["response", "request", "agent", "ai", "tool", "user"])
+def test_a_record_is_no_message_for_its_type_alone(kind):
+    assert not holds_messages({"type": kind, "contexts": ["It opens at seven."]})
+    assert holds_messages({"type": kind, "content": ""})
+
+
+@pytest.mark.parametrize(
+    ("output", "failed"),
+    [
+        ({"type": "error-text", "value": "Declined"}, True),
+        ({"type": "execution-denied"}, True),
+        ({"isError": True, "content": [{"type": "text", "text": "Declined"}]}, True),
+        ({"type": "text", "value": "Sent"}, False),
+    ],
+)
+def test_a_failure_that_is_marked_on_the_output(output, failed):
+    call = {"type": "tool-call", "toolCallId": "1", "toolName": "refund", "input": {}}
+    result = {"type": "tool-result", "toolCallId": "1", "output": output}
+    turns = read_transcript(
+        [{"role": "assistant", "content": [call]}, {"role": "tool", "content": [result]}]
+    )
+    assert turns[0].tool_calls[0].failed is failed

@@ -53,9 +53,11 @@ _WRAPPED_PARTS = _table(
 )
 _MEDIA = ("image", "audio", "video", "file")
 _ARGUMENTS = "arguments args input input_parameters tool_kwargs tool_input raw_input parameters"
+_BODIES = ("parts", "blocks", "content", "text", "value", "message")
 _PASSAGE_TEXTS = ("text", "content", "page_content", "chunk", "passage", "snippet")
 _CALL_IDS = ("tool_call_id", "call_id", "tool_use_id", "id")
 _FAILED = ("error", "failed", "denied", "interrupted", "retried", "skipped")
+_FAILED_OUTPUTS = ("error_text", "error_json", "execution_denied")
 _REMEDY = (
     'Give messages such as {"role": "assistant", "content": ...}, in the shape of OpenAI,'
     " Anthropic, Gemini, LangChain, pydantic-ai, ragas or DeepEval."
@@ -81,7 +83,7 @@ def _spellings(name: str) -> tuple[str, ...]:
 
 def holds_messages(given: object) -> bool:
     """Whether `given` sets out to be messages. `read_transcript` may still find fault with it."""
-    return any(_role_of(item) or _is_bare_item(item) for item, _ in _messages_in(given))
+    return any(_is_message(item) or _is_bare_item(item) for item, _ in _messages_in(given))
 
 
 def read_transcript(given: object) -> list[Turn]:
@@ -288,8 +290,7 @@ class _Reader:
         # LangChain's retriever tools keep their documents beside the text.
         if isinstance(found := field(result, "artifact"), list) and self.turns:
             self.turns[-1].passages += filter(None, map(passage_text, found))
-        # Gemini marks a failure by the key of its response.
-        call.failed = _has_failed(result) or bool(field(field(result, "response"), "error"))
+        call.failed = _has_failed(result)
 
 
 def _role_of(message: object) -> str | None:
@@ -297,6 +298,12 @@ def _role_of(message: object) -> str | None:
         return message.role
     word = field(message, "role", "from", "speaker", "kind", "type")
     return _ROLES.get(word.lower()) if isinstance(word, str) else None
+
+
+def _is_message(given: object) -> bool:
+    """Any record may have a `type` such as "response" or "agent", so that needs a body too."""
+    has_body = field(given, *_BODIES, "role", "tool_calls", "tools_called") is not None
+    return has_body and _role_of(given) is not None
 
 
 def _type_of(part: object) -> str:
@@ -312,7 +319,7 @@ def _is_bare_item(message: object) -> bool:
 
 
 def _parts_of(message: object) -> list[Any]:
-    content = field(message, "parts", "blocks", "content", "text", "value", "message")
+    content = field(message, *_BODIES)
     return _as_list(content or field(message, "refusal") or ())
 
 
@@ -372,8 +379,11 @@ def _is_content(part: object) -> bool:
 
 def _has_failed(source: object) -> bool:
     marked = field(source, "failed", "is_error") is True or bool(field(source, "error"))
-    is_retry = _type_of(source) == "retry_prompt"
-    return marked or is_retry or field(source, "status", "outcome") in _FAILED
+    # Gemini, Vercel's AI SDK and MCP put the mark on the result itself.
+    result = field(source, "response", "output", "result", "content")
+    marked |= bool(field(field(source, "response"), "error")) or field(result, "is_error") is True
+    marked |= _type_of(source) == "retry_prompt" or _type_of(result) in _FAILED_OUTPUTS
+    return marked or field(source, "status", "outcome") in _FAILED
 
 
 def _data(value: object) -> Any:
@@ -391,5 +401,5 @@ def _unreadable(given: object, wanted: str) -> InputError:
         kind = f" of the type {one_line(_type_of(given), 40)!r}" if _type_of(given) else ""
         what = f"A mapping{kind} with the keys {one_line(', '.join(map(str, given)) or 'none')}"
     else:
-        what = f"A {type(given).__name__}"
+        what = f"An object of the type {type(given).__name__}"
     return InputError(f"{what} cannot be read as {wanted}.", remedy=_REMEDY)
