@@ -54,3 +54,9 @@ def test_only_a_whole_sentence_is_repeated():
     passages = Passages(["How long? 30 days. Few say that returns are free. Dogs are **fine**!"])
     assert passages.repeated_by("dogs are fine.") == "Dogs are **fine**!"
     assert not any(map(passages.repeated_by, ["30 days.", "Returns are free.", "Dogs are fine?"]))
+
+
+def test_stretches_hold_every_sentence_and_start_with_the_likeliest():
+    stretches = Passages([" ".join(FILLER)]).stretches("aisle 250", 100)
+    assert "Aisle 250" in stretches[0].premise
+    assert sorted(line for one in stretches for line in one.quoted.splitlines()) == FILLER

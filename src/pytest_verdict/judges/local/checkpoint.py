@@ -10,6 +10,7 @@ from pathlib import Path
 from pytest_verdict.core.errors import FatalError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import one_line
+from pytest_verdict.core.trust import certificate_remedy
 from pytest_verdict.storage.cache import cache_key
 
 DEFAULT_MODEL = "google/flan-t5-base"
@@ -93,16 +94,17 @@ class Checkpoint:
         try:
             return download(self.name, _FILES)
         except Exception as error:  # The hub's client has no common base for its errors.
-            raise self._not_fetched(one_line(str(error), 150)) from error
+            raise self._not_fetched(one_line(str(error), 150), certificate_remedy(error)) from error
 
-    def _not_fetched(self, why: str) -> FatalError:
+    def _not_fetched(self, why: str, remedy: str | None = None) -> FatalError:
         if self.is_multilingual:
             place = "multilingual`, and put that folder in pytest's rootdir"
         else:
             place = "FOLDER` and pass --evals-judge local:FOLDER"
         return FatalError(
             f"The embedded judge needs the model {self.name} and cannot download it ({why}).",
-            remedy=f"Run once with a connection, or fetch it elsewhere with `hf download "
+            remedy=remedy
+            or f"Run once with a connection, or fetch it elsewhere with `hf download "
             f"{self.name} {' '.join(_FILES)} --local-dir {place}.",
         )
 

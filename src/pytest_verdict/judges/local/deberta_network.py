@@ -37,11 +37,11 @@ def read_config(folder: Path) -> dict[str, Any]:
 class Network:
     def __init__(self, folder: Path) -> None:
         self._config = config = read_config(folder)
-        self._weights: dict[str, _Array] = {}
+        self._file = folder / "model.safetensors"
         # Two thirds of the file are words, of which only those that are met are read.
-        self._file = safe_open(folder / "model.safetensors", "numpy")
-        for name in set(self._file.keys()) - {_WORDS}:
-            self._weights[name] = self._file.get_tensor(name).astype(np.float32)
+        with safe_open(self._file, "numpy") as tensors:
+            names = set(tensors.keys()) - {_WORDS}
+        self._weights = {name: self._read(name, [slice(None)]) for name in names}
         self._layers = [f"deberta.encoder.layer.{n}" for n in range(config["num_hidden_layers"])]
         distances = self._weights["deberta.encoder.rel_embeddings.weight"]
         distances = self._normalise("deberta.encoder", distances)
@@ -52,8 +52,7 @@ class Network:
         }
 
     def logits(self, tokens: Sequence[int]) -> list[float]:
-        words = self._file.get_slice(_WORDS)
-        states = np.concatenate([words[token : token + 1] for token in tokens]).astype(np.float32)
+        states = self._read(_WORDS, [slice(token, token + 1) for token in tokens])
         states = self._normalise("deberta.embeddings", states)
         buckets = self._buckets(len(tokens))
         for layer in self._layers:
@@ -65,6 +64,12 @@ class Network:
             states = self._add(f"{layer}.output", inner, states)
         (logits,) = self._linear("classifier", _gelu(self._linear("pooler.dense", states)))
         return [float(logits[self._config["label2id"][label]]) for label in _LABELS]
+
+    def _read(self, name: str, rows: list[slice]) -> _Array:
+        # Opened each time, or every page that was read would count as this process's memory.
+        with safe_open(self._file, "numpy") as tensors:
+            tensor = tensors.get_slice(name)
+            return np.concatenate([tensor[some] for some in rows]).astype(np.float32)
 
     def _buckets(self, length: int) -> _Array:
         """For each pair of tokens, the row of their distance: exact when near, and then coarser."""

@@ -59,6 +59,7 @@ class LocalJudge(Backend):
         self._in_use: list[tuple[Checkpoint, LazyModel[Any]]] = []
         self._english: T5Model | None = None
         self._large: T5Model | None = None
+        self._has_told = False
         named = Checkpoint(model, settings)
         if named.is_multilingual:
             self.abilities = frozenset({"claims"})
@@ -76,7 +77,8 @@ class LocalJudge(Backend):
     ) -> list[Claim]:
         # The models are asked a three-way question, so contradictions cost nothing more.
         claims = await self._answer("support", self._check_support, text, list(passages), question)
-        if any(claim.judged_by for claim in claims):
+        if not self._has_told and any(claim.judged_by for claim in claims):
+            self._has_told = True
             _log.info("Text that is not English is judged by %s", _MULTILINGUAL)
         return claims
 
@@ -98,6 +100,9 @@ class LocalJudge(Backend):
 
     def _check_support(self, text: str, passages: list[str], question: str) -> list[Claim]:
         if self._english and not first_not_in_english(text, passages):
+            if self._large:
+                # First, since a model takes twice its size while it loads.
+                self._large.load()
             return EnglishChecker(self._english, passages, question, self._large).check(text)
         require_known_language(text, passages)
         claims = MultilingualChecker(self._multilingual, passages, question).check(text)

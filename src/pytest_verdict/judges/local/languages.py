@@ -3,7 +3,7 @@
 import re
 import threading
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -14,13 +14,15 @@ from pytest_verdict.core.sentences import split_sentences
 from pytest_verdict.core.text import one_line
 from pytest_verdict.judges.local.multilingual import width
 
-# Those of CC100, on which the multilingual model was trained, and varieties that pass for them.
+# Those of CC100, on which the multilingual model was trained.
 _LANGUAGES = """af am ar as az be bg bn br bs ca cs cy da de el en eo es et eu fa ff fi fr fy ga gd
     gl gn gu ha he hi hr ht hu hy id ig is it ja jv ka kk km kn ko ku ky la lg li ln lo lt lv mg mk
     ml mn mr ms my ne nl no om or pa pl ps pt qu rm ro ru sa sc sd si sk sl so sq sr ss su sv sw ta
-    te th tl tn tr ug uk ur uz vi wo xh yi yo zh zu nb nn fil ary arz ext an pcm"""
+    te th tl tn tr ug uk ur uz vi wo xh yi yo zh zu nb nn fil"""
 _SCRIPTS = """LATIN CYRILLIC GREEK ARABIC HEBREW DEVANAGARI BENGALI GURMUKHI GUJARATI ORIYA TAMIL
     TELUGU KANNADA MALAYALAM SINHALA THAI LAO MYANMAR KHMER GEORGIAN ARMENIAN ETHIOPIC HANGUL CJK"""
+# Close relatives, to which the classifier gives much plain English and Spanish.
+_MISTAKEN_FOR = {"pcm": "en", "ext": "es", "an": "es", "gl": "es"}
 _KANA = {"HIRAGANA", "KATAKANA", "KATAKANA-HIRAGANA", "IDEOGRAPHIC"}
 # Common in English and rare as words of any other language, so most English needs no classifier.
 _ENGLISH = re.compile(
@@ -104,7 +106,10 @@ def _detect(text: str) -> Language:
     latin = scripts.pop("LATIN", 0)
     script, size = scripts.most_common(1)[0]
     if size > latin / (1 if is_english else 3):
-        return Language(script, "ja" if script == "CJK" and has_kana else "")
+        if script != "CJK":
+            return Language(script)
+        # A Japanese heading may have no kana, but a sentence has.
+        return Language(script, "ja" if has_kana else "zh" if size > _SENTENCE_WIDTH else "")
     if not latin:
         return Language("")
     if is_english:
@@ -117,16 +122,16 @@ def _detect(text: str) -> Language:
 def _classify(text: str) -> str:
     with _loading:
         classifier = _classifier()
-    ranked = classifier.rank(text)
-    chances = dict(ranked)
-    best, chance = ranked[0]
+    chances: defaultdict[str, float] = defaultdict(float)
+    for code, chance in classifier.rank(text):
+        chances[_MISTAKEN_FOR.get(code, code)] += chance
+    best = max(chances, key=chances.__getitem__)
     # Short text is often put down to a rare language, so that takes near certainty.
-    if best not in _LANGUAGES.split() and chance < 0.98:
-        best, chance = next(pair for pair in ranked if pair[0] in _LANGUAGES.split())
-    english = chances["en"] + chances["pcm"]
-    if english > 0.5:
+    if chances[best] < 0.98:
+        best = max(_LANGUAGES.split(), key=chances.__getitem__)
+    if chances["en"] > 0.5:
         return "en"
-    return str(best) if chance > max(0.2, 20 * english) and best != "zxx" else ""
+    return best if chances[best] > max(0.2, 20 * chances["en"]) and best != "zxx" else ""
 
 
 @cache

@@ -51,6 +51,9 @@ class LazyModel(ABC, Generic[Loaded]):
         self._lock = threading.Lock()
         self._loaded: Future[Loaded] | None = None
 
+    def load(self) -> None:
+        self._wait_for_model()
+
     def map(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return list(self._threads.map(work, items))
 

@@ -11,7 +11,7 @@ from pytest_verdict.core.sentences import split_sentences
 from pytest_verdict.judges.local.assertions import LONGEST_PART, Statement, find_statements, pieces
 from pytest_verdict.judges.local.english import is_foreign, terms
 from pytest_verdict.judges.local.evidence import Evidence, Passages
-from pytest_verdict.judges.local.languages import language_of
+from pytest_verdict.judges.local.languages import Language, language_of
 from pytest_verdict.judges.local.model import EntailmentModel, probability
 from pytest_verdict.judges.local.reading import ANY_LANGUAGE, ENGLISH, Reading
 
@@ -21,6 +21,8 @@ _ROOM, _WIDE_ROOM, _CLAUSE_ROOM = 600, 1200, 450
 _SURE = 2
 # Passages in another language share no words to search by, so this many stretches are read.
 _MOST_STRETCHES = 32
+# Passages that hold this share of a claim's terms can be searched, whatever their language.
+_SAME_LANGUAGE = 0.6
 # Models also say "no" to much that is only unmentioned, so they must prefer that by 9 to 1.
 _CONTRADICTION = math.log(9)
 
@@ -205,6 +207,7 @@ class MultilingualChecker(_Checker):
     def __init__(self, model: EntailmentModel, passages: Sequence[str], question: str) -> None:
         super().__init__(model, passages, question)
         self._languages = [(language_of(text), text) for text in passages if text.strip()]
+        self._language = Language("")
 
     def check(self, text: str) -> list[Claim]:
         self._language = language_of(text)
@@ -212,11 +215,14 @@ class MultilingualChecker(_Checker):
 
     def _find(self, claim: str, denied: bool) -> _Finding:
         language = language_of(claim)
-        if not language.code and language.may_be(self._language):
+        # A sentence alone is easily taken for a related language.
+        if language.script in ("", self._language.script):
             language = self._language
         foreign = [text for other, text in self._languages if not language.may_be(other)]
+        said = set(self.reading.telling_terms(claim))
+        shares_words = sum(term in self._passages for term in said) > _SAME_LANGUAGE * len(said)
         findings = []
-        if len(foreign) < len(self._languages) or not foreign:
+        if shares_words or len(foreign) < len(self._languages) or not foreign:
             findings.append(self._within_language(claim, denied))
         if foreign and not any(one.support >= 0 or one.contradicted for one in findings):
             findings.append(self._across_languages(claim, denied, foreign))
