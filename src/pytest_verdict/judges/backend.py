@@ -50,6 +50,10 @@ class Backend(ABC):
     abilities: frozenset[Ability]
     # What a reader of this judge's scores should know; printed with the summary.
     caveat = ""
+    # The same for its verdicts on what tools returned; added to each such score's reason.
+    caveat_on_tools = ""
+    # Whether it can be shown examples of how people judged.
+    takes_examples = False
     # What to do about a metric that needs an ability which this judge lacks.
     remedy = "Choose a chat judge with --evals-judge PROVIDER:MODEL, such as anthropic."
 

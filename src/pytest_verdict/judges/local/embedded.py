@@ -41,6 +41,9 @@ class LocalJudge(Backend):
 
     abilities = frozenset({"claims", "relevancy"})
     caveat = "The embedded judge is for a first run, offline work and gross regressions."
+    caveat_on_tools = (
+        "The embedded judge often errs on tool results: gate on them with a chat judge."
+    )
     # Part of every cache key and baseline: raise it with any change that can move a verdict.
     version = "4"
 
