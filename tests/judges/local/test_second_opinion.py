@@ -3,8 +3,8 @@
 from pytest_verdict.judges.local.model import Logits
 from pytest_verdict.judges.local.support import EnglishChecker
 
-PASSAGE = "The shop sells apples, bread, cheese, dates, eggs and figs."
-ANSWER = " ".join(f"The shop sells {food}." for food in ("apples", "bread", "cheese", "dates"))
+PASSAGE = "The shop does sell apples, bread, cheese, dates, eggs and figs."
+ANSWER = " ".join(f"The shop does sell {food}." for food in ("apples", "bread", "cheese", "dates"))
 
 
 class ScriptedModel:
@@ -22,18 +22,18 @@ class ScriptedModel:
 def test_the_four_most_doubtful_claims_are_asked_again_and_can_change_either_way():
     base = ScriptedModel(apples=-4, bread=-2, cheese=-1, dates=0, eggs=0.5)
     large = ScriptedModel(apples=5, bread=-6, cheese=3, dates=3)
-    answer = f"{ANSWER} The shop sells eggs."
+    answer = f"{ANSWER} The shop does sell eggs."
 
     def failed(*second):
         claims = EnglishChecker(base, [PASSAGE], "", *second).check(answer)
         return [claim.text for claim in claims if claim.verdict != "supported"]
 
-    assert failed() == ["The shop sells apples."]
-    assert failed(large) == ["The shop sells bread."]
+    assert failed() == ["The shop does sell apples."]
+    assert failed(large) == ["The shop does sell bread."]
     assert large.asked == ["apples", "bread", "cheese", "dates"]
 
 
 def test_a_claim_beyond_doubt_is_not_asked_again():
     large = ScriptedModel()
-    EnglishChecker(ScriptedModel(figs=6), [PASSAGE], "", large).check("The shop sells figs.")
+    EnglishChecker(ScriptedModel(figs=6), [PASSAGE], "", large).check("The shop does sell figs.")
     assert large.asked == []
