@@ -107,10 +107,11 @@ def test_vertex_uses_googles_default_credentials(run, wire, monkeypatch, no_toke
 
     monkeypatch.setattr("google.auth.default", lambda scopes: (Scripted(), "its-own"))
     monkeypatch.delenv("ANTHROPIC_VERTEX_PROJECT_ID")
-    (result,), _ = run(lambda gateway: outcomes([ask(gateway, model=VERTEX)]))
+    (result,), usage = run(lambda gateway: outcomes([ask(gateway, model=VERTEX)]))
     if is_revoked:
         assert isinstance(result, FatalError)
-        assert "(Reauthentication is needed.). Run `gcloud auth" in str(result)
+        assert "Reauthentication is needed.). Run `gcloud auth" in str(result)
+        assert usage.cost_usd == 0
     else:
         assert (wire.requests[0].key, wire.requests[0].path.split("/")[3]) == (KEY, "its-own")
 
@@ -120,6 +121,12 @@ def test_vertex_uses_googles_default_credentials(run, wire, monkeypatch, no_toke
     [
         (BEDROCK, "", "needs credentials. Run `aws sso login`"),
         (BEDROCK, "AWS_PROFILE=typo", r"needs credentials \(.*typo"),
+        (BEDROCK, "AWS_ACCESS_KEY_ID=AKIAMADEUP", "needs both"),
+        (
+            VERTEX,
+            'GOOGLE_APPLICATION_CREDENTIALS={"private_key": "x"}',
+            "^[^{]*a file's path[^{]*$",
+        ),
         (VERTEX, "", r"needs credentials .* Run `gcloud auth application-default login`"),
         (VERTEX, "GOOGLE_APPLICATION_CREDENTIALS=gone.json", "gone.json was not found"),
     ],

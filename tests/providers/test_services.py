@@ -100,6 +100,13 @@ def test_a_model_without_structured_output_is_asked_for_it_once(run, wire, model
     assert [is_held(call) for call in wire.requests] == [True, False, False]
 
 
+def test_one_bad_attempt_at_groq_keeps_the_schema(run, wire):
+    said = "Generated JSON does not match the expected schema. Error: jsonschema: '' is not valid"
+    wire.reply = in_turn(Respond(400, said))
+    run(lambda gateway: ask(gateway, model=GROQ))
+    assert [is_held(call) for call in wire.requests] == [True, True]
+
+
 def test_an_ordinary_rate_limit_keeps_the_schema(run, wire):
     wire.reply = in_turn(Respond(429, "This would exceed your 50 requests per minute."))
     run(lambda gateway: ask(gateway, model="anthropic"))
@@ -302,3 +309,17 @@ def test_a_response_is_read_with_its_thinking_and_tokens(run, wire):
 def test_openais_own_models_are_known_by_name_as_a_batch_needs(model, route):
     url = "https://api.openai.com/v1"
     assert OpenAI(Access(model, url, {}, KEY)).url == f"{url}/{route}"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_known", [True, False])
+def test_a_batch_goes_to_the_responses_api_too(project, wire, monkeypatch, is_known):
+    if is_known:
+        monkeypatch.setattr("pytest_verdict.models.providers.openai._OPENAI_URL", f"{wire.url}/v1")
+    rows = [{"input": "Why?", "actual_output": f"It is {n} now."} for n in range(2)]
+    project.rows("cases.jsonl", rows)
+    flags = ["--evals-metric=answer_relevancy", f"--evals-judge={PRO}", "--evals-batch"]
+    project.run("cases.jsonl", *flags).assert_outcomes(passed=2)
+    tried = [] if is_known else ["/v1/chat/completions"]
+    assert [batch.path for batch in wire.batches.made] == [*tried, "/v1/responses"]
+    assert (wire.batches.stats.calls, wire.requests) == (2, [])

@@ -112,8 +112,9 @@ class OpenAI:
             body,
             "model messages response_format max_tokens max_completion_tokens temperature top_p"
             f" seed stop reasoning_effort frequency_penalty presence_penalty user service_tier"
-            f" {routing}",
+            f" stream {routing}",
         )
+        _require(not body.get("stream"), "The real server would stream this reply.")
         if re.match(r"gpt-[5-9]|o\d", call.model) and not routing:
             advice = "Use 'max_completion_tokens' instead."
             _require("max_tokens" not in body, f"Unsupported parameter: 'max_tokens'. {advice}")
@@ -187,8 +188,14 @@ class Responses:
         message = {"role": "assistant", "status": status, "content": [part]}
         output = say.output_tokens + say.reasoning_tokens
         return {
-            "id": "resp_1", "object": "response", "created_at": 0, "model": call.model,
-            "parallel_tool_calls": True, "tool_choice": "auto", "tools": [], "error": None,
+            "id": "resp_1",
+            "object": "response",
+            "created_at": 0,
+            "model": call.model,
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
+            "error": None,
             "status": status,
             "incomplete_details": reason and {"reason": reason},
             "output": [
@@ -241,7 +248,8 @@ class Anthropic:
 
     @staticmethod
     def write(call, say):
-        thought = [{"type": "thinking", "thinking": say.thinking}] if say.thinking else []
+        block = {"type": "thinking", "thinking": say.thinking, "signature": "scripted"}
+        thought = [block] if say.thinking else []
         stops = {"complete": "end_turn", "cut_off": "max_tokens", "refused": "refusal"}
         return {
             "id": "msg_1",

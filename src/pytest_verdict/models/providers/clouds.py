@@ -37,8 +37,12 @@ class _Cloud(Anthropic):
 
     async def send(self, request: Request) -> Reply:
         # Credentials are fetched late, and renewed when they run out.
-        with self._signing_in():
+        try:
             return await super().send(request)
+        except Exception as error:
+            if not type(error).__module__.startswith(self.library):
+                raise
+            raise Fault("key", f"at sign-in: {error}", remedy=self.sign_in) from None
 
     def explain(self, fault: Fault, body: dict[str, Any]) -> Fault:
         if fault.kind == "key" and not self.access.key:
@@ -93,6 +97,8 @@ class Bedrock(_Cloud):
         region = variable("AWS_REGION") or variable("AWS_DEFAULT_REGION")
         keys = [variable(f"AWS_{n}") for n in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY")]
         token, profile = variable("AWS_SESSION_TOKEN"), variable("AWS_PROFILE")
+        if not access.key and any([*keys, token]) and not all(keys):
+            raise self._lacks("both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", "Set them.")
         if not (access.key and region):
             with self._signing_in():
                 import boto3
@@ -152,6 +158,9 @@ class Vertex(_Cloud):
 
             auth: Any = google.auth
             file = self.access.variable(name := "GOOGLE_APPLICATION_CREDENTIALS")
+            if file and "{" in file:
+                # Or the library's error would show the key, as the name of a file.
+                raise self._lacks(f"a file's path in {name}", "Save the JSON, and name its file.")
             # Google's library does not see --evals-env-file. Its warning is of strangers' files.
             if file and not os.environ.get(name):
                 with warnings.catch_warnings(action="ignore", category=DeprecationWarning):

@@ -94,7 +94,7 @@ class OpenAI(JsonConnection):
                 self._limit_name = "max_completion_tokens"
                 return Fault("adapted", fault.detail)
         sent = _format_in(body)
-        if sent and sent != _format_in(self.access.params):
+        if sent and sent != _format_in(self.access.params) and not _BAD_JSON.search(fault.detail):
             return self._formats.adapt(fault, sent["type"], sent.get("schema"))
         return fault
 
