@@ -12,7 +12,7 @@ from pytest_verdict.analysis.outcomes import assign_blame
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.comparison import CONSISTENCY
 from pytest_verdict.core.concurrency import together
-from pytest_verdict.core.errors import FatalError, VerdictError
+from pytest_verdict.core.errors import FatalError, InputError, VerdictError
 from pytest_verdict.core.language import suite_language
 from pytest_verdict.core.plan import MetricPlan
 from pytest_verdict.core.run import CaseResult, Repeat
@@ -23,7 +23,7 @@ from pytest_verdict.engine.conversation import SimulatedUser, converse, is_conve
 from pytest_verdict.engine.targets import Target, TargetOutput, session_id
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.panel import Panel, reduce_scores
-from pytest_verdict.metrics.metric import Metric
+from pytest_verdict.metrics.metric import Metric, opens_by_declining
 
 
 class Answer(NamedTuple):
@@ -95,10 +95,11 @@ class Evaluator:
     async def score_one(self, answer: Answer, *, but: str = "") -> CaseResult:
         case, output, error, notes = answer
         metrics = [metric for metric in self._metrics_for(case) if metric.name != but]
-        if error:
+        if error := error or _unjudged_answer(case, metrics):
             failure = Score.from_error(error)
             errors = {metric.name: failure.held_to(metric.threshold) for metric in metrics}
-            return CaseResult.of(case, actual_output=None, scores=errors)
+            said = None if answer.error else case.actual_output
+            return CaseResult.of(case, actual_output=said, scores=errors)
 
         async def score(metric: Metric) -> Score:
             if output and (unread := output.error_for(metric)):
@@ -122,6 +123,21 @@ class Evaluator:
         """Those that concern this case; or all, which then say why none has anything to judge."""
         metrics = list(self.metrics.values())
         return [metric for metric in metrics if metric.concerns(case)] or metrics
+
+
+def _unjudged_answer(case: Case, metrics: Sequence[Metric]) -> InputError | None:
+    """With no reference, an unanswerable row would pass whatever the system made up."""
+    if not (case.unanswerable and case.actual_output):
+        return None
+    readers = [metric for metric in metrics if not metric.needs or "actual_output" in metric.needs]
+    answerable = case.model_copy(update={"unanswerable": False})
+    idle = (
+        m.has_fields(case) and not (m.judges_declining or m.has_fields(answerable)) for m in readers
+    )
+    if not (readers and all(idle)) or opens_by_declining(case.actual_output):
+        return None
+    problem = "The row is unanswerable, and no metric can judge the answer that it got."
+    return InputError(problem, remedy="Add `abstention` to the metrics.")
 
 
 def _joined(repeats: Sequence[CaseResult]) -> CaseResult:
