@@ -12,6 +12,7 @@ import httpx
 import jwt
 from mcp.server.auth.provider import AccessToken, TokenVerifier
 
+from pytest_verdict.core.trust import system_trust
 from pytest_verdict.mcp.config import Auth, is_tamper_proof
 from pytest_verdict.mcp.telemetry import log
 
@@ -88,7 +89,9 @@ class _Issuer(_SharedSecret):
             try:
                 if self._keys is None:
                     url = self._auth.keys_url or _discover_keys(self._auth.issuer or "")
-                    self._keys = jwt.PyJWKClient(url, timeout=_ISSUER_SECONDS)
+                    self._keys = jwt.PyJWKClient(
+                        url, timeout=_ISSUER_SECONDS, ssl_context=system_trust()
+                    )
                 return self._keys.get_signing_key_from_jwt(token)
             except (httpx.HTTPError, ValueError, jwt.PyJWKClientConnectionError) as error:
                 # Or every request would wait out the time-out in turn.
@@ -103,7 +106,7 @@ def _discover_keys(issuer: str) -> str:
         f"{parts.geturl()}/.well-known/openid-configuration",
         parts._replace(path=f"/.well-known/oauth-authorization-server{parts.path}").geturl(),
     ):
-        response = httpx.get(url, timeout=_ISSUER_SECONDS)
+        response = httpx.get(url, timeout=_ISSUER_SECONDS, verify=system_trust())
         if response.is_success and isinstance(metadata := response.json(), dict):
             keys_url = str(metadata.get("jwks_uri"))
             if metadata.get("issuer") == issuer and is_tamper_proof(keys_url):
