@@ -10,6 +10,7 @@ import httpx
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.text import one_line
+from pytest_verdict.core.trust import system_trust
 from pytest_verdict.datasets import fetch
 
 Address = IPv4Address | IPv6Address
@@ -48,7 +49,7 @@ class _CheckedTransport(httpx.AsyncHTTPTransport):
 
     def __init__(self, also: Networks) -> None:
         # A kept connection could be reused for another name than its certificate was checked for.
-        super().__init__(limits=httpx.Limits(max_keepalive_connections=0))
+        super().__init__(verify=system_trust(), limits=httpx.Limits(max_keepalive_connections=0))
         self._also = also
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:

@@ -65,12 +65,17 @@ async def _fetch(
 
     import httpx
 
-    where = public_url(url)
+    from pytest_verdict.core.trust import certificate_remedy, system_trust
+
+    where, remedy = public_url(url), "Check the address and the network."
     try:
         async with (
             asyncio.timeout(seconds),
             httpx.AsyncClient(
-                timeout=None, headers={"Accept-Encoding": "gzip"}, transport=transport.get()()
+                timeout=None,
+                headers={"Accept-Encoding": "gzip"},
+                transport=transport.get()(),
+                verify=system_trust(),
             ) as client,
         ):
             request = client.build_request("GET", url)
@@ -93,10 +98,11 @@ async def _fetch(
             "The URL is not valid.", remedy="Write any / ? # or @ in a password as a %-escape."
         ) from None
     except httpx.HTTPError as error:
+        remedy = certificate_remedy(error) or remedy
         problem = f"The download failed: {one_line(str(error)).rstrip('.') or 'no reply'}."
     else:
         problem = f"There were more than {limits.MAX_REDIRECTS} redirects."
-    raise InputError(problem, remedy="Check the address and the network.", where=where)
+    raise InputError(problem, remedy=remedy, where=where)
 
 
 def _check_address(url: "httpx.URL", where: str) -> None:
