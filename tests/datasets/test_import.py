@@ -196,7 +196,7 @@ def test_spans_of_the_real_sdk_are_joined(imported, spans, layout):
 
 
 def test_what_is_skipped_is_counted_and_named(imported, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_LOG_LINE_BYTES", 300)
+    monkeypatch.setattr(limits, "MAX_LOG_LINE_CHARS", 300)
     good = json.dumps(LOGS["OpenAI"][0]).encode()
     failed = json.dumps({"request": {"messages": [USER]}, "response": {"error": {"code": 1}}})
     lines = [good[:40], b"INFO " + good, b"x" * 999, good, failed.encode(), b"\xff", b"3"]
@@ -272,3 +272,26 @@ def test_a_promptfoo_config_becomes_a_suite_that_runs(project, capsys):
     assert "right PASSED" in result.text
     scores = [case["scores"]["checks"] for case in result.data["suites"][0]["cases"]]
     assert not any(score.get("error") for score in scores)
+
+
+@pytest.mark.parametrize(("encoding", "ending"), [("utf-16", "\r\n"), ("cp932", "\r")])
+def test_a_broken_line_costs_only_itself_in_any_encoding(imported, encoding, ending):
+    rows = [json.dumps({"question": q, "answer": "七"}, ensure_ascii=False) for q in "何時"]
+    log = ending.join([rows[0], "{broken", rows[1]]).encode(encoding)
+    assert "--encoding" in imported(log)[1]
+    cases, said = imported(log, "--encoding", encoding)
+    assert [case.input for case in cases] == ["何", "時"]
+    assert "log.jsonl:2" in said
+
+
+def test_as_expected_keeps_the_history_and_only_the_last_turns_calls(imported):
+    def calling(name):
+        return {"role": "assistant", "tool_calls": [{"name": name, "arguments": {"n": 1}}]}
+
+    more = {"role": "user", "content": "And on Sunday?"}
+    chats = [[USER, calling("hours"), REPLY, more, calling("sunday"), REPLY], [USER, REPLY]]
+    (follow_up, plain), _ = imported([{"messages": chat} for chat in chats], "--as-expected")
+    assert follow_up.input == {"messages": [USER, REPLY, more]}
+    assert follow_up.expected_tools == [{"name": "sunday", "arguments": {"n": 1}}]
+    assert (plain.input, plain.expected_output, plain.expected_tools) == (Q, A, [])
+    assert follow_up.actual_output is follow_up.transcript is follow_up.tools_called is None

@@ -222,3 +222,33 @@ def test_a_suite_shows_notes_and_keeps_data_for_json_match(project):
     result = project.run()
     result.assert_outcomes(passed=1)
     assert "list_separator" in result.text
+
+
+def test_json_in_a_tables_input_loses_its_gold_and_nothing_else(load):
+    rows = ['"{""q"":""When?"",""answer"":""7 am""}","""7 am"""', '"{""q"":1}",x', '"""Why?""",x']
+    cases = load("langfuse.csv", "\n".join(["input,expectedOutput", *rows]))
+    assert [case.input for case in cases] == ['{"q": "When?"}', '{"q":1}', "Why?"]
+    assert cases[0].expected_output == "7 am"
+
+
+def test_an_instruction_is_the_input_or_else_gets_a_note(load):
+    notes = []
+    assert load("a.jsonl", '{"instruction": "Count.", "response": "1"}')[0].input == "Count."
+    load("b.jsonl", '{"instruction": "Translate.", "input": "cat"}', notes=notes)
+    assert "columns: {input: instruction}" in notes[0]
+
+
+def test_squad_2_marks_a_question_with_no_answer(load):
+    [case] = load("a.jsonl", '{"question": "Why?", "answers": {"text": [], "answer_start": []}}')
+    assert case.unanswerable
+
+
+def test_llamaindex_retrieval_tables_are_joined(load):
+    text = '{"queries": {"q": "When?"}, "corpus": {"n": "At 7."}, "relevant_docs": {"q": ["n"]}}'
+    [case] = load("a.json", text)
+    assert (case.input, case.context, case.relevant_ids) == ("When?", ["At 7."], ["n"])
+
+
+def test_columns_are_guessed_in_other_languages(refusal):
+    said = refusal("a.csv", "Frage;Antwort;Erwartete Antwort\nWann?;Um sieben.;sieben\n")
+    assert 'actual_output: Antwort, expected_output: "Erwartete Antwort"' in said

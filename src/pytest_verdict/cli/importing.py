@@ -33,6 +33,11 @@ def add_commands(commands: Commands) -> None:
         metavar="FIELD=PATH",
         help="where a field is, in a shape that is not known",
     )
+    parser.add_argument(
+        "--as-expected",
+        action="store_true",
+        help="keep the logged replies and tool calls as the right ones, for a regression suite",
+    )
     parser.add_argument("--encoding", metavar="NAME", help="if the files are not UTF-8")
     parser.add_argument("--overwrite", action="store_true", help="replace files that exist")
     parser.set_defaults(run=_run)
@@ -60,7 +65,10 @@ def _run(args: argparse.Namespace, settings: Settings) -> int:
         raise InputError("--column takes FIELD=PATH.", remedy="For example: input=request.text")
     columns = Columns(dict(pair.split("=", 1) for pair in args.column))
     columns.judged = True
-    with closing(Importer(columns, args.seed, is_mapped=bool(args.column))) as importer:
+    importer = Importer(
+        columns, args.seed, is_mapped=bool(args.column), as_expected=args.as_expected
+    )
+    with closing(importer):
         for fields, place in config.rows() if config else ():
             importer.keep(fields, place)
         for path in () if config else args.files:
@@ -83,7 +91,9 @@ def _run(args: argparse.Namespace, settings: Settings) -> int:
             _write_suite(config, output, rows, overwrite=args.overwrite)
         else:
             _say("Logs may hold personal data and secrets. Read the cases before you commit them.")
-            _say(f"Next, score them: pytest --evals {output} --evals-metric NAME")
+            if not args.as_expected:
+                _say("To hold your system to these replies instead, import with --as-expected.")
+            _say("Next: verdict init")
     return 0
 
 

@@ -12,7 +12,10 @@ MAX_YAML_ALIAS_VALUES = 5_000_000
 # Rows times columns. Empty cells count, since the readers hold them too.
 MAX_TABLE_CELLS = 20_000_000
 # A collector writes a whole batch of spans on one line.
-MAX_LOG_LINE_BYTES = 50_000_000
+MAX_LOG_LINE_CHARS = 50_000_000
+# For `verdict generate`: all its documents together, and the rows of one run.
+MAX_DOCUMENT_BYTES = 200_000_000
+MAX_GENERATED_CASES = 10_000
 
 MAX_DOWNLOAD_BYTES = 500_000_000
 MAX_DOWNLOAD_SECONDS = 300

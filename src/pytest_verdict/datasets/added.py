@@ -1,17 +1,20 @@
-"""Reading the fields in `fields.ADDED`, whose names older files may use for something else."""
+"""Conversations and the rest of `fields.ADDED`, whose names older files may use otherwise."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.messages import holds_messages
-from pytest_verdict.datasets import answers, cells, shapes, turns
+from pytest_verdict.core.transcript import Turn
+from pytest_verdict.datasets import answers, cells, shapes
 from pytest_verdict.datasets.fields import field_named
 from pytest_verdict.datasets.reading import Reading
 from pytest_verdict.datasets.scalars import Unquoted, typed
 from pytest_verdict.datasets.shapes import Route
 
+CONVERSATIONS = ("transcript", "turns", "simulate")
 _SHAPES = {
     "transcript": "a list of messages",
     "turns": "a list of the user's turns",
@@ -20,6 +23,9 @@ _SHAPES = {
     "acceptable": "a list of answers",
     "unanswerable": "true or false",
 }
+# Older releases of DeepEval save a conversation as one line.
+_JOINED_TURN = re.compile(r"(?:^|\|)(user|assistant): ")
+_JOINED_PASSAGES = re.compile(r" \[retrieval_context: (.*)\]$", re.DOTALL)
 
 
 def fill_added(reading: Reading) -> None:
@@ -56,7 +62,7 @@ def fill_added(reading: Reading) -> None:
 
 def fill_transcript(reading: Reading, value: object, *, needs_reply: bool) -> None:
     try:
-        reading.fill({"transcript": turns.recorded(value, needs_reply=needs_reply)})
+        reading.fill({"transcript": _recorded(value, needs_reply=needs_reply)})
     except InputError as error:
         if reading.identity is None:
             raise
@@ -65,7 +71,7 @@ def fill_transcript(reading: Reading, value: object, *, needs_reply: bool) -> No
 
 def _read_script(reading: Reading, route: Route, value: object) -> None:
     fields = reading.fields
-    if (script := turns.script(value)) is None:
+    if (script := script_in(value)) is None:
         return
     is_chosen = "turns" in reading.reader.layout.added
     is_marked = all(isinstance(step, Mapping) and "user" in step for step in value)  # type: ignore[attr-defined]
@@ -81,7 +87,7 @@ def _read_script(reading: Reading, route: Route, value: object) -> None:
 def set_script(reading: Reading, script: list[Any]) -> None:
     fields = reading.fields
     references = cells.data(fields.get("expected_output"))
-    if (checked := turns.with_references(script, references)) is not None:
+    if (checked := _with_references(script, references)) is not None:
         script = checked
         del fields["expected_output"]
         if isinstance(last := script[-1], dict) and "expected_output" in last:
@@ -108,7 +114,7 @@ def _fill_acceptable(reading: Reading) -> None:
 def _fill_from_conversation(reading: Reading) -> None:
     """What is left of a row that has still no input: a chat to answer, or a scenario."""
     fields = reading.fields
-    if fields.keys() & {"input", "transcript", "turns", "simulate"}:
+    if fields.keys() & {"input", *CONVERSATIONS}:
         return
     for route in reading.reader.routes.get("transcript", ()):
         chat = reading.spelt(shapes.value_at(reading.row, route))
@@ -116,3 +122,68 @@ def _fill_from_conversation(reading: Reading) -> None:
             reading.fill({"input": {"messages": typed(chat)}})
     if "expectedoutcome" in reading.reader.folded and (scenario := reading.row.get("scenario")):
         reading.fill({"simulate": {"goal": cells.text(scenario)}})
+
+
+def _recorded(value: object, *, needs_reply: bool) -> list[Turn] | None:
+    """The transcript that `value` holds, if it does."""
+    if isinstance(value, str) and needs_reply and _JOINED_TURN.match(value):
+        value = _split(value)
+    items = cells.data(value)
+    if isinstance(items, list) and items and all(_is_exchange(item) for item in items):
+        roles = ("user", "assistant")
+        value = [{"role": role, "content": item[role]} for item in items for role in roles]
+    turns = cells.transcript(value)
+    has_reply = any(turn.role == "assistant" for turn in turns or ())
+    return turns if has_reply or not needs_reply else None
+
+
+def _is_exchange(item: object) -> bool:
+    return isinstance(item, Mapping) and item.keys() >= {"user", "assistant"}
+
+
+def _split(line: str) -> list[dict[str, Any]]:
+    _, *parts = _JOINED_TURN.split(line)
+    messages = []
+    for role, said in zip(parts[::2], parts[1::2], strict=True):
+        content, *passages = _JOINED_PASSAGES.split(said)
+        messages.append({"role": role, "content": content, "passages": passages[:1]})
+    return messages
+
+
+def script_in(value: object) -> list[Any] | None:
+    """Each of the user's turns: text, or `{user, expected_output, checks}`."""
+    items = cells.data(value)
+    if not isinstance(items, list | tuple) or not items:
+        return None
+    steps = [_step(item) for item in items]
+    return None if None in steps else steps
+
+
+def _step(item: object) -> object:
+    if isinstance(item, str):
+        return cells.text(item)
+    if not isinstance(item, Mapping):
+        return None
+    if item.get("role") == "user" and isinstance(item.get("content"), str):
+        return cells.text(item["content"])
+    step = {}
+    for key, value in item.items():
+        name = {"input": "user"}.get(field := field_named(str(key)) or key, field)
+        if value is not None:
+            step[name] = cells.text(value) if name in ("user", "expected_output") else value
+    if "user" not in step or "actual_output" in step:
+        return None
+    return step if len(step) > 1 else step["user"]
+
+
+def _with_references(steps: list[Any], references: object) -> list[Any] | None:
+    """The script with a reference for each turn, as MT-Bench lists them. A blank one is none."""
+    if not isinstance(references, list) or len(references) != len(steps):
+        return None
+    golds = ["" if each is None else cells.text(each) for each in references]
+    return [
+        {"expected_output": gold, **({"user": step} if isinstance(step, str) else step)}
+        if gold.strip()
+        else step
+        for step, gold in zip(steps, golds, strict=True)
+    ]

@@ -34,6 +34,8 @@ def texts_in(value: object) -> list[str] | None:
 def gold_fields(value: object, name: str, *, any_key: bool = False) -> dict[str, Any] | None:
     """The right answers in what stands under `name`, or `None` if it is data of another kind."""
     if isinstance(value, Mapping):
+        if value.get("text") == [] and "answer_start" in value:
+            return {"unanswerable": True}  # As SQuAD 2 says it.
         if (
             isinstance(alone := next(iter(value.values()), None), str)
             and any_key

@@ -22,7 +22,7 @@ _WITHOUT_EQUIVALENT = """
     javascript python ruby fn eval webhook similar levenshtein rouge-n bleu gleu meteor perplexity
     perplexity-score classifier moderation is-xml is-sql is-html contains-xml contains-sql
     contains-html is-refusal select-best finish-reason word-count"""
-_VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _COLUMN = re.compile(r"assert|evaluators|__expected\d*")
 _SPECIAL = re.compile(r"[\\^$.*+?()\[\]{}|]")
 
@@ -239,4 +239,4 @@ def _filled(value: object, variables: object) -> object:
         return [_filled(item, variables) for item in value]
     if not (isinstance(value, str) and isinstance(variables, Mapping) and "{{" in value):
         return value
-    return _VARIABLE.sub(lambda name: cells.text(variables.get(name[1], name[0])), value)
+    return VARIABLE.sub(lambda name: cells.text(variables.get(name[1], name[0])), value)

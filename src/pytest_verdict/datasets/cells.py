@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from pytest_verdict.core import limits
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.messages import holds_messages, read_transcript
 from pytest_verdict.core.text import one_line, plain
@@ -160,13 +161,20 @@ def prompt_json(value: object) -> object:
 
 
 def passages(value: object, separator: str | None = None) -> list[str]:
-    if isinstance(value, Mapping) and value.keys() == {"title", "sentences"}:
+    if type(value) is list and all(map(_is_plain_passage, value)):
+        return value.copy()  # As nearly all are, so they skip the questions below.
+    if isinstance(value, dict) and value.keys() == {"title", "sentences"}:
         # HotpotQA, as Hugging Face stores it.
         value = list(zip(value["title"], value["sentences"], strict=False))
     items = _items(value)
     if items is None:
         items = _split(value, separator) if isinstance(value, str) else [value]
     return [_passage(item) for item in items]
+
+
+def _is_plain_passage(item: object) -> bool:
+    is_text = type(item) is str and len(item) <= limits.MAX_CELL_CHARS
+    return is_text and not item.startswith("deepeval_source=")  # type: ignore[attr-defined]
 
 
 def choices(value: object, separator: str | None = None) -> list[str]:
@@ -287,6 +295,8 @@ def _split(cell: str, separator: str | None) -> list[str]:
 
 def _passage(item: object) -> str:
     """Retrievers return documents, whose ids and scores are not evidence."""
+    if _is_plain_passage(item):
+        return str(item)
     if isinstance(item, list | tuple) and len(item) == 2 and isinstance(item[1], list):
         title, sentences = item  # As in HotpotQA.
         return f"{text(title)}: {' '.join(text(each).strip() for each in sentences)}"

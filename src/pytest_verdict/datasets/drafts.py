@@ -18,7 +18,6 @@ from pytest_verdict.datasets.reading import Reading, RowReader
 from pytest_verdict.datasets.rows import read_row
 from pytest_verdict.datasets.scalars import Row, too_many
 
-_TABLES = ("csv", "tsv", "xlsx")
 # Among 100,000 different rows, the chance that any two share an id is under 1%.
 _ID_BYTES = 5
 
@@ -29,6 +28,10 @@ class Batch(NamedTuple):
     origin: Origin
     rows: Iterable[Row]
     format: str | None = None
+
+    @property
+    def is_table(self) -> bool:
+        return self.format in ("csv", "tsv", "xlsx")
 
 
 class Draft(NamedTuple):
@@ -68,19 +71,17 @@ def drafts_of(batch: Batch, columns: Columns, as_data: bool, room: int) -> Itera
             sample = sample or row
             keys = tuple(wide := columns.widened(row))
             if (reader := readers.get(keys)) is None:
-                table = batch.format in _TABLES
-                layout = columns.layout(keys, table=table)
-                reader = readers[keys] = RowReader(columns, layout, table, as_data)
+                reader = readers[keys] = RowReader(columns, keys, batch.is_table, as_data)
             reading = read_row(reader, wide)
         except InputError as error:
             error.where = _place(Origin(start.path, line), position)
             raise
         fields = reading.fields
-        if reader not in names:
+        if (shown := names.get(reader)) is None:
             # Messages list these, and someone whose input was not found needs to see the paths.
-            names[reader] = tuple(map(str, row) if "input" in fields else dict(leaves(row)))
+            shown = names[reader] = tuple(map(str, row) if "input" in fields else dict(leaves(row)))
         is_known = is_known or reader.knows_a_column or bool(fields.keys() - {"metadata"})
-        fields["origin"] = Origin(start.path, line, names[reader])
+        fields["origin"] = Origin(start.path, line, shown)
         for doubt in reading.doubts:
             doubts.setdefault(doubt, []).append(
                 _place(Origin(Path(start.path).name, line), position)

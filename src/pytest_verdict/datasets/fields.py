@@ -9,7 +9,6 @@ from pytest_verdict.core import limits
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.text import one_line
 from pytest_verdict.datasets import cells
-from pytest_verdict.datasets.cells import parse_literal
 from pytest_verdict.datasets.paths import leaves, quoted, steps
 from pytest_verdict.datasets.scalars import typed
 from pytest_verdict.datasets.shapes import fold_name as fold_name
@@ -49,11 +48,14 @@ _METRIC_LABEL = re.compile(r"\s*label\s*\.\s*(\S.*?)\s*", re.IGNORECASE)
 _Convert = Callable[[Any], Any]
 # Files used these names for their own ends before they were fields. `added` reads them with care.
 ADDED = ("transcript", "turns", "simulate", "checks", "acceptable", "unanswerable")
+# Parts of a column's name, in a few languages. They only ever go into a suggestion.
 _WORDS = {
-    "expected_output": "gold|expect|truth|ideal|correct|reference|solution|right",
-    "retrieval_context": "context|passage|chunk|document|evidence",
-    "input": "question|query|prompt|input|ask|user|request|instruction|problem",
-    "actual_output": "answer|response|reply|output|said|completion|bot|assistant",
+    "expected_output": "gold|expect|truth|ideal|correct|reference|solution|right|正|期待|模範|想定"
+    "|erwart|richtig|attendu|esperad",
+    "retrieval_context": "[ck]ontext|passage|chunk|do[ck]ument|evidence|source|quelle|根拠|資料",
+    "input": "question|query|prompt|input|ask|user|request|instruction|problem|問|frage|pregunta",
+    "actual_output": "answer|response|reply|output|said|completion|bot|assistant|答|antwort|réponse"
+    "|respuesta",
 }
 _KEEP_TEXT = (cells.text, cells.prompt)
 
@@ -118,7 +120,7 @@ class Layout(NamedTuple):
 
 
 def _metadata(value: object) -> dict[str, Any]:
-    data = parse_literal(value) if isinstance(value, str) else value
+    data = cells.parse_literal(value) if isinstance(value, str) else value
     if not isinstance(data, Mapping):
         return {"metadata": typed(value)}
     return {

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.datasets.cells import JSON
+from pytest_verdict.datasets.cells import JSON, names
 from pytest_verdict.datasets.fields import Columns
 from pytest_verdict.datasets.scalars import Lined, Row, too_deep
 from pytest_verdict.datasets.yaml import parse_yaml
@@ -122,6 +122,8 @@ def rows_of(data: Any, columns: Columns, line: int | None) -> list[Row]:
     """An object is one case, unless it holds whole columns, as data frames are saved."""
     if not isinstance(data, dict):
         return [Row(line, data)]
+    if all(isinstance(data.get(key), dict) for key in ("queries", "corpus", "relevant_docs")):
+        return [Row(None, row) for row in _retrieval_rows(data)]
     first = next(iter(data.values()), None)
     if isinstance(first, dict) and first and all(str(key).isdigit() for key in first):
         if all(isinstance(cells, dict) and cells.keys() == first.keys() for cells in data.values()):
@@ -140,6 +142,14 @@ def rows_of(data: Any, columns: Columns, line: int | None) -> list[Row]:
         rows = zip(*data.values(), strict=True)
         return [Row(None, dict(zip(data, row, strict=True))) for row in rows]
     return [Row(line, data)]
+
+
+def _retrieval_rows(data: dict[str, dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """LlamaIndex keeps a retriever's test set as three tables that are joined by ids."""
+    for name, query in data["queries"].items():
+        ids = names(data["relevant_docs"].get(name) or [])
+        passages = [data["corpus"][each] for each in ids if each in data["corpus"]]
+        yield {"id": name, "input": query, "relevant_ids": ids, "context": passages}
 
 
 def _wrapper_key(data: object, columns: Columns) -> str | None:

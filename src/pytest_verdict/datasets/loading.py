@@ -12,6 +12,7 @@ from pytest_verdict.core import limits
 from pytest_verdict.core.case import Case, Origin
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.labels import is_labels_file
+from pytest_verdict.core.text import one_line
 from pytest_verdict.datasets.drafts import Batch, Draft, assign_ids, drafts_of
 from pytest_verdict.datasets.fetch import fetch, public_url
 from pytest_verdict.datasets.fields import Columns
@@ -22,7 +23,7 @@ from pytest_verdict.datasets.json_yaml_rows import (
     rows_of,
     yaml_rows,
 )
-from pytest_verdict.datasets.scalars import Row
+from pytest_verdict.datasets.scalars import Row, too_many
 from pytest_verdict.datasets.tables import csv_rows, tsv_rows
 from pytest_verdict.datasets.text_files import check_size, decode, read_bytes, unpacked
 
@@ -53,6 +54,8 @@ _TEXT_READERS = {
     "yaml": yaml_rows,
 }
 _BINARY = ("parquet", "xlsx")
+# Parquet stores a value that many rows share once, so its unpacked size is counted as rows come.
+_ROWS_AT_ONCE = 32
 
 
 class FormatUnknown(InputError):
@@ -242,9 +245,7 @@ def batch_of(document: Document, columns: Columns, sheet: str | None) -> Batch:
     where, format, content = document
     if isinstance(content, bytes):
         if format == "parquet":
-            from pytest_verdict.datasets.parquet import parquet_rows
-
-            return Batch(Origin(where), parquet_rows(content, where), format)
+            return Batch(Origin(where), _parquet_rows(content, where), format)
         from pytest_verdict.datasets.xlsx import xlsx_rows
 
         return Batch(Origin(where), xlsx_rows(content, where, columns, sheet), format)
@@ -255,3 +256,33 @@ def batch_of(document: Document, columns: Columns, sheet: str | None) -> Batch:
             where=f"{where}:1",
         )
     return Batch(Origin(where), _TEXT_READERS[format](content, where, columns), format)
+
+
+def _parquet_rows(content: bytes, where: str) -> Iterator[Row]:
+    try:
+        import pyarrow
+        from pyarrow import parquet
+    except ImportError:
+        raise InputError(
+            "Reading Parquet needs pyarrow.",
+            remedy='Run: pip install "pytest-verdict[parquet]"',
+            where=where,
+        ) from None
+    try:
+        file = parquet.ParquetFile(pyarrow.BufferReader(content))
+        if file.metadata.num_rows > limits.MAX_CASES:
+            raise too_many(where)
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        check_size(sum(group.total_byte_size for group in groups), where, "Unpacked, the file")
+        # pandas saves its index as a column.
+        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+        size = 0
+        for batch in file.iter_batches(_ROWS_AT_ONCE, columns=names, use_threads=False):
+            check_size(size := size + batch.nbytes, where, "Unpacked, the file")
+            yield from (Row(None, row) for row in batch.to_pylist(maps_as_pydicts="lossy"))
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        raise InputError(
+            f"This cannot be read as Parquet ({one_line(str(error))}).",
+            remedy="Save it again. If it comes from Git LFS, fetch the file itself.",
+            where=where,
+        ) from None

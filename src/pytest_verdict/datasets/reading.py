@@ -7,9 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from pytest_verdict.datasets import cells, shapes
-from pytest_verdict.datasets.assertions import (
-    assertion_columns,
-)
+from pytest_verdict.datasets.assertions import assertion_columns
 from pytest_verdict.datasets.fields import Columns, Layout
 from pytest_verdict.datasets.shapes import Route, fold_name
 
@@ -22,9 +20,13 @@ class RowReader:
     """Reads the rows that have one set of keys. `as_data` keeps structured answers whole."""
 
     columns: Columns
-    layout: Layout
+    keys: tuple[Any, ...]
     table: bool
-    as_data: bool
+    as_data: bool = False
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self.columns.layout(self.keys, table=self.table)
 
     @cached_property
     def routes(self) -> dict[str, list[Route]]:
@@ -66,7 +68,7 @@ class RowReader:
         return bool(self.layout.sources or self.layout.added)
 
 
-@dataclass
+@dataclass(slots=True)
 class Reading:
     """One row. `doubts` are what may have been misread, each with its remedy."""
 

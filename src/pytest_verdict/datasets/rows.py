@@ -6,8 +6,14 @@ from contextlib import suppress
 from typing import Any
 
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.datasets import answers, cells, shapes, turns
-from pytest_verdict.datasets.added import fill_added, fill_transcript, set_script
+from pytest_verdict.datasets import answers, cells, shapes
+from pytest_verdict.datasets.added import (
+    CONVERSATIONS,
+    fill_added,
+    fill_transcript,
+    script_in,
+    set_script,
+)
 from pytest_verdict.datasets.assertions import (
     Assertion,
     as_checks,
@@ -32,6 +38,8 @@ def read_row(reader: RowReader, row: Mapping[Any, Any]) -> Reading:
     if "input" in fields or "actual_output" in fields:
         reading.identity = fields.get("input"), fields.get("expected_output")
     gold = fields.get("expected_output")
+    if reader.table and "expectedOutput" in row:
+        _unquote(fields)
     _reread_gold(reading)
     _reread_output(reading)
     if reader.routes:
@@ -45,14 +53,26 @@ def read_row(reader: RowReader, row: Mapping[Any, Any]) -> Reading:
             fields["choices"] = choices
     if reader.assertion_columns:
         _add_assertions(reading)
-    if isinstance(fields.get("input"), dict | list):
+    if isinstance(given := fields.get("input"), (dict, list)):
         _reread_input(reading)
+    elif reader.table and given and given[0] == "{":
+        _reread_json_cell(reading)
     _reread_passages(reading)
-    if gold is not None and not fields.keys() & {"turns", "simulate", "transcript"}:
-        reading.identity = reading.identity or (None, gold)
+    if reading.identity is None and gold is not None and fields.keys().isdisjoint(CONVERSATIONS):
+        reading.identity = None, gold
+    if "instruction" in reader.folded and "input" in reader.layout.sources:
+        _doubt_instruction(reading)
     if "metrics" in reader.folded and cells.data(reading.row.get("metrics")):
         reading.doubts.append("A row's `metrics` are not run. To run them, rename them `checks`.")
     return reading
+
+
+def _unquote(fields: dict[str, Any]) -> None:
+    """Langfuse's table has every value as JSON, plain text too."""
+    for name in ("input", "expected_output"):
+        with suppress(ValueError):
+            if str(fields.get(name)).startswith('"'):
+                fields[name] = cells.JSON.decode(fields[name])
 
 
 def _reread_gold(reading: Reading) -> None:
@@ -63,7 +83,7 @@ def _reread_gold(reading: Reading) -> None:
     # Text under the field's own name is how we save any gold, so it stays as it is.
     is_literal = column == "expected_output" and type(raw) is str
     reading.gold_may_be_index = not is_literal
-    if column not in reading.reader.assertion_columns and is_assertion(raw):
+    if is_assertion(raw) and column not in reading.reader.assertion_columns:
         del reading.fields["expected_output"]
         _check(reading, read_assertions(raw))
     elif text.startswith(("[", "{")) and not (isinstance(raw, str) and not reading.reader.table):
@@ -195,7 +215,7 @@ def _reread_input(reading: Reading) -> None:
     fields, given = reading.fields, reading.fields["input"]
     column = reading.reader.layout.sources.get("input", ("",))[0]
     is_turns = fold_name(str(column)) == "turns"
-    if is_turns and "actual_output" not in fields and (script := turns.script(given)):
+    if is_turns and "actual_output" not in fields and (script := script_in(given)):
         del fields["input"]
         set_script(reading, script)
     elif (is_turns or _is_ragas_run(given)) and "actual_output" not in fields:
@@ -206,9 +226,31 @@ def _reread_input(reading: Reading) -> None:
         answers.take_gold_out(fields, steps(str(reading.gold_route[-1]) or "-")[-1])
 
 
+def _reread_json_cell(reading: Reading) -> None:
+    """JSON in a table's input is the question as it stands, but for a gold inside it."""
+    fields = reading.fields
+    if isinstance(given := cells.data(fields["input"]), dict):
+        whole = fields["input"]
+        fields["input"] = given = typed(given)
+        answers.take_gold_out(fields, str(reading.gold_route[-1]))
+        fields["input"] = whole if fields["input"] == given else cells.text(fields["input"])
+
+
+def _doubt_instruction(reading: Reading) -> None:
+    """Alpaca's rows have the task under `instruction`, and under `input` at most its material."""
+    if reading.row.get("instruction") and not reading.reader.columns.chooses("input"):
+        reading.doubts.append(
+            "'instruction' is not part of the input. If it is the question, set"
+            " `columns: {input: instruction}`."
+        )
+
+
 def _reread_passages(reading: Reading) -> None:
     for name in _PASSAGES:
-        if not (passages := reading.fields.get(name)) or name not in reading.reader.layout.sources:
+        passages = reading.fields.get(name)
+        if not (passages and ("|" in passages[0] or passages[0].startswith("{"))):
+            continue
+        if name not in reading.reader.layout.sources:
             continue
         column, raw = reading.source(name)
         if isinstance(raw, str) and passages == [raw]:

@@ -23,15 +23,16 @@ _GOLD = (
 # column that a table makes of it, such as `inputs.question` or `input_question`.
 _PLACES = {
     "input": f"""
-        質問 質問文 入力 プロンプト inputs request vars item.{_ASKED} input.{_ASKED}
+        質問 質問文 入力 プロンプト inputs request vars instruction item.{_ASKED} input.{_ASKED}
         inputs.{_ASKED} {_BEDROCK}.prompt.content[0].text""",
     "actual_output": f"""
         回答 応答 出力 predictions predicted_answer generated_answer modelResponses
         {{item,inputs}}.{{response,actual_output}} sample.output_text {_BEDROCK}.output.text
         outputs.{_ANSWERED} output.{_ANSWERED} outputs""",
     "expected_output": f"""
-        正解 正答 模範解答 模範回答 期待する回答 期待される回答 想定回答 {_GOLD} referenceResponse
-        reference_answers golden_answers answers targets expected_outcome __expected1
+        正解 正答 模範解答 模範回答 期待する回答 期待される回答 想定回答 期待値
+        {_GOLD} referenceResponse
+        reference_answers golden_answers answers answerKey targets expected_outcome __expected1
         {{item,vars,inputs,expectations,outputs}}.{_GOLD} item.{{answer,correct_label}}
         {{reference,reference_outputs,expectations}}.{_ANSWERED} reference_outputs
         {_BEDROCK}.referenceResponses[*].content[0].text
@@ -50,8 +51,8 @@ _PLACES = {
         expected_retrieved_context[*].doc_uri expectations.expected_retrieved_context[*].doc_uri""",
     "tags": "タグ",
     "choices": "選択肢 options endings item.choices",
-    "expected_tools": "reference_tool_calls expected_tool_calls",
-    "tools_called": "tool_calls",
+    "expected_tools": "reference_tool_calls expected_tool_calls reference_trajectory",
+    "tools_called": "tool_calls predicted_trajectory",
     "transcript": "transcript turns messages conversation conversations",
     "turns": "turns conversationTurns[*].prompt.content[0].text",
     "simulate": "simulate",

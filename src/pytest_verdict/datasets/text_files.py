@@ -66,21 +66,26 @@ def damaged_gzip(error: Exception, where: object) -> InputError:
 
 def decode(content: bytes, where: object, encoding: str | None = None) -> str:
     """The text of a file, without its byte order mark."""
-    remedy = (
-        'Save it as UTF-8 ("CSV UTF-8" in Excel), or name its encoding where the cases are given, '
-        "as in `encoding: cp1252`, `encoding: cp932` (Japanese) or `encoding: utf-16`."
-    )
+    check_encoding(encoding, where)
     try:
-        text = content.decode(encoding or "utf-8")
+        return content.decode(encoding or "utf-8").removeprefix("\ufeff")
     except UnicodeError as error:
         line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(
-            f"The file is not {encoding or 'UTF-8'} text.", remedy=remedy, where=f"{where}:{line}"
+            f"The file is not {encoding or 'UTF-8'} text.",
+            remedy='Save it as UTF-8 ("CSV UTF-8" in Excel), or name its encoding in the suite, as'
+            " in `encoding: cp1252`, `encoding: cp932` (Japanese) or `encoding: utf-16`."
+            " `verdict import` and `generate` take --encoding.",
+            where=f"{where}:{line}",
         ) from None
-    except LookupError:
+
+
+def check_encoding(encoding: str | None, where: object) -> None:
+    try:
+        "a".encode(encoding or "utf-8")
+    except (LookupError, UnicodeError):
         raise InputError(
             f"There is no text encoding called {encoding!r}.",
             remedy="Use a name such as utf-8, utf-16, cp1252 or cp932.",
             where=where,
         ) from None
-    return text.removeprefix("\ufeff")

@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from pytest_verdict.core import limits
-from pytest_verdict.core.case import Case
+from pytest_verdict.core.case import FROM_A_TARGET, Case
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.files import unfinished_beside, writing_to
-from pytest_verdict.core.messages import field, holds_messages
+from pytest_verdict.core.messages import field, holds_messages, read_call
 from pytest_verdict.core.text import one_line, plain
+from pytest_verdict.core.transcript import calls_in
+from pytest_verdict.datasets.added import CONVERSATIONS
 from pytest_verdict.datasets.answers import name_choices
 from pytest_verdict.datasets.drafts import Draft, digest
 from pytest_verdict.datasets.fields import Columns
@@ -38,7 +40,6 @@ _RESPONSES = (
 _SECRET = re.compile(r"key|token$|secret|password|authorization|cookie", re.IGNORECASE)
 _MOST_READERS = 1000
 _PLACES_KEPT = 5
-_HTTP_ERROR = 400
 
 
 class Tally:
@@ -55,7 +56,12 @@ class Tally:
 
 
 class Importer:
-    def __init__(self, columns: Columns, seed: int, *, is_mapped: bool = False) -> None:
+    """`as_expected` keeps what the system did as what it should do again."""
+
+    def __init__(
+        self, columns: Columns, seed: int, *, is_mapped: bool = False, as_expected: bool = False
+    ) -> None:
+        self._as_expected = as_expected
         self.skipped, self.doubts = Tally(), Tally()
         self.distinct = 0
         self.unknown: Mapping[str, Any] | None = None  # The first entry that had no input.
@@ -99,8 +105,7 @@ class Importer:
             rows = [(s.trace, s.start, place, json.dumps(plain(vars(s)))) for s in steps]
             self._store.executemany("INSERT INTO steps VALUES (?, ?, ?, ?)", rows)
             return True
-        status = field(entry, "status_code", "status")
-        if entry.get("error") or (isinstance(status, int) and status >= _HTTP_ERROR):
+        if entry.get("error") or joining.has_error_status(entry):
             raise InputError(joining.FAILED)
         given, result = unwrapped(field(entry, *_REQUESTS, *_INPUTS)), field(entry, *_RESPONSES)
         is_flat = {"input", "actual_output"} <= set(map(self._columns.field_for, entry))
@@ -151,20 +156,15 @@ class Importer:
         if (reader := self._readers.get(keys)) is None:
             if len(self._readers) == _MOST_READERS:
                 self._readers.clear()
-            layout = self._columns.layout(keys, table=entry.in_table)
-            reader = self._readers[keys] = RowReader(self._columns, layout, entry.in_table, False)
+            reader = self._readers[keys] = RowReader(self._columns, keys, entry.in_table)
         reading = read_row(reader, wide)
         fields = reading.fields
-        if not fields.keys() & {"input", "transcript", "turns", "simulate"}:
+        if not fields.keys() & {"input", *CONVERSATIONS}:
             self.unknown = self.unknown or row
             raise InputError(UNKNOWN)
         lacks_reply = "actual_output" in reader.layout.sources and not fields.get("actual_output")
-        if lacks_reply and not fields.keys() & {
-            "expected_output",
-            "context",
-            "checks",
-            "transcript",
-        }:
+        has_other_use = fields.keys() & {"expected_output", "context", "checks", "transcript"}
+        if lacks_reply and not has_other_use:
             raise InputError(joining.NO_REPLY)
         for doubt in reading.doubts:
             self.doubts.add(doubt, entry.place)
@@ -179,7 +179,7 @@ class Importer:
             self.keep(fields, entry.place)
 
     def keep(self, fields: dict[str, Any], place: str) -> None:
-        case = Case(**fields)
+        case = _to_repeat(Case(**fields)) if self._as_expected else Case(**fields)
         row = {"input": case.input, "actual_output": case.actual_output} | row_of(case)
         if case.transcript and case.tools_called:
             row["tools_called"] = case.tools_called
@@ -239,3 +239,24 @@ class Importer:
                 unfinished.replace(path)
             finally:
                 unfinished.unlink(missing_ok=True)
+
+
+def _to_repeat(case: Case) -> Case:
+    """The case as a question to ask again, with its logged reply and calls as the right ones."""
+    if case.actual_output is None and not case.tools_called:
+        return case
+    turns = [turn for turn in case.transcript or () if turn.role != "system"]
+    asked = max((index for index, turn in enumerate(turns) if turn.role == "user"), default=0)
+    # A follow-up means nothing without what was said before it.
+    chat = [{"role": t.role, "content": t.content} for t in turns[: asked + 1] if t.content]
+    calls = calls_in(turns[asked:]) if turns else map(read_call, case.tools_called or ())
+    expected = [{"name": call.name, "arguments": call.arguments} for call in calls]
+    logged = dict.fromkeys(("actual_output", "transcript", "latency", *FROM_A_TARGET))
+    return case.model_copy(
+        update=logged
+        | {
+            "input": {"messages": chat} if chat[1:] else case.input,
+            "expected_output": case.expected_output or case.actual_output,
+            "expected_tools": case.expected_tools or expected,
+        }
+    )

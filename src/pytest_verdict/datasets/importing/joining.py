@@ -1,6 +1,7 @@
 """Joining a request with its response, or the steps of a trace, into the fields of one case."""
 
 from collections.abc import Mapping, Sequence
+from http import HTTPStatus
 from typing import Any
 
 from pytest_verdict.core.case import told_by
@@ -35,11 +36,15 @@ def asked_turns(given: Any) -> list[Turn]:
     return turns or asked_turns(given.get("kwargs"))
 
 
+def has_error_status(response: object) -> bool:
+    status = field(response, "status_code", "status")
+    return isinstance(status, int) and status >= HTTPStatus.BAD_REQUEST
+
+
 def answer_turns(result: Any) -> list[Turn]:
     """What came back. Data that is no response is a structured answer."""
     result = unwrapped(result)
-    status = field(result, "status_code", "status")
-    if is_no_answer(result) or (isinstance(status, int) and status >= 400):
+    if is_no_answer(result) or has_error_status(result):
         raise InputError(FAILED)
     if holds_messages(result):
         return read_transcript(result)

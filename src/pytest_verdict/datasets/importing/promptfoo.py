@@ -11,7 +11,7 @@ from typing import Any
 from pytest_verdict.core import limits
 from pytest_verdict.core.text import one_line
 from pytest_verdict.datasets import cells
-from pytest_verdict.datasets.assertions import Assertion, as_checks, read_assertions
+from pytest_verdict.datasets.assertions import VARIABLE, Assertion, as_checks, read_assertions
 from pytest_verdict.datasets.fields import Columns
 from pytest_verdict.datasets.importing.entries import entries
 from pytest_verdict.datasets.loading import source_files
@@ -19,7 +19,6 @@ from pytest_verdict.datasets.scalars import too_many, typed
 from pytest_verdict.datasets.text_files import decode, read_bytes
 from pytest_verdict.datasets.yaml import read_yaml
 
-_VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _MODEL = re.compile(
     r"(openai|anthropic|ollama|groq|openrouter|google):(?:(?:chat|messages|responses|completion):)?(.+)"
 )
@@ -57,7 +56,7 @@ class Config:
             shared = read_yaml(path.parent / shared.removeprefix(_FILE))
         self._shared: Mapping[str, Any] = shared if isinstance(shared, Mapping) else {}
         self._prompt = self._first_prompt()
-        self._asked = [n for n in dict.fromkeys(_VARIABLE.findall(self._prompt)) if n != "context"]
+        self._asked = [n for n in dict.fromkeys(VARIABLE.findall(self._prompt)) if n != "context"]
         self.left += [f"`{key}`" for key in ("scenarios", "extensions") if data.get(key)]
 
     def _first_prompt(self) -> str:
@@ -67,7 +66,7 @@ class Config:
         text = str(text)
         if text.endswith((".txt", ".md")):
             text = self._file_text(text).split("\n---\n")[0]
-        if text.startswith((_FILE, "[")) or re.search(r"\{[{%]", _VARIABLE.sub("", text)):
+        if text.startswith((_FILE, "[")) or re.search(r"\{[{%]", VARIABLE.sub("", text)):
             self.left.append(f"The prompt {one_line(text, 60)!r}, which is not plain text")
             return ""
         return text
@@ -158,7 +157,7 @@ class Config:
 
     def _input(self, variables: Mapping[str, Any]) -> object:
         if len(self._asked) > 1:
-            return _VARIABLE.sub(lambda name: cells.text(variables.get(name[1], "")), self._prompt)
+            return VARIABLE.sub(lambda name: cells.text(variables.get(name[1], "")), self._prompt)
         # Other variables may be there only for the assertions, so they could hold the gold.
         names = self._asked or [name for name in variables if name != "context"]
         asked = {name: variables.get(name, "") for name in names}
@@ -178,7 +177,7 @@ class Config:
             prompt = "{input}"
             if len(self._asked) == 1:
                 words = {"context": "{context}"}
-                prompt = _VARIABLE.sub(lambda found: words.get(found[1], "{input}"), self._prompt)
+                prompt = VARIABLE.sub(lambda found: words.get(found[1], "{input}"), self._prompt)
             lines.append(f"  prompt: {json.dumps(prompt, ensure_ascii=False)}")
             if isinstance(first, Mapping) and first.get("config"):
                 self.left.append(f"The config of {name}: put what you need under target.params")
