@@ -124,3 +124,12 @@ def test_a_real_model_is_held_to_the_same_checks(ollama, capsys):
         assert json.loads(Path("cases.jsonl").read_bytes())["context"][0].startswith("Rule")
     else:
         assert "No case was kept, so nothing was written. Dropped 1" in said
+
+
+def test_documents_may_have_another_encoding_and_any_line_ending():
+    text = "プールは毎日七時に開きます。タオルは二百円です。"
+    Path("ja.md").write_bytes(f"# 時間\r\r{text}\r".encode("cp932"))
+    assert main(["generate", "ja.md", "-n", "1", MODEL]) != 0
+    assert main(["generate", "ja.md", "-n", "1", "--encoding", "cp932", MODEL]) == 0
+    [row] = load_cases("cases.jsonl")
+    assert (row.context, row.relevant_ids) == ([text], ["ja.md#時間"])

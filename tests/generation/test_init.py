@@ -73,3 +73,23 @@ def test_nothing_is_overwritten(project, capsys):
         path.write_text("mine: true", encoding="utf-8")
     assert main(["init", "--workflow"]) == 0
     assert suite(job) == suite("rows.eval.yaml") == {"mine": True}
+
+
+def test_it_says_why_a_table_was_not_read_and_finds_logs(project, capsys):
+    Path("old.csv").write_bytes("質問,回答\n何時？,七時\n".encode("cp932"))
+    project.write("own.csv", "問い合わせ,期待値\n何時？,七時\n")
+    project.write("app.log", "{}")
+    project.write("catalog.json", '{"a": 1}')
+    main(["init"])
+    said = capsys.readouterr().out
+    assert "cp932" in said
+    assert "columns: {input: 問い合わせ, expected_output: 期待値}" in said
+    assert "verdict import app.log" in said
+    assert "catalog" not in said
+
+
+def test_plain_chats_are_not_held_to_passages_that_they_lack(project):
+    chat = [{"role": "user", "content": "When?"}, {"role": "assistant", "content": "At 7."}]
+    project.rows("rows.jsonl", [{"messages": chat}])
+    main(["init"])
+    assert list(suite("rows.eval.yaml")["metrics"]) == ["answer_relevancy"]

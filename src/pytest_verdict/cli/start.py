@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from pytest_verdict.cli.options import Commands, add_settings, whole_number
 from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.core.files import write_whole, writing_to
+from pytest_verdict.core.limits import MAX_GENERATED_CASES
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import count, printable, some
 
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
     from pytest_verdict.generation.first_suite import Project
     from pytest_verdict.models.spec import ModelSpec
 
-_MOST_CASES = 10_000
+
+_MOST_UNREAD = 3
 
 
 def add_commands(commands: Commands) -> None:
@@ -34,6 +36,7 @@ def add_commands(commands: Commands) -> None:
     add("-o", "--output", type=Path, default=Path("cases.jsonl"), help="default: cases.jsonl")
     add("--model", metavar="SPEC", help="PROVIDER:MODEL (default: the judge, if it can chat)")
     add("--seed", type=whole_number(0), default=0, help="decides which passages are used")
+    add("--encoding", metavar="NAME", help="if the documents are not UTF-8")
     add("--overwrite", action="store_true", help="replace the output file")
     spending = ("budget", "total_budget", "price", "dry_run", "cache", "cassette", "offline")
     add_settings(generate, "env_file", "concurrency", "timeout", *spending)
@@ -59,18 +62,25 @@ def _init(args: argparse.Namespace, settings: Settings) -> int:
             write_whole(path, text.encode())
             lines.append(f"Wrote {_shown(path)}")
     lines.append("")
+    if not project.sets:
+        lines += [f"Could not read {error}" for error in project.unread[:_MOST_UNREAD]]
     if not project.sets and project.documents and not project.suites:
         command = f"verdict generate {_shown(project.documents)} --model PROVIDER:MODEL"
         lines.append(f"For cases from your documents: {command}")
     if not project.sets and project.logs:
         lines.append(
-            f"For cases from your log: verdict import {_shown(project.logs[0])} -o cases.jsonl"
+            f"For cases from your log: verdict import {_shown(project.logs[0])} --as-expected"
         )
     if not job.exists():
         lines.append("To gate pull requests on GitHub: verdict init --workflow")
     if is_wanted and draft.needs_target:
         lines.append(
             f"The cases have no answers: set `target:` in {_shown(draft.path)} to your system."
+        )
+    if is_wanted and draft.spares_target:
+        lines.append(
+            f"It scores the recorded answers. To test your code, uncomment `target:` in"
+            f" {_shown(draft.path)}."
         )
     lines.append(f"Next: pytest --evals {_shown(draft.path) if is_wanted else ''}".rstrip())
     print(printable("\n".join(lines)))
@@ -101,7 +111,7 @@ def _generate(args: argparse.Namespace, settings: Settings) -> int:
 
     model, output = _chat_model(args.model, settings), args.output
     _check_output(output, args.number, overwrite=args.overwrite)
-    by_file = {file: read_passages(file) for file in find_documents(args.documents)}
+    by_file = {file: read_passages(file, args.encoding) for file in find_documents(args.documents)}
     if not (passages := [passage for own in by_file.values() for passage in own]):
         raise InputError("The documents have no text to ask about.", remedy="Name others.")
     if empty := [str(file) for file, own in by_file.items() if not own]:
@@ -142,9 +152,9 @@ def _generate(args: argparse.Namespace, settings: Settings) -> int:
 
 
 def _check_output(output: Path, number: int, *, overwrite: bool) -> None:
-    if number > _MOST_CASES:
+    if number > MAX_GENERATED_CASES:
         raise InputError(
-            f"The limit is {_MOST_CASES:,} cases.", remedy="Ask for fewer.", where="-n"
+            f"The limit is {MAX_GENERATED_CASES:,} cases.", remedy="Ask for fewer.", where="-n"
         )
     if output.suffix.lower() not in (".jsonl", ".csv"):
         problem, remedy = "Cases are not written in this format.", "End its name in .jsonl or .csv."

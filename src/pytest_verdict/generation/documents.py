@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.limits import MAX_DOCUMENT_BYTES
 from pytest_verdict.core.sentences import split_sentences
 from pytest_verdict.core.terms import terms
 from pytest_verdict.datasets.text_files import decode, read_bytes
 
 HTML = (".html", ".htm")
 SUFFIXES = (".md", ".markdown", ".mdx", ".txt", ".rst", *HTML)
-MAX_DOCUMENT_BYTES = 200_000_000
 # In bytes, so that a passage says about as much in any script.
 _SHORTEST, _LONGEST = 30, 1500
 _NOT_THE_PROJECTS = {"node_modules", "site-packages", "__pycache__", "venv"}
@@ -75,13 +75,13 @@ def find_documents(names: Iterable[str]) -> list[Path]:
     return list(files.values())
 
 
-def read_passages(file: Path) -> list[Passage]:
+def read_passages(file: Path, encoding: str | None = None) -> list[Passage]:
     """Each is a stretch of the document as it stands, within one section."""
     name, content = Path(os.path.relpath(file)).as_posix(), read_bytes(file)
     if file.suffix.lower() in HTML:
-        text = _html_as_markdown(content)
+        text = _html_as_markdown(content)  # A page names its own encoding.
     else:
-        text = _FRONT_MATTER.sub("", decode(content, file).replace("\r\n", "\n"))
+        text = _FRONT_MATTER.sub("", re.sub("\r\n?", "\n", decode(content, file, encoding)))
     passages, seen = [], Counter[str]()
     for heading, start, end in _stretches(text):
         if len((words := text[start:end]).encode()) >= _SHORTEST:

@@ -14,8 +14,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_verdict.core.case import Case
-from pytest_verdict.core.errors import VerdictError
+from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.datasets import load_cases
+from pytest_verdict.datasets.fields import columns_line
+from pytest_verdict.datasets.loading import suffix_of
 from pytest_verdict.generation.documents import SUFFIXES, files_under
 from pytest_verdict.suites.discovery import files_used_by, is_eval_file, read_source
 
@@ -23,6 +25,8 @@ _MOST_FILES, _LARGEST_SET_BYTES, _LARGEST_MODULE_BYTES = 20_000, 20_000_000, 200
 # What a system under test is usually called, the likeliest first.
 _FUNCTIONS = ("answer", "ask", "respond", "reply", "chat", "rag", "query", "agent", "bot")
 _FIRST_PARAMETERS = {"question", "query", "message", "prompt", "text", "input", "user_input", "q"}
+_SIGNS_OF_A_SET = {"actual_output", "expected_output", "acceptable", "context", "grader"}
+_LOG_NAME = re.compile(r"(?<![a-z])(log|trace|span)s?(?![a-z])", re.IGNORECASE)
 _PASSAGE_KEYS = re.compile(r"""["'](contexts?|passages|retrieval_context|source_documents)["']""")
 _SAMPLE_CASES = """\
 cases:   # two samples, to replace with your own rows or with the path of a CSV or JSONL file
@@ -78,6 +82,8 @@ class Project:
     # The folder with the most documents, and files that look like logs.
     documents: Path | None = None
     logs: list[Path] = field(default_factory=list)
+    # Why each table that may hold cases could not be read.
+    unread: list[VerdictError] = field(default_factory=list)
 
 
 def survey(folder: Path) -> Project:
@@ -92,11 +98,19 @@ def survey(folder: Path) -> Project:
                     project.suites.append(file)
                     used.update(path.resolve() for path in files_used_by(source))
     for file in files:
-        if file.resolve() in used or file in project.suites or not is_eval_file(file, named=True):
+        if file.resolve() in used or file in project.suites:
             continue
-        if cases := _cases_in(file):
-            project.sets.append((file, cases))
-        elif re.search("log|trace|span", file.name.lower()):
+        is_data = is_eval_file(file, named=True)
+        is_log = (is_data or file.suffix == ".log") and _LOG_NAME.search(file.name)
+        try:
+            if is_data and (cases := _cases_in(file)):
+                project.sets.append((file, cases))
+                continue
+        except VerdictError as error:
+            # Most JSON and YAML in a project is configuration.
+            if not is_log and suffix_of(file) not in (".json", ".yaml", ".yml"):
+                project.unread.append(error)
+        if is_log:
             project.logs.append(file)
     project.sets.sort(key=lambda found: (-len(_filled(found[1])), -len(found[1])))
     ranked = sorted(found for file in files for found in _functions_in(file, folder))
@@ -108,22 +122,18 @@ def survey(folder: Path) -> Project:
 
 
 def _cases_in(file: Path) -> list[Case]:
-    with suppress(VerdictError, OSError):
-        if file.stat().st_size <= _LARGEST_SET_BYTES:
-            cases = load_cases([file])
-            filled = _filled(cases)
-            has_more = filled & {
-                "actual_output",
-                "expected_output",
-                "acceptable",
-                "context",
-                "grader",
-            }
-            if filled & {"turns", "simulate", "transcript"} or ("input" in filled and has_more):
-                return cases
-            # A list of questions alone will do, but not any table with a column of that name.
-            return cases if "input" in filled and not cases[0].metadata else []
-    return []
+    if not file.is_file() or file.stat().st_size > _LARGEST_SET_BYTES:
+        return []
+    cases = load_cases([file])
+    filled = _filled(cases)
+    if filled & {"turns", "simulate", "transcript"}:
+        return cases
+    if cases[0].input is None and filled & _SIGNS_OF_A_SET and cases[0].metadata:
+        remedy = f"Name it in a suite, as in `{columns_line(cases[0].metadata)}`."
+        raise InputError("No column is known to be the question.", remedy=remedy, where=file)
+    # A list of questions alone will do, but not any table with a column of that name.
+    is_set = filled & _SIGNS_OF_A_SET or not cases[0].metadata
+    return cases if "input" in filled and is_set else []
 
 
 def _filled(cases: Sequence[Case]) -> set[str]:
@@ -167,6 +177,8 @@ class Draft(NamedTuple):
     text: str
     # Whether it names a target that the user has yet to write.
     needs_target: bool = False
+    # Whether it scores recorded answers, though there is a function to ask.
+    spares_target: bool = False
 
 
 def draft_suite(project: Project) -> Draft:
@@ -192,7 +204,7 @@ def draft_suite(project: Project) -> Draft:
     metrics = "\n".join(["metrics:", *(f"  {line}" for line in _metrics_for(cases, filled))])
     text = "\n".join([head, f"cases: {path}", fresh, judge, metrics, ""])
     suite = project.folder / f"{file.name.partition('.')[0]}.eval.yaml"
-    return Draft(suite, text, needs_target=is_live and function is None)
+    return Draft(suite, text, is_live and not function, bool(function) and not is_live)
 
 
 def _metrics_for(cases: Sequence[Case], filled: set[str]) -> list[str]:
@@ -207,13 +219,15 @@ def _metrics_for(cases: Sequence[Case], filled: set[str]) -> list[str]:
         lines.append("numeric: {pass_rate: 0.9}   # the final figure is the expected one")
     elif filled & {"expected_output", "acceptable"}:
         lines.append("correctness: {pass_rate: 0.7}   # it says what the reference says")
-    if filled & {"retrieval_context", "context", "transcript"}:
+    # A plain exchange holds nothing to check its answer against.
+    has_evidence = all(case.tools_called or case.retrieval_context for case in cases)
+    if filled & {"retrieval_context", "context"} or ("transcript" in filled and has_evidence):
         lines.append("faithfulness: {mean: 0.8}   # the share of claims that the passages support")
     if any(case.unanswerable for case in cases):
         lines.append("abstention: {pass_rate: 0.8}   # it declines just the unanswerable rows")
     if {"retrieved_ids", "relevant_ids"} <= filled:
         lines.append("recall@5: {mean: 0.8}   # the retriever finds the right documents")
-    if "expected_tools" in filled:
+    if "expected_tools" in filled and any(case.expected_tools for case in cases):
         lines.append("tool_calls: {pass_rate: 0.9}   # the expected calls are made, and no others")
     if not lines or (len(lines) == 1 and lines[0].startswith("faithfulness")):
         # With no reference, nothing else would notice an answer that is true and beside the point.

@@ -10,12 +10,7 @@ from pytest_verdict.core.case import FROM_A_TARGET, Case
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.text import count, one_line
 from pytest_verdict.core.transcript import Turn
-from pytest_verdict.datasets.fields import (
-    columns_line,
-    field_named,
-    fold_name,
-    guess_columns,
-)
+from pytest_verdict.datasets.fields import columns_line, field_named, fold_name, guess_columns
 from pytest_verdict.datasets.paths import quoted
 from pytest_verdict.engine.conversation import is_conversation
 from pytest_verdict.engine.targets import ModelTarget, Target, generation_params
@@ -79,13 +74,15 @@ def _lacking(
     columns, name = case.origin.columns if case.origin else (), names[0]
     found = f" Columns found: {one_line(', '.join(columns), 300)}." if columns else ""
     problem = f"{needer} needs {' or '.join(names)}, which every case lacks.{found}"
+    guess = guess_columns(case.metadata)
     spare = [column for column in columns if field_named(column) is None]
+    # Of columns whose names say nothing, the one with the most text is the least likely an id.
+    spare.sort(key=lambda column: -len(str(case.metadata.get(column, ""))))
     if target and name == "expected_output":
         # A target replaces the recorded answer, so a column of that name may well be the gold.
         spare[:0] = [column for column in columns if field_named(column) == "actual_output"]
     likely = get_close_matches(name, spare, 1, cutoff=0.5) or spare[:1]
     mapping = f"columns: {{{name}: {quoted(likely[0])}}}" if likely else ""
-    guess = guess_columns(case.metadata)
     if case.input is None and name in guess:
         # Where not even the question was found, the other fields will be missed too.
         mapping = columns_line(case.metadata)
