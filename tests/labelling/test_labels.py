@@ -215,6 +215,9 @@ def test_criteria_take_rows_with_a_label_column_beside_remarks(project, wire):
         *[ANSWERS["r3"]] * 12,
     ]
     assert sample_of(project).describe()["description"] == "It is kind."
+    give_labels(project)
+    project.write("bot.eval.yaml", f"cases: rows.jsonl\nmetrics: {metric.replace('r3', 'r3x')}")
+    assert "Did you mean 'r3'?" in project.run(JUDGE).text
 
 
 @pytest.mark.parametrize(
@@ -243,7 +246,10 @@ def test_a_golden_set_of_that_name_still_runs_and_is_not_written_over(project, c
     golden = project.rows("bot.labels.jsonl", [row("r0", actual_output="It ships.")])
     before = golden.read_bytes()
     project.write("bot.eval.yaml", "cases: '*.jsonl'\nmetrics: faithfulness")
-    assert project.run(JUDGE).ret == 0
+    result = project.run(JUDGE)
+    assert (result.ret, "no labels were read" in result.text) == (0, False)
+    recorded_suite(project)
+    assert "no labels were read. bot.labels.jsonl:1" in project.run(JUDGE).text
     assert main(["label"]) == 2
     assert "bot.labels.jsonl:1: This file holds something other" in capsys.readouterr().err
     assert golden.read_bytes() == before

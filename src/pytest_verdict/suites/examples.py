@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 from pytest_verdict.analysis.outcomes import label_of, with_label_for
 from pytest_verdict.core.case import Case
@@ -27,6 +28,11 @@ class LabelledRows:
                 problem = f"The row {id} has no label for {metric}, so it cannot be an example."
                 raise InputError(problem, remedy="Label it with `verdict label`, or remove it.")
             return [labelled_example(case, passed, "")]
+        # Beside criteria, a misspelt id would otherwise pass for a remark.
+        ids = {label.id for label in self.labels if label.metric == metric}
+        for meant in get_close_matches(id, ids, 1, cutoff=0.8):
+            remedy = f"Did you mean {meant!r}?"
+            raise InputError(f"No row {id!r} is labelled for {metric}.", remedy=remedy)
         return []
 
     def shown_to(self, metric: Metric) -> list[str]:

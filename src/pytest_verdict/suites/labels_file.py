@@ -18,9 +18,8 @@ from pytest_verdict.suites.known_file import known_path
 
 FORMAT = 1
 _REMEDY = "Mend or delete the line. Nothing is written to the file until then."
-# These say where a row is filed and what was made of it, which no metric asks.
-_NOT_KEPT = {"id", "tags", "critical", "label", "metric_labels", "origin"}
-_KEPT = Case.model_fields.keys() - _NOT_KEPT
+# All that a metric may ask of a case. Its id stands beside it.
+_KEPT = Case.model_fields.keys() - {"id", "label", "metric_labels", "origin"}
 
 
 class NotLabels(InputError):

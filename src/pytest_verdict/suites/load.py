@@ -198,9 +198,12 @@ class SuiteLoader:
         """Those given with `verdict label`. A suite that a program made up has no file of them."""
         if not (self.source.path and os.path.isfile(self.source.path)):  # noqa: PTH113 (never raises)
             return []
+        path = labels_path(self.source.name, self.runtime.settings.root)
         try:
-            found = read_labels(labels_path(self.source.name, self.runtime.settings.root))
-        except NotLabels:
+            found = read_labels(path)
+        except NotLabels as error:
+            if not any(case.origin and case.origin.path == str(path) for case in self.cases):
+                self.notes.append(f"Warning: no labels were read. {error}")
             return []
         return [label for label in found if label.passed is not None]
 
