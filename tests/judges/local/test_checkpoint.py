@@ -39,6 +39,7 @@ try:
     print(asyncio.run(judge.check_claims("It is.", ["It is."], question="", contradictions=False)))
 except FatalError as error:
     print(error)
+runtime.close()
 print(sorted({"ctranslate2", "huggingface_hub", "numpy", "tokenizers"} & sys.modules.keys()))
 """
 

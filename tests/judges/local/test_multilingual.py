@@ -83,11 +83,12 @@ def test_evidence_in_another_language_is_found_with_no_word_in_common(judge):
     assert "Dogs are welcome" in claim.evidence
 
 
-def test_the_turn_to_another_model_is_told(judge, caplog):
+def test_the_turn_to_another_model_is_told(caplog):
     caplog.set_level(logging.INFO, "pytest_verdict")
-    (english,) = claims(judge, "Sale items cannot be returned.", ENGLISH)
-    assert (english.judged_by, caplog.messages) == (None, [])
-    (japanese,) = claims(judge, "セール品は返品できません。", JAPANESE)
+    with embedded_judge(Settings(cache="off")) as judge:
+        (english,) = claims(judge, "Sale items cannot be returned.", ENGLISH)
+        assert (english.judged_by, caplog.messages) == (None, [])
+        (japanese,) = claims(judge, "セール品は返品できません。", JAPANESE)
     assert japanese.judged_by == "local:multilingual"
     assert "local:multilingual" in caplog.text
 

@@ -1,10 +1,12 @@
 """What the judge needs of a model, and the loading and threads that all of them share."""
 
+import ctypes
 import math
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
@@ -94,6 +96,7 @@ class LazyModel(ABC, Generic[Loaded]):
 
     def _open(self) -> Loaded:
         folder = self._checkpoint.prepare()
+        _return_freed_memory()
         try:
             return self._read(folder)
         except Exception as error:  # Each file has its own reader and errors.
@@ -102,3 +105,11 @@ class LazyModel(ABC, Generic[Loaded]):
                 remedy="Delete this folder, and the next run makes it again.",
                 where=folder,
             ) from error
+        finally:
+            _return_freed_memory()
+
+
+def _return_freed_memory() -> None:
+    """glibc would keep what converting and loading have freed, which is as much as a model."""
+    with suppress(OSError, AttributeError):
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
