@@ -157,6 +157,8 @@ def missing_field(
     remedy = f"Add it, or name its column in the suite with `columns: {{{names[0]}: COLUMN}}`."
     for name in set(names) & FROM_A_TARGET:
         remedy += f' A target returns it as {{"answer": ..., "{name}": [...]}}.'
+    if names == ["target_usage"]:
+        remedy = 'Return the model\'s own response, or {"answer": ..., "cost": DOLLARS}.'
     problem = f"{needer} needs {' or '.join(names)}, which {of} lacks.{found}"
     return InputError(problem, remedy=remedy, where=where, reason="missing_field")
 
