@@ -142,10 +142,9 @@ def test_back_skip_a_second_tab_and_a_restart(judged, page):
         for tab in (stale, page):
             tab.goto(str(client.base_url))
             at_case(tab, 1)
-        page.keyboard.type("nMine.\npsb")
-        at_case(page, 2)
-        page.keyboard.press("f")
-        at_case(page, 3)
+        for keys, number in [("nMine.\np", 2), ("s", 3), ("b", 2), ("f", 3)]:
+            page.keyboard.type(keys)
+            at_case(page, number)
         stale.keyboard.press("f")
         at_case(stale, 3)
     lines = saved(judged)

@@ -292,7 +292,7 @@ def require_ability(metric: Metric, judge: Backend) -> None:
     if metric.asks is not None and metric.asks not in judge.abilities:
         problem = f"The judge {judge.name} cannot score {metric.name}."
         raise InputError(problem, remedy=judge.remedy, reason="judge_unable")
-    if metric.examples and not getattr(judge, "takes_examples", False):
+    if metric.examples and not judge.takes_examples:
         problem = f"The judge {judge.name} cannot be shown the examples of {metric.name}."
         remedy = "Choose a chat judge with --evals-judge PROVIDER:MODEL, or remove `examples`."
         raise InputError(problem, remedy=remedy, reason="judge_unable")

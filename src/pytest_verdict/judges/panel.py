@@ -124,7 +124,8 @@ class PacedJudge(Backend):
         self._judge, self._limits = judge, limits
         self.name, self.version, self.abilities = judge.name, judge.version, judge.abilities
         self.caveat, self.remedy = judge.caveat, judge.remedy
-        self.takes_examples = getattr(judge, "takes_examples", False)
+        self.takes_examples = judge.takes_examples
+        self.caveat_on_tools = judge.caveat_on_tools
 
     async def ask(self, question: Question, read: Callable[[Any], T]) -> T:
         limits = self._limits

@@ -16,7 +16,6 @@ from pytest_verdict.metrics.metric import Metric
 from pytest_verdict.metrics.transcripts import is_conversation, turns_to_judge, within_transcript
 from pytest_verdict.metrics.verdicts import Item, ask_of_each, naming_unjudged, share
 
-_POOR_AT_TOOLS = "The embedded judge often errs on tool results: gate on them with a chat judge."
 _NO_CLAIM = Score.not_applicable("The answer makes no claim.")
 
 
@@ -82,8 +81,8 @@ async def _judge_output(
         return _NO_CLAIM
     replies = {index: turn.content for index, turn in enumerate(turns) if turn.is_reply}
     score = scored(claims)
-    if judge.name.partition(":")[0] == "local" and calls_in(turns):
-        score = replace(score, reason=f"{score.reason} {_POOR_AT_TOOLS}")
+    if judge.caveat_on_tools and calls_in(turns):
+        score = replace(score, reason=f"{score.reason} {judge.caveat_on_tools}")
     score = naming_unjudged(score, replies)
     subject = "transcript" if len(turns) == len(case.transcript or ()) else "actual_output"
     return replace(score, claims=tuple(within_transcript(score.claims, case)), subject=subject)
