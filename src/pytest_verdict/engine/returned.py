@@ -59,7 +59,7 @@ def read_returned(returned: object, case: Case) -> dict[str, Any]:
     keys = keys_of(returned)
     if (messages := _as_messages(returned, keys)) is not None:
         # The rest of a response is its envelope.
-        keys = {key: value for key, value in (keys or {}).items() if _is_evidence(key)}
+        keys = {key: value for key, value in (keys or {}).items() if _is_kept(key)}
     elif keys is None:
         raise InputError(f"returned {a_kind(returned)}.", remedy=_REMEDY)
     try:
@@ -144,6 +144,11 @@ def _from_case(returned: Case, given: Case) -> dict[str, Any]:
 
 def _is_evidence(key: object) -> bool:
     return is_passage_key(str(key)) or key in _COST_KEYS
+
+
+def _is_kept(key: object) -> bool:
+    """Whether it says something of its own, beside a message."""
+    return _is_evidence(key) or field_named(str(key)) in ("retrieved_ids", "latency")
 
 
 def _as_messages(given: object, keys: Mapping[Any, Any] | None) -> object | None:

@@ -176,7 +176,8 @@ class FunctionTarget(OwnTarget):
             )
         keywords = {name: offered[name] for name in names if name in offered}
         arguments = [keywords.pop("session_id", session_id.get())] if self._after_session else []
-        if self._first == "messages" and isinstance(case.input, str):
+        # Outside a conversation, the first parameter gets the input whatever its name.
+        if self._first == "messages" and (case.turns or case.simulate) and case.transcript:
             arguments.append(offered["messages"])
         elif self.takes_input:
             arguments.append(case.input)
