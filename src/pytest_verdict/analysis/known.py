@@ -6,7 +6,13 @@ from math import floor
 from pytest_verdict.analysis.changes import caption, short_question
 from pytest_verdict.analysis.explain import why_low
 from pytest_verdict.analysis.identity import task_hash
-from pytest_verdict.analysis.outcomes import failed_metrics, is_critical, known_failure
+from pytest_verdict.analysis.outcomes import (
+    failed_checks,
+    failed_metrics,
+    is_critical,
+    is_no_worse,
+    known_failure,
+)
 from pytest_verdict.core.plan import KnownFailure, KnownFailures, SuitePlan
 from pytest_verdict.core.run import CaseResult, Finding, SuiteResult
 from pytest_verdict.core.score import reaches
@@ -41,10 +47,12 @@ def no_new_failures(suite: SuiteResult) -> Finding:
 def _how_new(metric: str, case: CaseResult, plan: SuitePlan) -> str | None:
     """What is new about this failed score, if anything is."""
     score, entry = case.scores[metric], known_failure(metric, case, plan)
-    if entry and reaches(float(score), entry.score):
+    if entry and is_no_worse(score, entry):
         return None
     fault = f"{metric} {decimals(float(score), entry.score if entry else score.threshold)}"
-    if entry:
+    if entry and reaches(float(score), entry.score):
+        fault += f", but only {some(entry.checks) or 'another fault'} was accepted"
+    elif entry:
         fault += f", worse than the accepted {entry.score:g}"
     elif metric in (plan.known or {}).get(case.name, {}):
         fault += ", but the row is critical" if case.critical else ", and its entry has lapsed"
@@ -114,6 +122,7 @@ def _update(entries: dict[str, KnownFailure], case: CaseResult, plan: SuitePlan)
                 # Rounded down, so that the same score is never taken for a worse one.
                 score=floor(float(score) * _SCORE_STEPS + 1e-6) / _SCORE_STEPS,
                 task=task,
+                checks=failed_checks(score),
                 question=short_question(case, 80),
                 reason=earlier.reason if earlier else "",
             )

@@ -85,6 +85,9 @@ def min_caught(suite: SuiteResult, bar: float) -> Finding:
         f"the share caught, {decimals(share, bar)}, {standing} {bar:g}"
         f" ({total.caught} of {count(total.planted, 'planted fault')})"
     )
+    if reaches(share, bar) and {fault.kind for _, fault in faults} == {"no_retrieval"}:
+        # Code catches that kind, so a judge that passes everything would meet any bar.
+        return Finding.incomplete("only empty retrievals were planted, which test no judge")
     if reaches(share, bar):
         return Finding("passed", headline)
     return Finding("failed", headline, list(advice(suite)))

@@ -46,6 +46,8 @@ _ANSWERING = (
     "correctness",
 )
 
+_UNMET = ("failed", "not_applicable")
+
 EXPLANATIONS = {
     "retriever": "the evidence was missing or buried",
     "generator": "the evidence was there, and the answer strayed from it",
@@ -106,7 +108,7 @@ def why_tolerated(metric: str, result: CaseResult, plan: SuitePlan) -> str | Non
     if excuse := _why_unheld(metric, result, plan):
         return excuse
     known = known_failure(metric, result, plan)
-    if known and reaches(float(result.scores[metric]), known.score):
+    if known and is_no_worse(result.scores[metric], known):
         return "a known failure" + (f" ({one_line(known.reason)})" if known.reason else "")
     gate = covering_gate(metric, result, plan)
     return f"gate[{gate.id}] decides" if gate else None
@@ -124,6 +126,18 @@ def known_failure(metric: str, result: CaseResult, plan: SuitePlan) -> KnownFail
     if entry is None or result.critical or entry.task != task_hash(result, plan):
         return None
     return entry
+
+
+def is_no_worse(score: Score, entry: KnownFailure) -> bool:
+    return reaches(float(score), entry.score) and set(failed_checks(score)) <= set(entry.checks)
+
+
+def failed_checks(score: Score) -> list[str]:
+    """The names of the row's own checks that kept this score, which is their share, below 1."""
+    checks = score.details.get("checks")
+    # A custom metric may keep anything under that name.
+    each = checks.items() if isinstance(checks, dict) else ()
+    return [name for name, of in each if isinstance(of, dict) and of.get("status") in _UNMET]
 
 
 def _why_unheld(metric: str, result: CaseResult, plan: SuitePlan) -> str | None:

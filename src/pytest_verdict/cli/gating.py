@@ -87,6 +87,10 @@ def _run_accept(arguments: argparse.Namespace, settings: Settings) -> int:
         if done.entries != before:
             write_known(paths[suite.name], done.entries)
         print(printable(f"{shown_path(paths[suite.name])}: {_changes(before or {}, done.entries)}"))
+        for gate in suite.gates:
+            if gate.status == "failed" and gate.kind in ("mean", "pass_rate"):
+                still = f"gate[{gate.id}] counts known failures too, and will still fail"
+                print(printable(f"  {still}: {gate.headline}. Lower or remove it."))
     for line in at_most(refused):
         print(printable(f"Not accepted: {line}"))
     return 1 if refused else 0

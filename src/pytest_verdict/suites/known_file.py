@@ -34,6 +34,7 @@ class _Entry(Section):
     metric: str
     question: str | None = None
     score: Fraction
+    checks: list[str] | None = None
     task: str = Field(pattern=r"^[0-9a-f]{12}$")
     reason: str | None = None
 
@@ -98,7 +99,9 @@ def write_known(path: Path, known: KnownFailures) -> None:
     import yaml
 
     failures = [
-        _Entry(case=case, metric=metric, **entry.model_dump()).model_dump()
+        _Entry(case=case, metric=metric, **entry.model_dump()).model_dump(
+            exclude=None if entry.checks else {"checks"}
+        )
         for case in sorted(known)
         for metric, entry in sorted(known[case].items())
     ]
