@@ -57,7 +57,7 @@ class _Weights(NamedTuple):
 
 
 _BASE = _Weights(lenience=2.1, length=0.3, new_terms=5, spare_terms=2)
-_LARGE = _Weights(lenience=0.7, length=0.3, new_terms=5, spare_terms=2)
+_LARGE = _Weights(lenience=2.25, length=0.3, new_terms=8, spare_terms=2)
 _MULTILINGUAL = _Weights(lenience=4, length=1, new_terms=8, spare_terms=6)
 
 
