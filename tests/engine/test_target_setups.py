@@ -26,7 +26,7 @@ def run(project, bot, conftest="", suite=SUITE):
         "def answer(q):\n yield 'o'\n yield 'k'",
         "async def answer(q):\n yield 'o'\n yield 'k'",
         "async def answer(q): return (letter for letter in 'ok')",
-        "def answer(messages): return 'ok' * (messages == [{'role': 'user', 'content': 'q'}])",
+        "def answer(messages): return 'ok' * (messages == 'q')",
         "def answer(q, messages): return 'ok' * (messages[0]['content'] == q)",
         "seen = set()\ndef answer(session_id, q):\n if q == 'q' and session_id not in seen:\n"
         "  seen.add(session_id)\n  return 'ok'",
@@ -39,6 +39,12 @@ def run(project, bot, conftest="", suite=SUITE):
 )
 def test_ways_to_write_a_function(project, bot):
     run(project, bot).assert_outcomes(passed=2)
+
+
+def test_in_a_conversation_a_first_parameter_named_messages_gets_them(project):
+    suite = "cases: [{turns: [a, b], expected: a1b}]\ntarget: bot:answer\nmetrics: [equals]\n"
+    bot = "def answer(messages): return ''.join(m['content'] for m in messages).replace('aa', 'a1')"
+    run(project, bot, suite=suite).assert_outcomes(passed=1)
 
 
 def test_passages_with_no_answer_blame_the_target(project):

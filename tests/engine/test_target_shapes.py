@@ -32,6 +32,11 @@ def calls(case):
     return [{key: call.get(key) for key in CALL} for call in case.tools_called]
 
 
+def test_ids_and_latency_beside_a_message_are_kept():
+    case = read({"type": "response", "text": "Seven.", "retrieved_ids": ["a"], "latency": 2})
+    assert (case.actual_output, case.retrieved_ids, case.latency) == ("Seven.", ["a"], 2)
+
+
 async def slowly(*pieces):
     for piece in pieces:
         yield piece

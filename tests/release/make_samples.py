@@ -17,6 +17,10 @@ from pathlib import Path
 
 from support.wire import faithful_unless, serve
 
+from pytest_verdict.core.run import Run
+from pytest_verdict.engine.labels import Label
+from pytest_verdict.suites.labels_file import write_labels
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ROWS = [
     {"id": "window", "input": "How long?", "contexts": ["Returns take 30 days."]},
@@ -34,7 +38,15 @@ SUITES = {
         "candidates": {"large": "openai:gpt-4.1", "small": "openai:gpt-4.1-mini"},
         "metrics": {"faithfulness": 0},
     },
+    "accepted": {"target": "openai:gpt-4.1", "metrics": {"contains": "30 days"}},
+    "talked": {
+        "cases": [
+            {"id": "talk", "turns": ["Hello.", "Is it free?"], "checks": {"contains": "free"}}
+        ],
+        "target": "openai:gpt-4.1",
+    },
 }
+PYTEST = ("pytest", "--evals", "-pno:cacheprovider", "-pno:randomly")
 
 
 def reply(prompt, schema):
@@ -58,14 +70,20 @@ def main(folder):
     with serve(reply) as wire:
         environment = os.environ | wire.environment | {"EVALS_JUDGE": "openai:gpt-4.1"}
         environment["PYTHONDONTWRITEBYTECODE"] = "1"
-        for command in (
-            ["verdict", "metric", "new", "tone", "--criteria=It is polite."],
-            [
-                *("pytest", "--evals", "-pno:cacheprovider", "-pno:randomly", "--evals-label=main"),
-                *("--evals-json=result.json", "--evals-cassette=cassette.json"),
-            ],
-        ):
-            subprocess.run(command, cwd=folder, env=environment, check=True)
+
+        def run(*command, status=0):
+            assert subprocess.run(command, cwd=folder, env=environment).returncode == status
+
+        run("verdict", "metric", "new", "tone", "--criteria=It is polite.")
+        run(*PYTEST, "accepted.eval.yaml", "--evals-json=result.json", status=1)
+        run("verdict", "accept")
+        failed = Run.read(folder / "result.json").suites[0].cases[-1]
+        label = Label(failed, "contains", False, "Scripted.")
+        write_labels(folder / "accepted.labels.jsonl", [label])
+        stored = ("--evals-json=result.json", "--evals-cassette=cassette.json")
+        run(*PYTEST, "--evals-label=main", "--evals-mutate", *stored)
+        submit = ("--evals-batch", "--evals-batch-wait=0", "--evals-cache=off")
+        run(*PYTEST, "judged.eval.yaml", *submit, status=1)
         # It is part of the cache's keys.
         (folder / "base-url.txt").write_text(environment["OPENAI_BASE_URL"], encoding="utf-8")
 

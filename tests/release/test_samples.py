@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support.projects import cases
+from support.projects import cases, gates
 
 from pytest_verdict import RecordStore
 from pytest_verdict.cli.main import main
@@ -57,7 +57,9 @@ def test_result_file(stored):
 def test_history(stored, project, capsys):
     restore("history")
     with History(Settings(root=project.path)) as history:
-        assert lost(stored, history.load("main").model_dump(mode="json")) == set()
+        gone = lost(stored, history.load("main").model_dump(mode="json"))
+    # Planted faults are never saved there.
+    assert [path for path, _ in gone if "planted" not in path[4:5]] == []
     assert main(["runs"]) == 0
     assert stored["run_id"] in capsys.readouterr().out
 
@@ -91,6 +93,27 @@ def test_authored_metric(project, wire, stored):
     result = project.run("judged.eval.yaml", "--evals-judge=openai:gpt-4.1")
     [then] = (suite for suite in stored["suites"] if suite["name"] == "judged.eval.yaml")
     assert result.data["suites"][0]["metrics"]["tone"] == then["metrics"]["tone"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stored", RELEASES[1:], indirect=True, ids=lambda folder: folder.name)
+def test_known_failures_and_labels(project):
+    result = project.run("accepted.eval.yaml", "--evals-offline", "--evals-cassette=cassette.json")
+    assert (result.ret, gates(result)) == (0, {"no_new_failures": "passed"})
+    assert result.data["suites"][0]["metrics"]["contains"]["agreement"]["labelled"] == 1
+
+
+@pytest.mark.parametrize("stored", RELEASES[1:], indirect=True, ids=lambda folder: folder.name)
+def test_batches(wire, capsys):
+    restore("ledger")
+    with closing(sqlite3.connect(".evals/ledger.db")) as database:
+        [(model, size)] = database.execute("SELECT model, size FROM batches").fetchall()
+    assert main(["batch"]) == 0
+    assert [
+        line
+        for line in capsys.readouterr().out.splitlines()
+        if {model, str(size)} <= {*line.split()}
+    ]
 
 
 def test_records(project):
