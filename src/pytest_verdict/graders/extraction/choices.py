@@ -43,7 +43,7 @@ _SURNAME = re.compile(
 )
 _FOREIGN_LETTER = (
     r"(?<![A-Za-zÀ-ɏ°'\d])(?:(?!A (?:mi|mon|la|el|partir|continuación|resposta)\b)[A-Z]"
-    r"|[a-z](?=\))|[a-j](?=\W*\Z|です|입니다))(?![A-Za-zÀ-ɏ'\d])"
+    r"|[a-z](?=\))|[a-j](?=\W*\Z|です|입니다))(?![A-Za-zÀ-ɏ'\d型형])"
 )
 _PLURAL = re.compile(r"s\b")
 _PREDICATE = re.compile(r" (?:is|are|was|were|has|have|does|do|would|can|being|isn|doesn)")

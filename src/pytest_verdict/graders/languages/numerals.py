@@ -18,12 +18,13 @@ _WIDE = re.compile("[\u3000！-ﾟ￠-￦]+")
 _FIGURE = re.compile(r"(?<![\d.,])\d{1,24}(?:[.,]\d{1,24}){1,8}(?![.,]?\d)")
 _SPACED = re.compile(r"(?<![\d.,])(?<!\d )\d{1,3}(?:(?:[ \xa0\u2009\u202f']|\\,)\d{3}){1,8}(?!\d)")
 _NUMBER = r"(?<![\d.])\d{1,24}(?:\.\d{1,24})?(?!\d)"
+_MARKED = re.compile(rf"[*⟪$「]{{1,4}}({_NUMBER})[*⟫$」]{{1,4}}")
 _HAN = dict(zip("〇零一二两兩三四五六七八九", "0012223456789", strict=True))
 # Han numerals are also parts of words, so they count only before a counter or the end of a word.
 _HAN_NUMBER = re.compile(
     rf"(?<![\d第唯统統同万])(?!一[^\W十百千万萬億亿分で点點]|[千百][^\W一二三四五六七八九十百千万萬億亿零で円元个個人]"
     rf"|十分(?![之の]))[{''.join(_HAN)}十百千][{''.join(_HAN)}十百千万萬億亿兆]{{0,20}}+"
-    r"(?![^\Wぁ-ヿ个個円元人本枚歳岁歲年月日天回次倍度只件台匹冊名分点點割成或和到至米秒時小块多以未])"
+    r"(?![^\Wぁ-ヿ个個円元人本枚歳岁歲年月日天回次乗倍度只件台匹冊名分点點割成或和到至米秒時小块多以未])"
 )
 
 
@@ -45,12 +46,20 @@ def in_digits(text: str, language: Language) -> str:
     text = _HAN_NUMBER.sub(_han_digits, text)
     if scales := _scales(language):
         scale = "|".join(scales)
+        # A scale counts though it stands outside the number's box or bold type.
+        marked = language.pattern(rf"(?<=\d)([*⟫$」]{{1,4}})((?: ?(?:{scale})){{1,3}})")
+        text = marked.sub(r"\2\1", text)
         scaled = (
             rf"(?:{_NUMBER}(?: ?(?:{scale})){{1,3}}(?: (?=\d))?){{1,6}}(?:\d{{1,4}}(?![\d.]\d))?"
         )
         text = language.pattern(scaled).sub(lambda found: _multiplied(found[0], language), text)
     for saying, symbols in (each for table in language.tables for each in table.sayings):
-        text = language.pattern(saying.replace("#", f"({_NUMBER})")).sub(symbols, text)
+        said = language.pattern(saying.replace("#", f"({_NUMBER})"))
+        # Marks around a number must not part it from its words, as in "minus **14**".
+        unmarked = _MARKED.sub(r"\1", text)
+        text = said.sub(
+            symbols, text if said.search(text) or not said.search(unmarked) else unmarked
+        )
     return text
 
 
