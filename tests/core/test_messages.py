@@ -266,3 +266,34 @@ def test_a_failure_that_is_marked_on_the_output(output, failed):
         [{"role": "assistant", "content": [call]}, {"role": "tool", "content": [result]}]
     )
     assert turns[0].tool_calls[0].failed is failed
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        {"tool_calls": {"name": "rm", "arguments": {"a": 1}}},
+        {"tool_calls": '[{"name": "rm", "arguments": {"a": 1}}]'},
+        {"tool_call": {"name": "rm", "arguments": {"a": 1}}},
+        {"toolInvocations": [{"toolName": "rm", "args": {"a": 1}}]},
+        {"additional_kwargs": {"function_call": {"name": "rm", "arguments": '{"a": 1}'}}},
+        {
+            "tool_calls": [{"name": "rm", "args": {"a": 1}}],
+            "additional_kwargs": {"function_call": {"name": "rm", "arguments": '{"a": 1}'}},
+        },
+    ],
+)
+def test_a_call_is_read_once_wherever_it_is_kept(calls):
+    case = Case(transcript=[{"role": "assistant", "content": "Done.", **calls}])
+    assert case.tools_called == [{"name": "rm", "arguments": {"a": 1}}]
+
+
+def test_a_result_whose_id_is_on_its_message():
+    calls = [{"type": "tool_call", "tool_call_id": id, "name": "add"} for id in "12"]
+    result = [{"type": "tool_result", "tool_result": "7"}]
+    turns = read_transcript(
+        [
+            {"role": "assistant", "content": calls},
+            {"role": "tool", "tool_call_id": "2", "content": result},
+        ]
+    )
+    assert [call.result for call in turns[0].tool_calls] == [None, "7"]

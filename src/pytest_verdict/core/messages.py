@@ -53,6 +53,7 @@ _WRAPPED_PARTS = _table(
 )
 _MEDIA = ("image", "audio", "video", "file")
 _ARGUMENTS = "arguments args input input_parameters tool_kwargs tool_input raw_input parameters"
+_CALLS = ("tool_calls", "tools_called", "tool_invocations", "function_call", "tool_call")
 _BODIES = ("parts", "blocks", "content", "text", "value", "message")
 _PASSAGE_TEXTS = ("text", "content", "page_content", "chunk", "passage", "snippet")
 _CALL_IDS = ("tool_call_id", "call_id", "tool_use_id", "id")
@@ -221,18 +222,13 @@ class _Reader:
         turn.unread = list(field(message, "unread") or ())
         passages = field(message, "passages", "retrieval_context") or ()
         turn.passages = [_result_text(each, turn.unread) for each in _as_list(passages)]
-        extras = field(message, "additional_kwargs")
-        calls = [
-            *(field(message, "tool_calls", "tools_called") or field(extras, "tool_calls") or ()),
-            *(field(message, "invalid_tool_calls") or ()),
-            *_as_list(field(message, "function_call") or ()),
-        ]
-        self._add_parts(role, _parts_of(message), turn, calls)
+        self._add_parts(role, _parts_of(message), turn, _calls_of(message))
 
     def _add_tool_message(self, message: object) -> None:
         parts = _parts_of(message)
         if parts and all(_kind_of(part)[0] == "result" for part in parts):
-            self._add_parts("user", parts)
+            for _, part in map(_kind_of, parts):
+                self._add_result(part, field(message, "tool_call_id"))
         else:
             self._add_result(message)
 
@@ -269,9 +265,9 @@ class _Reader:
             if call.result is None:
                 self._unanswered.append(call)
 
-    def _add_result(self, result: object) -> None:
+    def _add_result(self, result: object, outer_id: object = None) -> None:
         extras = field(result, "additional_kwargs")
-        id = _text_or_none(field(result, *_CALL_IDS) or field(extras, "tool_call_id"))
+        id = _text_or_none(field(result, *_CALL_IDS) or field(extras, "tool_call_id") or outer_id)
         name, waiting = field(result, "name", "tool_name"), self._unanswered
         if name is None and _type_of(result) == "retry_prompt":
             return  # The framework asks the model to mend its answer. No tool was called.
@@ -285,7 +281,7 @@ class _Reader:
             call = ToolCall(name=plain(name or "tool"), id=id)
             self.turns.append(Turn(role="assistant", tool_calls=[call]))
         unread = self.turns[-1].unread if self.turns else []
-        content = field(result, "content", "output", "response", "result")
+        content = field(result, "content", "output", "response", "result", "tool_result")
         call.result = _result_text("" if content is None else content, unread)
         # LangChain's retriever tools keep their documents beside the text.
         if isinstance(found := field(result, "artifact"), list) and self.turns:
@@ -302,7 +298,7 @@ def _role_of(message: object) -> str | None:
 
 def _is_message(given: object) -> bool:
     """Any record may have a `type` such as "response" or "agent", so that needs a body too."""
-    has_body = field(given, *_BODIES, "role", "tool_calls", "tools_called") is not None
+    has_body = field(given, *_BODIES, *_CALLS, "role") is not None
     return has_body and _role_of(given) is not None
 
 
@@ -321,6 +317,16 @@ def _is_bare_item(message: object) -> bool:
 def _parts_of(message: object) -> list[Any]:
     content = field(message, *_BODIES)
     return _as_list(content or field(message, "refusal") or ())
+
+
+def _calls_of(message: object) -> list[Any]:
+    """One call or several, perhaps as JSON text. LangChain may keep a second copy of them."""
+    holders = (message, field(message, "additional_kwargs"))
+    calls = next((found for each in holders for key in _CALLS if (found := field(each, key))), ())
+    if isinstance(calls, str):
+        with suppress(ValueError, RecursionError):
+            calls = json.loads(calls) or ()
+    return [*_as_list(calls), *(field(message, "invalid_tool_calls") or ())]
 
 
 def _as_list(given: object) -> list[Any]:
