@@ -239,3 +239,8 @@ def test_check_and_the_command_apply_a_cases_checks(project, capsys):
     project.write("chat.json", json.dumps(chat))
     for text, status in (("Hello", 0), ("Hi", 1)):
         assert main(["check", "--transcript=chat.json", f"--metric=contains={text}"]) == status
+
+
+def test_checks_that_an_unanswerable_row_excuses_have_not_passed(run):
+    result = run({"input": "Boats?", "unanswerable": True, "checks": ["equals"]})
+    assert cases(result)["r1"]["scores"]["checks"]["status"] == "not_applicable"

@@ -4,6 +4,7 @@ They make one score, so that a gate on a suite's metric of the same name cannot 
 """
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -83,6 +84,8 @@ class RowChecks:
     async def _score(self, case: Case, judge: Backend) -> Score:
         if not (checks := self.of(case)):
             raise InputError("This row has no checks, and the suite no metric for it.")
+        if CONVERSATION not in case.metadata and any(check.turn for check in checks):
+            raise InputError("A turn's checks need a conversation.", remedy="Add a `target`.")
         script = script_of(case)
         subjects = [_turn_as_case(case, script, c) if c.turn else case for c in checks]
         pairs = list(zip(checks, subjects, strict=True))
@@ -90,6 +93,8 @@ class RowChecks:
         for check, score in zip(checks, scores, strict=True):
             if score.error:
                 return Score(None, f"{check}: {score.reason}", error=score.error)
+        if case.unanswerable and all(score.status == "not_applicable" for score in scores):
+            return Score.not_applicable(scores[0].reason)
         # A check was asked for by name, so one with nothing to judge has not been met.
         met = ("passed", "not_applicable") if case.unanswerable else ("passed",)
         claims = [
@@ -103,10 +108,11 @@ class RowChecks:
         ]
         reason = f"{len(checks) - len(failed)} of {count(len(checks), 'check')} passed"
         reason += f", but not {', '.join(failed)}." if failed else "."
-        details = {
-            str(check): {"value": score.value, "status": score.status, "reason": score.reason}
-            for check, score in zip(checks, scores, strict=True)
-        }
+        details, seen = {}, Counter[str]()
+        for name, score in zip(map(str, checks), scores, strict=True):
+            seen[name] += 1
+            key = name if seen[name] == 1 else f"{name} ({seen[name]})"
+            details[key] = {"value": score.value, "status": score.status, "reason": score.reason}
         value = 1 - len(failed) / len(checks)
         return Score(value, reason, claims=tuple(claims), details={CHECKS: details})
 
@@ -127,6 +133,8 @@ def _turn_as_case(case: Case, script: Sequence[ScriptTurn], check: Check) -> Cas
         before = [t.model_copy(update={"content": ""}) if t.is_reply else t for t in before]
     told = told_by(own)
     passages = [passage for turn in own for passage in turn.passages]
+    # What another turn retrieved never stands in for what this one did not.
+    is_retrieving = any(turn.passages for turn in turns)
     return case.model_copy(
         update={
             **dict.fromkeys(_REFERENCES),
@@ -134,7 +142,7 @@ def _turn_as_case(case: Case, script: Sequence[ScriptTurn], check: Check) -> Cas
             **told,
             "actual_output": told["actual_output"] or "",
             "transcript": [*before, *own],
-            "retrieval_context": passages or case.retrieval_context,
+            "retrieval_context": passages if is_retrieving else case.retrieval_context,
             "latency": case.metadata[CONVERSATION]["latencies"][check.turn - 1],
         }
     )

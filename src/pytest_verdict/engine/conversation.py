@@ -261,7 +261,9 @@ class _Conversation:
         latencies = [reply.latency or 0.0 for reply in replies]
         asked = [index for index, turn in enumerate(self.turns) if turn.role == "user"]
         usage = [each for reply in replies for each in reply.target_usage or [TurnUsage()]]
-        retrieved = (turn.passages for turn in reversed(self.turns) if turn.passages)
+        # Of the latest turn that said what it retrieved, though that was nothing.
+        latest = zip(reversed(replies), reversed(self.outputs), strict=True)
+        retrieved = (r.retrieval_context for r, o in latest if "retrieval_context" in o.fields)
         fields = told_by(self.turns) | {
             "input": self.turns[asked[-1]].content if asked else self.case.input,
             # An earlier reply never stands in for a last turn that only called tools.

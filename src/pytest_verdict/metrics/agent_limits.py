@@ -16,9 +16,8 @@ from pytest_verdict.core.score import Claim, Score, reaches
 from pytest_verdict.core.text import count, one_line
 from pytest_verdict.core.transcript import TurnUsage
 from pytest_verdict.judges.backend import Backend
-from pytest_verdict.metrics.checks import Texts
 from pytest_verdict.metrics.metric import Metric, Options
-from pytest_verdict.metrics.tools import calls_made
+from pytest_verdict.metrics.tools import ToolNames, calls_made
 
 _Dollars = Annotated[
     float,
@@ -29,11 +28,11 @@ _REPORT_USAGE = "Have the target return the model's own responses, which hold th
 
 
 class _Forbidden(Options):
-    tools: Texts
+    tools: ToolNames
 
 
 class _Order(Options):
-    tools: Annotated[Texts, Field(min_length=2)]
+    tools: Annotated[ToolNames, Field(min_length=2)]
 
 
 class _Calls(Options):
@@ -48,7 +47,10 @@ class _Cost(Options):
 
 async def forbidden_tools(case: Case, judge: Backend, *, tools: Sequence[str]) -> Score:
     calls = calls_made(case)
-    faults = [call.judged("forbidden", faulty=True) for call in calls if call.is_among(tools)]
+    # A capital in the wrong place must not let a call through.
+    patterns = [pattern.lower() for pattern in tools]
+    hits = (call for call in calls if call._replace(name=call.name.lower()).is_among(patterns))
+    faults = [call.judged("forbidden", faulty=True) for call in hits]
     return _free_of(faults, f"{len(faults)} of {count(len(calls), 'call')} forbidden.")
 
 
@@ -111,7 +113,7 @@ def _cost_of(usage: TurnUsage, price: tuple[float, float] | None) -> float:
     from genai_prices import Usage, calc_price
 
     name = usage.model or ""
-    # A provider may stand before the name, as in `openai:gpt-4o`.
+    # A provider may stand before the name, as in `openai:gpt-6-luna`.
     for model in filter(None, (name, re.split("[:/]", name, maxsplit=1)[-1])):
         with suppress(LookupError):
             used = Usage(input_tokens=tokens[0], output_tokens=tokens[1])

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BeforeValidator, field_validator
+from pydantic import AfterValidator, BeforeValidator, field_validator
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
@@ -29,12 +29,21 @@ _REMARKS = re.compile(
 _ABSENT: Any = object()
 
 
+def _one_name_each(patterns: list[str]) -> list[str]:
+    if any("," in pattern for pattern in patterns):
+        raise ValueError("No tool has a comma in its name. Give a list, as in [one, other]")
+    return patterns
+
+
+ToolNames = Annotated[Texts, AfterValidator(_one_name_each)]
+
+
 class _ToolOptions(Options):
     arguments: bool | Literal["subset"] = True
     ordered: bool = False
     allow_extra: bool = False
-    only: Texts | None = None
-    ignore: Texts | None = None
+    only: ToolNames | None = None
+    ignore: ToolNames | None = None
     ignore_arguments: Texts | None = None
     skip_failed: Annotated[bool | str | None, BeforeValidator(typed)] = None
 
