@@ -108,7 +108,8 @@ def test_batches(wire, capsys):
     restore("ledger")
     with closing(sqlite3.connect(".evals/ledger.db")) as database:
         [(model, size)] = database.execute("SELECT model, size FROM batches").fetchall()
-    assert main(["batch"]) == 0
+    # It is listed, though the service that had it is gone.
+    assert main(["batch"]) == 1
     assert [
         line
         for line in capsys.readouterr().out.splitlines()
