@@ -252,3 +252,11 @@ def test_llamaindex_retrieval_tables_are_joined(load):
 def test_columns_are_guessed_in_other_languages(refusal):
     said = refusal("a.csv", "Frage;Antwort;Erwartete Antwort\nWann?;Um sieben.;sieben\n")
     assert 'actual_output: Antwort, expected_output: "Erwartete Antwort"' in said
+
+
+def test_rows_between_two_stray_quotes_get_a_note(load):
+    notes = []
+    load("a.csv", 'question,answer\n"Two\nlines, here",ok\n', notes=notes)
+    assert notes == []
+    load("b.csv", 'id,question,answer\na,"5 inch?,ok\nb,q,BAD\nc,6 inch",ok\n', notes=notes)
+    assert notes[0].startswith("b.csv:2: 3 lines that each look like a row")

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from pytest_verdict.core.case import Case, Origin
 from pytest_verdict.core.errors import InputError
@@ -18,6 +18,7 @@ from pytest_verdict.datasets.reading import Reading, RowReader
 from pytest_verdict.datasets.rows import read_row
 from pytest_verdict.datasets.scalars import Row, too_many
 
+T = TypeVar("T")
 # Among 100,000 different rows, the chance that any two share an id is under 1%.
 _ID_BYTES = 5
 
@@ -54,7 +55,7 @@ def drafts_of(batch: Batch, columns: Columns, as_data: bool, room: int) -> Itera
     with_choices: list[Reading] = []
     sample: Mapping[Any, Any] = {}
     is_known = False
-    for number, (line, row) in enumerate(_rows(batch, room), 1):
+    for number, (line, row) in enumerate(letting_go(_rows(batch, room)), 1):
         position = None if line else number
         line = line or start.line
         is_dict = type(row) is dict  # Much quicker than the two checks that it stands in for.
@@ -100,6 +101,13 @@ def drafts_of(batch: Batch, columns: Columns, as_data: bool, room: int) -> Itera
     for doubt, (place, *others) in doubts.items():
         more = f" and {count(len(others), 'more row')}" if others else ""
         columns.notes.append(printable(f"{place}{more}: {doubt}"))
+
+
+def letting_go(items: list[T]) -> Iterator[T]:
+    """Empties the list as it goes, which spares memory and the garbage collector's time."""
+    items.reverse()
+    while items:
+        yield items.pop()
 
 
 def _rows(batch: Batch, room: int) -> list[Row]:

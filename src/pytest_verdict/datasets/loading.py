@@ -13,7 +13,7 @@ from pytest_verdict.core.case import Case, Origin
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.labels import is_labels_file
 from pytest_verdict.core.text import one_line
-from pytest_verdict.datasets.drafts import Batch, Draft, assign_ids, drafts_of
+from pytest_verdict.datasets.drafts import Batch, Draft, assign_ids, drafts_of, letting_go
 from pytest_verdict.datasets.fetch import fetch, public_url
 from pytest_verdict.datasets.fields import Columns
 from pytest_verdict.datasets.json_yaml_rows import (
@@ -222,7 +222,7 @@ def load_cases(
     assign_ids(drafts)
     if notes is not None:
         notes += [note for note in dict.fromkeys(mapping.notes) if note not in notes]
-    return [Case(**draft.fields) for draft in drafts]
+    return [Case(**draft.fields) for draft in letting_go(drafts)]
 
 
 def _items(source: Any, columns: Columns, origin: Origin) -> Iterable[Any]:

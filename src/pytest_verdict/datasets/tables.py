@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice, repeat
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from pytest_verdict.core import limits
@@ -177,7 +178,25 @@ def _rows(text: str, where: str, columns: Columns, separators: str) -> Iterator[
     # The limit belongs to the process and other threads may be reading, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CELL_CHARS))
     dialect = _dialect(text, where, columns, separators)
-    return table_rows(_records(text, where, dialect), where, columns)
+    records = _records(text, where, dialect)
+    if '"' in text:
+        records = _noting_swallowed_rows(records, dialect["delimiter"], where, columns.notes)
+    return table_rows(records, where, columns)
+
+
+def _noting_swallowed_rows(
+    records: Iterable[Record], separator: str, where: str, notes: list[str]
+) -> Iterator[Record]:
+    """Two stray quotes make one cell of all between them, and that is still valid CSV."""
+    for line, cells in records:
+        if "\n" in (joined := separator.join(cells)) and len(cells) > 1:
+            lines = [each for each in joined.split("\n") if each.strip()]
+            if lines[1:] and all(each.count(separator) == len(cells) - 1 for each in lines):
+                notes.append(
+                    f"{PurePath(where).name}:{line}: {len(lines)} lines that each look like a row"
+                    ' are read as one. Look for a stray quote, and write it as in "5"" pipe".'
+                )
+        yield line, cells
 
 
 def _dialect(text: str, where: str, columns: Columns, separators: str) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from pytest_verdict.core.text import count, one_line
 from pytest_verdict.core.transcript import Turn
 from pytest_verdict.datasets.fields import columns_line, field_named, fold_name, guess_columns
 from pytest_verdict.datasets.paths import quoted
+from pytest_verdict.datasets.shapes import is_listed
 from pytest_verdict.engine.conversation import is_conversation
 from pytest_verdict.engine.targets import ModelTarget, Target, generation_params
 from pytest_verdict.metrics.metric import Metric
@@ -76,8 +77,9 @@ def _lacking(
     problem = f"{needer} needs {' or '.join(names)}, which every case lacks.{found}"
     guess = guess_columns(case.metadata)
     spare = [column for column in columns if field_named(column) is None]
-    # Of columns whose names say nothing, the one with the most text is the least likely an id.
+    # A name that fits comes first. Of the rest, that with the most text is least likely an id.
     spare.sort(key=lambda column: -len(str(case.metadata.get(column, ""))))
+    spare.sort(key=lambda column: (is_listed(column), column != guess.get(name)))
     if target and name == "expected_output":
         # A target replaces the recorded answer, so a column of that name may well be the gold.
         spare[:0] = [column for column in columns if field_named(column) == "actual_output"]
