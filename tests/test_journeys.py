@@ -74,7 +74,8 @@ def test_from_an_agents_log_to_a_regression_suite(project, verdict):
     project.write("agent.py", AGENT.format(slip=100))
     result = project.run("cases.eval.yaml")
     assert gates(result) == {"correctness.pass_rate": "passed", "tool_calls.pass_rate": "failed"}
-    assert "117" in result.text
+    [failed] = (id for id, case in cases(result).items() if case["outcome"] != "passed")
+    assert "117" in verdict(f"show latest --case {failed}")
 
 
 def test_a_japanese_spreadsheet_with_no_key(project, verdict):

@@ -67,6 +67,7 @@ def test_with_no_cases_it_writes_a_sample_and_names_the_way_to_some(project, cap
 def test_nothing_is_overwritten(project, capsys):
     project.rows("rows.jsonl", [{"input": "a", "answer": "b"}])
     main(["init", "--workflow"])
+    assert "add its git URL" in capsys.readouterr().out
     job = Path(".github/workflows/evals.yml")
     assert "pytest --evals" in str(suite(job)["jobs"]["evals"]["steps"])
     for path in (job, Path("rows.eval.yaml")):

@@ -53,8 +53,11 @@ def _init(args: argparse.Namespace, settings: Settings) -> int:
     is_wanted = bool(project.sets or not project.suites)
     files = {draft.path: draft.text} if is_wanted else {}
     job = args.folder / ".github/workflows/evals.yml"
-    if args.workflow:
-        files[job] = workflow(args.folder)
+    installs_itself = True
+    if args.workflow and not job.exists():
+        files[job], installs_itself = workflow(args.folder)
+    elif args.workflow:
+        lines.append(f"Left {_shown(job)} as it is.")
     for path, text in files.items():
         if os.path.lexists(path):
             lines.append(f"Left {_shown(path)} as it is.")
@@ -71,6 +74,8 @@ def _init(args: argparse.Namespace, settings: Settings) -> int:
         lines.append(
             f"For cases from your log: verdict import {_shown(project.logs[0])} --as-expected"
         )
+    if not installs_itself:
+        lines.append("The job needs pytest-verdict: add its git URL to the `pip install` line.")
     if not job.exists():
         lines.append("To gate pull requests on GitHub: verdict init --workflow")
     if is_wanted and draft.needs_target:

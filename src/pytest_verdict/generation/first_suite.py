@@ -237,15 +237,16 @@ def _metrics_for(cases: Sequence[Case], filled: set[str]) -> list[str]:
     return lines
 
 
-def workflow(folder: Path) -> str:
-    """A GitHub Actions job that installs the project, and this package from where it came."""
+def workflow(folder: Path) -> tuple[str, bool]:
+    """A GitHub Actions job, and whether it can install this package from where it came."""
     origin = json.loads(distribution("pytest-verdict").read_text("direct_url.json") or "{}")
     # A URL may hold a token.
     url = re.sub(r"(?<=//)[^/]*@", "", origin.get("url", ""))
     wanted = ["-r requirements.txt"] if (folder / "requirements.txt").is_file() else []
     if not wanted and (folder / "pyproject.toml").is_file():
         wanted.append(".")
-    if "vcs_info" in origin and url.startswith("https://"):
-        return _WORKFLOW.replace("INSTALL", " ".join(["pip install", *wanted, f"git+{url}"]))
-    install = " ".join(["pip install", *(wanted or ["-r requirements.txt"])])
-    return _WORKFLOW.replace("INSTALL", f"{install}   # which must bring in pytest-verdict")
+    if is_public := "vcs_info" in origin and url.startswith("https://"):
+        wanted.append(f"git+{url}")
+    else:
+        wanted = [*(wanted or ["-r requirements.txt"]), "  # which must bring in pytest-verdict"]
+    return _WORKFLOW.replace("INSTALL", " ".join(["pip install", *wanted])), is_public
