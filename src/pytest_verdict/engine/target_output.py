@@ -96,7 +96,10 @@ class TargetOutput:
         """What the summary must say of `case`, as it was judged with this output."""
         notes = [*self.fields.get(NOTES, ()), *self._on_passages(case, metrics)]
         # Only in a conversation, where a turn of plain text is one with no calls.
-        is_assumed = case.tools_called == [] and "tools_called" not in self.fields
+        is_assumed = case.tools_called == [] and not self.fields.keys() & {
+            "tools_called",
+            UNREAD_LISTS,
+        }
         if is_assumed and any("tools_called" in metric.needs for metric in metrics):
             notes.append("The target returned only text, so it is taken to have called no tool.")
         return notes
