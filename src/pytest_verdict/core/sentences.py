@@ -197,7 +197,7 @@ def _ends_sentence(text: str, stop: re.Match[str], start: int, german: bool) -> 
             (len(before) < 3 and _COUNTED.match(text, stop.end()))
             or _BEFORE_ORDINAL.search(text, max(start, stop.start() - 20), stop.start())
         )
-        is_short = is_short or is_ordinal or _GERMAN_SOMETIMES_LAST.fullmatch(before)
+        is_short = bool(is_short or is_ordinal or _GERMAN_SOMETIMES_LAST.fullmatch(before))
     return not is_short or (bool(opens) and not text.startswith(f" {after}.", stop.end()))
 
 
