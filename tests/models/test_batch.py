@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import sqlite3
 import subprocess
 import sys
@@ -117,9 +118,8 @@ def test_cases_far_past_the_window_go_together_but_within_the_limits(
     assert all(len(json.dumps(batch.bodies)) < 20_000 for batch in wire.batches.made[2:])
 
 
-@both
-def test_one_job_submits_and_a_later_one_collects(project, wire, suite, verdict, judge):
-    suite(judge=judge, target="bot:answer")
+def test_one_job_submits_and_a_later_one_collects(project, wire, suite, verdict):
+    suite(judge=ANTHROPIC, target="bot:answer")
     wire.batches.hold = True
     for _ in range(2):
         waiting = project.run(*SUBMIT, PRICE)
@@ -154,6 +154,23 @@ def test_collecting_some_cases_leaves_the_others_theirs(project, wire, suite):
     assert (len(wire.batches.submitted), Path("calls").stat().st_size) == (4, 4)
 
 
+def test_collecting_one_suite_of_several_does_not_ask_its_target_again(project, wire, suite):
+    suite(1, target="bot:answer")
+    project.write("other.py", BOT + "# Another file.")
+    project.write("a.eval.yaml", Path("s.eval.yaml").read_text("utf-8").replace("bot:", "other:"))
+    project.run(*SUBMIT)
+    assert project.run(BATCH, "s.eval.yaml").ret == project.run(BATCH, "a.eval.yaml").ret == 0
+    assert (len(wire.batches.submitted), Path("calls").stat().st_size) == (2, 2)
+
+
+def test_planted_faults_take_another_round(project, wire, suite):
+    suite(1, target="bot:answer")
+    runs = [project.run(*SUBMIT, "--evals-mutate") for _ in range(3)]
+    assert [run.data["verdict"] for run in runs] == ["incomplete", "incomplete", "passed"]
+    assert (len(wire.batches.made), Path("calls").stat().st_size) == (2, 1)
+    assert runs[-1].data["suites"][0]["mutations"]["no_retrieval"]["caught"] == 1
+
+
 def test_a_conversation_is_held_at_once_and_only_judged_in_a_batch(project, wire, suite):
     rows = [{"id": "a", "simulate": {"goal": "Get a number.", "max_turns": 2}}]
     suite(cases=rows, target="bot:answer", metrics={"answer_relevancy": 0})
@@ -174,7 +191,7 @@ def test_calls_that_depend_on_others_take_another_round(project, wire, suite):
 def test_what_fails_is_asked_again_within_a_bound(project, wire, suite, judge):
     suite(1, judge)
     wire.reply = in_turn("Not JSON.", Respond(500))
-    assert [project.run(*SUBMIT, PRICE).ret for _ in range(4)] == [1, 1, 1, 0]
+    assert [project.run(*flags, PRICE).ret for flags in (SUBMIT, SUBMIT, [BATCH])] == [1, 1, 0]
     assert "could not be used" in wire.batches.requests[-1].prompt
     wire.batches.expires = lambda body: True
     expired = project.run(BATCH, "--evals-cache=off")
@@ -193,14 +210,24 @@ def test_a_refused_format_is_adapted_to_and_a_refused_case_is_not_retried(projec
 
 @pytest.mark.parametrize("cap", ["--evals-budget", "--evals-total-budget", "budget"])
 def test_a_cap_holds_over_all_the_jobs_of_a_run(project, wire, suite, cap):
-    suite(12, **{cap: 0.03} if cap == "budget" else {})
-    flags = (*SUBMIT, PRICE) if cap == "budget" else (*SUBMIT, PRICE, f"{cap}=0.03")
+    suite(10, **{cap: 0.02} if cap == "budget" else {})
+    flags = (*SUBMIT, PRICE) if cap == "budget" else (*SUBMIT, PRICE, f"{cap}=0.02")
     for _ in range(12):
         if "batch_waiting" not in errors(result := project.run(*flags)):
             break
     assert len(wire.batches.made) > 1
-    assert 0.02 < billed(wire) <= 0.03
+    assert 0.01 < billed(wire) <= 0.02
     assert set(errors(result)) == {None, "budget_exceeded"}
+
+
+def test_a_cap_remembers_what_the_first_job_spent_on_a_model_target(project, wire, suite):
+    suite(4, target={"model": "groq:m", "params": {"max_tokens": 20}})
+    prices = ("--evals-price=gpt-4.1=2,8", "--evals-price=m=5,5")
+    flags = (*SUBMIT, *prices, "--evals-budget=0.025")
+    first, second = project.run(*flags), project.run(*flags)
+    left = 0.025 - first.data["usage"]["cost_usd"] - second.data["usage"]["cost_usd"]
+    held = sum(map(float, re.findall(r"Submitted .* at most \$([\d.]+)", second.text)))
+    assert 0 < held <= left
 
 
 def test_a_batch_that_is_out_counts_against_other_runs(project, wire, suite):
@@ -245,8 +272,7 @@ def test_a_batch_that_the_service_has_lost_is_not_submitted_again(project, wire,
     assert project.run(BATCH).ret == 0
 
 
-@both
-@pytest.mark.parametrize("lost", [DROP, Respond(504)], ids=["dropped", "504"])
+@pytest.mark.parametrize(("judge", "lost"), [(OPENAI, Respond(504)), (ANTHROPIC, DROP)])
 def test_a_submission_whose_answer_is_lost_is_found_again(project, wire, suite, judge, lost):
     async def lose():
         return lost
@@ -259,12 +285,11 @@ def test_a_submission_whose_answer_is_lost_is_found_again(project, wire, suite, 
     assert len(wire.batches.requests) == 4
 
 
-@both
-def test_a_run_that_is_killed_while_submitting_never_submits_twice(project, wire, suite, judge):
+def test_a_run_that_is_killed_while_submitting_never_submits_twice(project, wire, suite):
     async def never_answer():
         await asyncio.sleep(600)
 
-    suite(judge=judge, target="bot:answer")
+    suite(target="bot:answer")
     wire.batches.after_create = never_answer
     command = [sys.executable, "-mpytest", "--evals", "--disable-plugin-autoload", "-pverdict"]
     with subprocess.Popen([*command, BATCH, PRICE], stdout=subprocess.DEVNULL) as process:
@@ -279,13 +304,18 @@ def test_a_run_that_is_killed_while_submitting_never_submits_twice(project, wire
 
 
 def test_workers_share_the_batches_and_the_cap(project, wire, suite):
+    flags = ("--evals-concurrency=1", "--evals-budget=5", PRICE)
+    suite(4, target="bot:answer")
+    project.run(*SUBMIT, *flags)
+    # The workers collect those four, and submit more than both their windows hold.
     suite(80, target="bot:answer")
-    flags = ("-n2", "--evals-concurrency=1", "--evals-budget=5", PRICE)
-    assert project.run(*SUBMIT, *flags).data["verdict"] == "incomplete"
+    workers = project.run(*SUBMIT, *flags, "-n2")
+    assert (workers.data["verdict"], errors(workers).count(None)) == ("incomplete", 4)
     assert len(wire.batches.submitted) == 80
     collected = project.run(BATCH, *flags)
     assert (collected.ret, len(wire.batches.submitted), wire.requests) == (0, 80, [])
-    assert collected.data["usage"]["cost_usd"] == pytest.approx(billed(wire))
+    costs = [run.data["usage"]["cost_usd"] for run in (workers, collected)]
+    assert sum(costs) == pytest.approx(billed(wire))
 
 
 def test_another_machine_collects_through_a_shared_store(

@@ -75,7 +75,7 @@ async def _look(batch: "Batch", settings: Settings, store: "Store", cancel: bool
         if cancel:
             say(f"Cancelled batch {batch.name}. The replies that it had are kept.")
         else:
-            say(f"Ended: {describe(batch._replace(usd=None))}. Run pytest again to judge by it.")
+            say(f"Ended: {describe(batch._replace(usd=None))}. Collect it with --evals-batch.")
     except VerdictError as error:
         if not (cancel and isinstance(error, BatchLost)):
             say(f"Cannot look at {describe(batch)}. {error}")

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import logging
+import os
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from pytest_verdict.core.case import Case
+from pytest_verdict.core.concurrency import Once
 from pytest_verdict.core.errors import VerdictError
 from pytest_verdict.core.transcript import Turn, TurnUsage
 from pytest_verdict.core.usage import Usage
@@ -37,12 +39,21 @@ def answer_keeper(runtime: Runtime, source: SuiteSource, candidate: str = "") ->
         return None
     keys = {name: value for name, value in source.data.items() if name not in _NOT_OF_THE_TARGET}
     described = json.dumps(keys, default=_name_of, skipkeys=True)
-    code = _project_code(runtime.settings.root)
-    whose = cache_key(_FORMAT, source.name, candidate, described, code)
+    target = cache_key(_FORMAT, source.name, candidate, described)
+    root = runtime.settings.root
+    code, version = _digests(root, _imported_files(root)), Once[str]()
+
+    async def find_version() -> str:
+        """An answer from code that has since been edited is not this system's."""
+        # The submitting run's files decide, as a run of fewer suites imports fewer.
+        then = json.loads(await runtime.batch("recall_answer", target) or "{}")
+        files = then if then and _digests(root, then) == then else code
+        await runtime.batch("keep_answer", target, json.dumps(files))
+        return cache_key(target, files)
 
     async def keep(case: Case, repeat: int, ask: Callable[[], Awaitable[Answer]]) -> Answer:
-        key = cache_key(whose, _data(case), repeat)
         with runtime.gateway.expecting_more():
+            key = cache_key(await version.get(find_version), _data(case), repeat)
             if (text := await runtime.batch("recall_answer", key)) is not None:
                 logging.getLogger("pytest_verdict").info(
                     "%s To ask it afresh, run `verdict batch cancel`.", _NOTE
@@ -60,16 +71,21 @@ def _name_of(thing: object) -> str:
     return getattr(thing, "__qualname__", type(thing).__qualname__)
 
 
-def _project_code(root: Path) -> list[str]:
-    """An answer from code that has since been edited is not this system's."""
-    digests = set()
-    for module in list(sys.modules.values()):
+def _imported_files(root: Path) -> Iterator[str]:
+    """The project's own, though its environment may be in the same folder."""
+    for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
-        is_own = isinstance(file, str) and file.startswith(str(root)) and "-packages" not in file
-        if is_own:
-            with suppress(OSError):
-                digests.add(hashlib.sha256(Path(str(file)).read_bytes()).hexdigest())
-    return sorted(digests)
+        is_own = isinstance(file, str) and name != "__main__" and "-packages" not in file
+        if is_own and (path := str(file)).startswith(f"{root}{os.sep}"):
+            yield Path(path).relative_to(root).as_posix()
+
+
+def _digests(root: Path, files: Iterable[str]) -> dict[str, str]:
+    digests = {}
+    for file in sorted(files):
+        with suppress(OSError):
+            digests[file] = hashlib.sha256((root / file).read_bytes()).hexdigest()
+    return digests
 
 
 def _data(case: Case) -> Any:

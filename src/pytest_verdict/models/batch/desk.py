@@ -5,6 +5,7 @@ of the same `job` carries on where this one was stopped.
 """
 
 import asyncio
+import json
 import logging
 import math
 import secrets
@@ -56,7 +57,9 @@ class BatchDesk:
         self._counted: dict[str, Entry] = {}
         self._delivered: set[str] = set()
         self._old_answers: dict[str, str] = {}
-        self._asked_answers: set[str] = set()
+        # What the job's direct calls have cost is kept beside the answers that they bought.
+        self._direct_key = f"spent {job}"
+        self._asked_answers = {self._direct_key}
         self._new_answers: dict[str, str] = {}
         self._failed_submissions, self._gave_up = 0, ""
         self._is_used, self.may_submit = False, True
@@ -78,6 +81,17 @@ class BatchDesk:
         self._count(costs)
         if costs:
             self._old_answers = await self._store(self._book.answers, self._job)
+            for name, usd in json.loads(self._old_answers.get(self._direct_key, "{}")).items():
+                self._caps.spent[name] += usd
+
+    def _to_keep(self) -> dict[str, str]:
+        """The new answers, and what each cap has spent outside batches, as on model targets."""
+        direct = dict(self._caps.spent)
+        for entry in self._counted.values():
+            for name in entry.caps:
+                direct[name] -= entry.usd or 0.0
+        answers, self._new_answers = self._new_answers, {}
+        return answers | {self._direct_key: json.dumps(direct)}
 
     async def fill(self, spec: str, orders: Sequence[Order]) -> dict[str, tuple[Outcome, bool]]:
         """Each order's outcome, and whether this is the first time that the run is given it."""
@@ -165,8 +179,7 @@ class BatchDesk:
             now = time.time()
             wanted = Batch(secrets.token_hex(6), self._job, service.model.name, spec, 0, None, now)
             wanted = wanted._replace(sending_until=now + LEASE_SECONDS)
-            answers, self._new_answers = self._new_answers, {}
-            await self._store(self._book.keep_answers, self._job, answers)
+            await self._store(self._book.keep_answers, self._job, self._to_keep())
             entries = [_entry(order) for order in part]
             batch, chosen, room = await self._store(self._book.enter, wanted, entries, total)
             keys = {entry.key for entry in chosen}
@@ -242,7 +255,7 @@ class BatchDesk:
         self._store.finish()
         with suppress(VerdictError):
             if self._is_used and (self.waiting or interrupted):
-                self._book.keep_answers(self._job, self._new_answers)
+                self._book.keep_answers(self._job, self._to_keep())
             elif self._is_used:
                 self._book.end_job(self._job, list(self._asked_answers))
         self._book.close()
