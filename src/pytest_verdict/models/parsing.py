@@ -12,6 +12,8 @@ from pytest_verdict.core.words import split_thinking
 from pytest_verdict.models.provider import Reply, Tokens
 
 _FENCED = re.compile(r"^[ \t]*```(?:json)?\s(.*?)```[ \t]*$", re.DOTALL | re.MULTILINE | re.I)
+# Half of a surrogate pair, raw or escaped.
+_NOT_PLAIN = re.compile(r"[\ud800-\udfff]|\\u[dD][89a-fA-F]")
 
 
 def without_thinking(reply: Reply) -> Reply:
@@ -27,7 +29,10 @@ def parse_json(text: str, schema: Mapping[str, Any] | None, *, amid_prose: bool)
             raise ValueError("it has words beside the JSON")
         text = blocks[0]
     try:
-        data = plain(json.loads(text, object_pairs_hook=_unique, parse_constant=_no_constant))
+        data = _DECODER.decode(text)
+        # Going through every value costs more than parsing, and is seldom needed.
+        if _NOT_PLAIN.search(text):
+            data = plain(data)
     except (json.JSONDecodeError, RecursionError):
         raise ValueError("it is not JSON" if text.strip() else "it is empty") from None
     if schema is not None:
@@ -43,6 +48,13 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _no_constant(name: str) -> None:
     raise ValueError(f"it holds {name}")
+
+
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_unique,
+    parse_constant=_no_constant,
+    parse_float=lambda digits: plain(float(digits)),
+)
 
 
 @lru_cache
