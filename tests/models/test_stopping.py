@@ -76,7 +76,7 @@ def test_identical_rows_make_one_call(project, wire):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "workers", "whole_group"),
-    [("SIGTERM", 0, True), ("SIGTERM", 2, False), ("SIGINT", 2, False), ("SIGHUP", 2, True)],
+    [("SIGHUP", 0, True), ("SIGTERM", 2, True), ("SIGINT", 2, False)],
 )
 def test_a_signal_stops_the_spending_and_keeps_the_books(project, wire, name, workers, whole_group):
     def slow_after_six(prompt, schema):

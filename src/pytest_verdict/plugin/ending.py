@@ -45,7 +45,7 @@ class Ending:
             signal.raise_signal(number)
         if self._is_ending:
             if not self._put_off:
-                self._put_off = threading.Timer(_SAVING_SECONDS, self._insist, [number])
+                self._put_off = threading.Timer(_SAVING_SECONDS, self._signal_again, [number])
                 self._put_off.daemon = True
                 self._put_off.start()
         else:
@@ -54,7 +54,7 @@ class Ending:
             self._runtime.interrupt()
             raise KeyboardInterrupt(signal.Signals(number).name)
 
-    def _insist(self, number: int) -> None:
+    def _signal_again(self, number: int) -> None:
         self._is_ending, self._put_off = False, None
         os.kill(self._process, number)
 
