@@ -39,8 +39,10 @@ def test_from_a_docs_folder_to_a_gate(project, verdict, wire):
     wire.reply = None
     result = project.run("cases.eval.yaml", "--evals-judge=anthropic")
     assert len(cases(result)) == 7
-    assert {"correctness.pass_rate", "abstention.pass_rate"} <= gates(result).keys()
-    assert "incomplete" not in gates(result).values()
+    # The scripted judge agrees with every answer, so the one fault is that the bot never declines.
+    [failed] = (gate for gate, status in gates(result).items() if status != "passed")
+    assert "abstention" in failed
+    assert result.ret == 1
 
 
 AGENT = """

@@ -295,3 +295,9 @@ def test_as_expected_keeps_the_history_and_only_the_last_turns_calls(imported):
     assert follow_up.expected_tools == [{"name": "sunday", "arguments": {"n": 1}}]
     assert (plain.input, plain.expected_output, plain.expected_tools) == (Q, A, [])
     assert follow_up.actual_output is follow_up.transcript is follow_up.tools_called is None
+
+
+@pytest.mark.parametrize("name", ["ideal", "reference_answer", "expected_answer", "正解"])
+def test_a_gold_beside_a_request_is_kept_under_any_known_name(imported, name):
+    [case], _ = imported([{"request": Q, "response": A, name: "seven"}])
+    assert (case.input, case.actual_output, case.expected_output) == (Q, A, "seven")

@@ -58,7 +58,7 @@ def test_duplicates_are_dropped(wire, capsys):
     wire.reply = scripted(same_question=True)
     assert main(["generate", "docs", "-n", "8", MODEL]) == 0
     assert len(load_cases("cases.jsonl")) == 1
-    assert "were duplicates" in capsys.readouterr().out
+    assert "repeated another" in capsys.readouterr().out
 
 
 def test_with_no_survivor_nothing_is_written(wire, capsys):
@@ -124,6 +124,11 @@ def test_a_real_model_is_held_to_the_same_checks(ollama, capsys):
         assert json.loads(Path("cases.jsonl").read_bytes())["context"][0].startswith("Rule")
     else:
         assert "No case was kept, so nothing was written. Dropped 1" in said
+
+
+def test_a_dry_run_advises_no_flag_that_the_command_lacks(capsys):
+    assert main(["generate", "docs", "--dry-run", "--model=anthropic"]) == 0
+    assert "--evals-batch" not in capsys.readouterr().out
 
 
 def test_documents_may_have_another_encoding_and_any_line_ending():

@@ -94,3 +94,10 @@ def test_plain_chats_are_not_held_to_passages_that_they_lack(project):
     project.rows("rows.jsonl", [{"messages": chat}])
     main(["init"])
     assert list(suite("rows.eval.yaml")["metrics"]) == ["answer_relevancy"]
+
+
+def test_a_system_that_never_declines_is_below_the_gate(project):
+    rows = [{"input": f"q{n}", "expected": "a", "unanswerable": n == 0} for n in range(20)]
+    project.rows("rows.jsonl", rows)
+    main(["init"])
+    assert 19 / 20 < suite("rows.eval.yaml")["metrics"]["abstention"]["pass_rate"] < 1

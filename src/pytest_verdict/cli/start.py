@@ -131,6 +131,7 @@ def _generate(args: argparse.Namespace, settings: Settings) -> int:
                 return await writer.write(args.number)
 
         made = runtime.wait(runtime.submit(write))
+    usage.batch_saving_usd = 0  # This command has no batch mode to advise.
     if settings.dry_run:
         print(f"If no row is dropped, {count(args.number, 'case')} take {usage_line(usage)}.")
         return 0

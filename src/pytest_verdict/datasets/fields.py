@@ -71,11 +71,9 @@ def field_named(column: str) -> str | None:
     return "metadata" if folded == "metadata" else _FIELDS.get(folded)
 
 
-def fields_from(
-    mapping: Mapping[str, Any], *, columns: Mapping[str, str | None] | None = None
-) -> dict[str, Any]:
+def fields_from(mapping: Mapping[str, Any]) -> dict[str, Any]:
     """The `Case` fields in a mapping such as a target returns. Other keys go under "metadata"."""
-    fields = Columns(columns).layout(tuple(mapping)).fields(mapping)
+    fields = Columns().layout(tuple(mapping)).fields(mapping)
     for key, value in mapping.items():
         if field_named(str(key)) == "transcript" and (turns := cells.transcript(value)):
             fields["transcript"] = turns

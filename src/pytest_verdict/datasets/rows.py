@@ -48,8 +48,7 @@ def read_row(reader: RowReader, row: Mapping[Any, Any]) -> Reading:
         _fill_lists(reading)
         fill_added(reading)
     if reader.choice_columns and "choices" not in fields:
-        given = [reading.row[column] for column in reader.choice_columns]
-        if choices := answers.texts_in(given):
+        if choices := answers.texts_in([row[column] for column in reader.choice_columns]):
             fields["choices"] = choices
     if reader.assertion_columns:
         _add_assertions(reading)

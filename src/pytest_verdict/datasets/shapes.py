@@ -92,12 +92,17 @@ _PATHS = [
     for path in _spelt_out(pattern)
 ]
 _COLUMNS = {name for _, whole, route in _PATHS for name in (whole, _flat(route[0]))}
+_GOLD_COLUMNS = {whole for field, whole, _ in _PATHS if field == "expected_output"}
 GOLD_NAMES = frozenset(map(fold_name, _spelt_out(_GOLD))) - {"reference"}
 ANSWER_NAMES = tuple(map(fold_name, _spelt_out(_ANSWERED)))
 
 
 def is_listed(column: str) -> bool:
     return _flat(column) in _COLUMNS
+
+
+def names_a_gold(column: str) -> bool:
+    return _flat(column) in _GOLD_COLUMNS
 
 
 def routes_among(columns: tuple[Any, ...]) -> dict[str, list[Route]]:

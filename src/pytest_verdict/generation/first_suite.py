@@ -223,8 +223,13 @@ def _metrics_for(cases: Sequence[Case], filled: set[str]) -> list[str]:
     has_evidence = all(case.tools_called or case.retrieval_context for case in cases)
     if filled & {"retrieval_context", "context"} or ("transcript" in filled and has_evidence):
         lines.append("faithfulness: {mean: 0.8}   # the share of claims that the passages support")
-    if any(case.unanswerable for case in cases):
-        lines.append("abstention: {pass_rate: 0.8}   # it declines just the unanswerable rows")
+    if declined := [case for case in cases if case.unanswerable]:
+        # They are few, so a system that never declines would pass a plain gate on all rows.
+        if all("unanswerable" in case.tags for case in declined):
+            gate = "pass_rate: 0.8, tags: {unanswerable: {pass_rate: 0.6}}"
+        else:
+            gate = f"pass_rate: {max(0.8, 1 - len(declined) / len(cases) / 2):.4g}"
+        lines.append(f"abstention: {{{gate}}}   # it declines just the unanswerable rows")
     if {"retrieved_ids", "relevant_ids"} <= filled:
         lines.append("recall@5: {mean: 0.8}   # the retriever finds the right documents")
     if "expected_tools" in filled and any(case.expected_tools for case in cases):

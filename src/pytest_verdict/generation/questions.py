@@ -127,9 +127,9 @@ class QuestionWriter:
             self._asked[task.passages[0].id].append(task.question)
             words = terms(task.question)
             if not (words and task.reference):
-                self._made.dropped["were empty"] += 1
+                self._made.dropped["came back empty"] += 1
             elif any(len(words & other) >= _ALIKE * len(words | other) for other in seen):
-                self._made.dropped["were duplicates"] += 1
+                self._made.dropped["repeated another"] += 1
             else:
                 fresh.append(task)
                 seen.append(words)
@@ -242,7 +242,7 @@ def _judged(task: _Task, said: Mapping[str, str]) -> _Task | str:
         return "did not stand alone"
     if task.kind == "unanswerable":
         is_sound = by == "none" and said["reference"] == "declines"
-        return task if is_sound else "were meant to be unanswerable, and were not"
+        return task if is_sound else "turned out not to be unanswerable"
     if by in ("none", "other") or said["reference"] != "supported":
         return "had a reference that the passage does not support"
     if task.kind == "two_passages" and by != "both":

@@ -28,6 +28,7 @@ from pytest_verdict.datasets.importing.steps import Step, session_of, steps_in, 
 from pytest_verdict.datasets.reading import Reading, RowReader
 from pytest_verdict.datasets.rows import read_row
 from pytest_verdict.datasets.scalars import typed
+from pytest_verdict.datasets.shapes import names_a_gold
 from pytest_verdict.datasets.writing import row_of
 
 UNKNOWN = "No input was found in it."
@@ -108,7 +109,8 @@ class Importer:
         if entry.get("error") or joining.has_error_status(entry):
             raise InputError(joining.FAILED)
         given, result = unwrapped(field(entry, *_REQUESTS, *_INPUTS)), field(entry, *_RESPONSES)
-        is_flat = {"input", "actual_output"} <= set(map(self._columns.field_for, entry))
+        named = set(map(self._columns.field_for, entry))
+        is_flat = {"input", "actual_output"} <= named
         if (
             given is None
             or not entry.keys() & {*_RESPONSES}
@@ -116,9 +118,7 @@ class Importer:
         ):
             return False
         # A row of a golden set may hold a request too, beside its gold and its passages.
-        if any(self._columns.field_for(key) in ("expected_output", "grader") for key in entry):
-            return False
-        if entry.keys() & {"ideal", "expected_response", "expected_facts"}:
+        if named & {"expected_output", "grader"} or any(map(names_a_gold, entry)):
             return False
         passages = field(entry, "retrieval_context", "contexts", "retrieved_context", "context")
         documents = [passages] if isinstance(passages, str) else passages
@@ -146,7 +146,7 @@ class Importer:
             given
         ):
             return None
-        if field(entry, "prompt", "query", "expected_response", "expected_facts"):
+        if field(entry, "prompt", "query") or any(map(names_a_gold, entry)):
             return None
         failed = bool(entry.get("error") or field(result, "error"))
         return [Step(f"call {name}", "half", given, result, failed=failed)]
