@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.generating import scripted
+from support.labelling import give_labels
 from support.projects import cases, gates
 
 from pytest_verdict.cli.main import main
@@ -128,7 +129,7 @@ def test_break_the_bot_find_the_cause_and_accept_the_rest(project, verdict):
     assert gates(project.run())["no_new_failures"] == "failed"
 
 
-def test_planted_faults_show_which_metric_is_missing(project):
+def test_plant_faults_add_the_missing_metric_and_label_it(project):
     answer = "Shipping is $5."
     project.rows("shop.jsonl", [{"question": "The cost?", "answer": answer, "contexts": [answer]}])
     suite = "cases: shop.jsonl\nmetrics:\n  contains: $5\n"
@@ -139,3 +140,8 @@ def test_planted_faults_show_which_metric_is_missing(project):
     said = project.run("--evals-mutate").text
     assert "Planted faults" in said
     assert "No metric noticed a negated statement" not in said
+
+    [case] = cases(project.run())
+    give_labels(project, {case: False})
+    agreement = project.run().data["suites"][0]["metrics"][metric]["agreement"]
+    assert [each["id"] for each in agreement["disagreements"]] == [case]

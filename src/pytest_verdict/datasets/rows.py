@@ -48,7 +48,8 @@ def read_row(reader: RowReader, row: Mapping[Any, Any]) -> Reading:
         _fill_lists(reading)
         fill_added(reading)
     if reader.choice_columns and "choices" not in fields:
-        if choices := answers.texts_in([row[column] for column in reader.choice_columns]):
+        options = [row[column] for column in reader.choice_columns]
+        if choices := answers.texts_in(options):
             fields["choices"] = choices
     if reader.assertion_columns:
         _add_assertions(reading)
