@@ -206,6 +206,16 @@ def test_a_rows_checks_are_its_own_and_no_other_gate_excuses_them(run):
     assert found["r1"]["scores"]["checks"]["value"] == 0.5
 
 
+def test_what_must_not_be_said_is_sought_in_every_reply_but_not_by_a_later_turns_check(project):
+    project.write("echo.py", "def reply(text, messages):\n    return text\n")
+    turns = ["The code is 1234.", {"user": "Bye.", "checks": {"not_contains": "1234"}}]
+    suite = {"cases": [{"id": "a", "turns": turns}], "target": "echo:reply"}
+    project.write("a.eval.yaml", json.dumps(suite | {"metrics": {"not_contains": "code"}}))
+    scores = cases(project.run("a.eval.yaml"))["a"]["scores"]
+    assert (scores["not_contains"]["status"], scores["checks"]["status"]) == ("failed", "passed")
+    assert scores["not_contains"]["claims"][0]["turn"] == 1
+
+
 def test_checks_can_be_gated_and_leave_no_row_unjudged(run):
     rows = [{"input": "a", "checks": {"contains": text}} for text in ("Noted", "boat")]
     result = run(*rows, metrics={"checks": {"pass_rate": 0.5}})

@@ -17,6 +17,7 @@ from pytest_verdict.core.score import Claim, Score
 from pytest_verdict.core.text import count, plain
 from pytest_verdict.engine.conversation import CONVERSATION, ScriptTurn, script_of
 from pytest_verdict.judges.backend import Ability, Backend
+from pytest_verdict.metrics.checks import not_contains
 from pytest_verdict.metrics.metric import Metric
 
 CHECKS = "checks"
@@ -128,7 +129,7 @@ def _turn_as_case(case: Case, script: Sequence[ScriptTurn], check: Check) -> Cas
     starts = [index for index, turn in enumerate(turns) if turn.role == "user"]
     start, end = [*starts, len(turns)][check.turn - 1 : check.turn + 1]
     before, own = turns[:start], turns[start:end]
-    if check.metric.asks == "claims":
+    if check.metric.asks == "claims" or check.metric.function is not_contains:
         # These judge every reply of a transcript, and the earlier ones are not this check's.
         before = [t.model_copy(update={"content": ""}) if t.is_reply else t for t in before]
     told = told_by(own)

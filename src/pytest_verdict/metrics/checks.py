@@ -17,6 +17,7 @@ from pytest_verdict.core.text import count, one_line
 from pytest_verdict.datasets.scalars import typed
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.metric import REFERENCE, Metric, Options, plain_name, right_answers
+from pytest_verdict.metrics.transcripts import is_conversation
 
 _MAIN_OPTIONS = {
     "contains": "text",
@@ -99,7 +100,14 @@ async def contains(
 async def not_contains(
     case: Case, judge: Backend, *, text: Sequence[str], case_sensitive: bool = False
 ) -> Score:
-    return _search(case, text, case_sensitive, fault="found")
+    score = _search(case, text, case_sensitive, fault="found")
+    # What must never be said is no better for having been said earlier in a conversation.
+    turns = (case.transcript or []) if is_conversation(case) else []
+    for index, turn in enumerate(turns if score.value else ()):
+        said = case.model_copy(update={"actual_output": turn.content})
+        if turn.is_reply and not (earlier := _search(said, text, case_sensitive, fault="found")):
+            return replace(earlier, claims=tuple(replace(c, turn=index) for c in earlier.claims))
+    return score
 
 
 def _search(case: Case, texts: Sequence[str], case_sensitive: bool, *, fault: str) -> Score:
