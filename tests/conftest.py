@@ -71,3 +71,10 @@ def pytest_configure(config):
     # pytester moves HOME, which would download the embedded judge again for every test.
     caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
     os.environ.setdefault("HF_HOME", f"{caches}/huggingface")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"ollama_server", "postgres_server", "browser"} & {*item.fixturenames}:
+            item.add_marker(pytest.mark.slow)
