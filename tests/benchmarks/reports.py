@@ -23,6 +23,7 @@ from support.runs import make_case, make_run, make_suite
 from pytest_verdict.core.score import Score
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.dashboard.site import Site
+from pytest_verdict.reports.html.pages import collector_paused
 from pytest_verdict.reports.write import write_reports
 from pytest_verdict.storage.history import History
 
@@ -117,7 +118,8 @@ def dashboard(browser, folder, size):
     with History(Settings(root=folder)) as history:
         for day in range(size):
             history.save(make_run(*suites[day % 4 * 2 :][:2], day=day, run_id=f"r{day}"))
-        timed("draw the trends", lambda: Site(history, is_served=True).overview())
+        as_served = collector_paused()(lambda: Site(history, is_served=True).overview())
+        timed("draw the trends", as_served)
     command = [sys.executable, "-c", "from pytest_verdict.cli.main import main; main()"]
     options = {"cwd": folder, "stdout": subprocess.PIPE, "encoding": "utf-8"}
     with subprocess.Popen([*command, "dashboard", "--port", "0"], **options) as server:

@@ -49,10 +49,15 @@ def test_the_sample_is_seeded_and_grows_from_its_start(judged):
 def test_it_prefers_a_judged_metric_and_names_the_others(project, wire, capsys):
     recorded_suite(project, "{contains: ships, faithfulness: 0.7}")
     project.write("a.eval.yaml", "cases: rows.jsonl\nmetrics: {contains: ships}")
+    project.write("b c.eval.yaml", "cases: rows.jsonl\nmetrics: {contains: ships}")
     project.run(JUDGE)
     sample = sample_of(project)
     assert (sample.suite.name, sample.metric) == ("bot.eval.yaml", "faithfulness")
-    assert sample.others == ["--metric contains", "--suite a.eval.yaml"]
+    assert sorted(sample.others) == [
+        "--metric contains",
+        "--suite 'b c.eval.yaml'",
+        "--suite a.eval.yaml",
+    ]
     assert sample_of(project, suite="a").path.name == "a.labels.jsonl"
     assert main(["label", "--metric", "faithfullness"]) == 2
     assert "Did you mean 'faithfulness'?" in capsys.readouterr().err

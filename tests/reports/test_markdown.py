@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from support.runs import EVIDENCE, INVENTED, TRUE, hostile_run, make_case, make_run, make_suite
 from support.suites import scored_suite
 
+from pytest_verdict.core.score import Claim, Difference, Score
 from pytest_verdict.core.text import one_line
 from pytest_verdict.reports.markdown import escape, render_markdown, table
 
@@ -106,3 +107,12 @@ def test_a_summary_that_is_too_long_keeps_the_verdict_and_says_it_was_cut():
     assert GITHUB_LIMIT * 0.9 < len(markdown.encode()) < GITHUB_LIMIT
     assert markdown.startswith("## ❌ Evals: failed")
     assert rendered(markdown).splitlines()[-1].startswith("<p><strong>This summary was cut")
+
+
+def test_a_fault_in_a_conversation_names_its_turn_and_its_argument():
+    differences = (Difference("order", expected="17", actual="71"),)
+    claim = Claim("refund", "wrong_arguments", faulty=True, turn=2, differences=differences)
+    case = make_case("c", 0, scores={"tool_calls": Score(0, claims=(claim,))})
+    text = text_of(rendered(render_markdown(make_run(make_suite([case])))))
+    assert "Wrong arguments in turn 3" in text
+    assert "Argument: order is 71, expected 17" in text

@@ -12,6 +12,8 @@ from wcwidth import wcswidth
 
 from pytest_verdict.cli.main import main
 from pytest_verdict.core.score import Score
+from pytest_verdict.models.batch.sender import WAITING
+from pytest_verdict.reports.markdown import render_markdown
 from pytest_verdict.reports.terminal import summary_lines
 
 
@@ -144,3 +146,41 @@ def test_calls_are_the_judges_exact_prompts_and_replies_while_the_cache_has_them
         assert "--- reply\n{" in text
     assert main(["cache", "clear"]) == 0
     assert "is not in the cache" in verdict("show latest --case c0 --calls")
+
+
+def test_failed_tests_have_their_turn_beside_the_many_causes_of_a_gate():
+    run = make_run(make_suite([0] * 9, name="gated", mean=0.9), make_suite([0.5], name="strict"))
+    assert summary(run)[-6] == '  strict::c0 "What about c0?" (failed)'
+
+
+def test_a_case_that_only_waits_for_a_batch_has_not_fallen_short():
+    waiting = {"faithfulness": Score(None, "Waiting.", error=WAITING)}
+    cases = [make_case("later", 1, scores=waiting)]
+    cases.append(make_case("wrong", 1, scores={**waiting, "contains": Score(0)}))
+    run = make_run(make_suite(cases))
+    for text in ("\n".join(summary(run)), render_markdown(run)):
+        assert "What about wrong?" in text
+        assert "What about later?" not in text
+
+
+def test_a_plain_test_of_several_cases_is_found_by_its_name_and_blamed_once(project, verdict):
+    project.write(
+        "test_own.py",
+        """
+import pytest
+from pytest_verdict import Case
+
+@pytest.mark.parametrize("place", ["日本"])
+def test_two(judge, place):
+    for text in ("first", "second"):
+        judge.check(Case(actual_output=text, expected_output=text), equals=1)
+    assert not place, "my own words"
+""",
+    )
+    project.run("--evals-markdown=summary.md")
+    for name in ("test_two[日本]", r"test_own.py::test_two[\u65e5\u672c]"):
+        text = verdict(f"show latest --case {name}")
+        assert "first" in text
+        assert "second" in text
+    markdown = (project.path / "summary.md").read_text(encoding="utf-8")
+    assert markdown.partition("###")[0].count("my own words") == 1

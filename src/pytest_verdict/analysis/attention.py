@@ -1,5 +1,6 @@
 """Which cases a person should look at first, and what each has to do with the verdict."""
 
+import re
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -38,6 +39,12 @@ class Placed(NamedTuple):
         return self.standing not in ("passed", "not_applicable")
 
     @property
+    def is_waiting(self) -> bool:
+        """Whether all that is wrong with it is that a batch has not come back yet."""
+        short = (s for s in self.case.scores.values() if s.status in ("failed", "error"))
+        return {score.error for score in short} == {"batch_waiting"}
+
+    @property
     def excuses(self) -> list[str]:
         """Why its low scores fail nothing."""
         if self.standing != "tolerated":
@@ -66,15 +73,23 @@ def most_urgent_first(run: Run) -> list[Placed]:
     return sorted(rows, key=urgency)
 
 
+def pytest_name(suite: SuiteResult, case: CaseResult) -> str:
+    """Its test's name. A plain test that judges several cases gives each a number after that."""
+    return re.sub(r" \(\d+\)$", "", case.id) if suite.plan.kind == "tests" else case.name
+
+
 def find_cases(run: Run, wanted: str) -> list[Placed]:
     """Those with this id, test name or node id, or else the one whose id starts so."""
 
     def names(row: Placed) -> set[str]:
         own = {row.case.id, row.case.name, f"{row.case.id}/{row.case.candidate}"}
+        own.add(pytest_name(row.suite, row.case))
         return own | {f"{row.suite.name}::{name}" for name in own}
 
     rows = most_urgent_first(run)
-    if found := [row for row in rows if wanted in names(row)]:
+    # pytest spells a parameter's id in ASCII.
+    spellings = {wanted, wanted.encode("unicode_escape").decode()}
+    if found := [row for row in rows if spellings & names(row)]:
         return found
     found = [row for row in rows if wanted and row.case.id.startswith(wanted)]
     if len({row.case.id for row in found}) == 1:

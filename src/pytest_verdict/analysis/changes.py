@@ -240,11 +240,11 @@ def _excerpt(pieces: list[Piece], limit: int) -> list[Piece]:
     return kept
 
 
-def moved_lines(case: MovedCase, limit: int = 300) -> list[str]:
+def moved_lines(case: MovedCase) -> list[str]:
     """As plain text, with the changed words marked the way `git diff --word-diff` does."""
     lines = [f"{one_line(case.title)} {MOVEMENTS[case.movement]}: {score_moves(case)}"]
     lines += [f"  {'question':<12} {case.question}"] if case.question else []
-    return [*lines, *marked_lines(marked_answers(case, limit))]
+    return [*lines, *marked_lines(marked_answers(case, 300))]
 
 
 def marked_lines(sides: Iterable[tuple[str, list[Piece]]]) -> list[str]:

@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.dashboard.site import Site
-from pytest_verdict.reports.html.pages import render_page
+from pytest_verdict.reports.html.pages import collector_paused, render_page
 from pytest_verdict.storage.history import History
 
 TOKEN_VARIABLE = "EVALS_DASHBOARD_TOKEN"
@@ -102,11 +102,9 @@ def dashboard_app(
         depth = path.count("/") - (request.scope.get("raw_path") or b"").lower().count(b"%2f")
         root = "../" * depth
         try:
-            with History(settings) as history:
-                page, status = (
-                    Site(history, is_served=True).page(path, request.query_params, root),
-                    200,
-                )
+            with collector_paused(), History(settings) as history:
+                page = Site(history, is_served=True).page(path, request.query_params, root)
+            status = 200
         except VerdictError as error:
             page = render_page("problem.html", root=root, error=error)
             status = 404 if error.reason == "not_found" else 503

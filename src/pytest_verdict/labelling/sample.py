@@ -1,6 +1,8 @@
 """Which answers are to be labelled, saving their labels, and what the page may know of them."""
 
 import hashlib
+import re
+import shlex
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -152,9 +154,15 @@ def draw_sample(
     read_labels(path)  # So that a damaged file is refused before any work is done.
     cases = [case for case in chosen.cases if _has_verdict(case, name)]
     cases.sort(key=lambda case: hashlib.sha256(f"{seed} {case.id}".encode()).digest())
-    others = [f"--metric {other}" for each, other in choices if each is chosen and other != name]
-    others += dict.fromkeys(f"--suite {each.name}" for each, _ in choices if each is not chosen)
+    others = [_flag("metric", other) for each, other in choices if each is chosen and other != name]
+    others += dict.fromkeys(_flag("suite", each.name) for each, _ in choices if each is not chosen)
     return Sample(chosen, name, cases[:size], len(cases), others, path, settings.home)
+
+
+def _flag(name: str, value: str) -> str:
+    """To be pasted into a shell. `shlex` would also quote every name that is not ASCII."""
+    is_plain = re.fullmatch(r"[-./@\w]+", value)
+    return f"--{name} {value if is_plain else shlex.quote(value)}"
 
 
 def _has_verdict(case: CaseResult, metric: str) -> bool:

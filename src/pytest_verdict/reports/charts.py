@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pytest_verdict.analysis.trends import Leaderboard, Point, all_points, rank_models
 from pytest_verdict.core.run import Run, SuiteResult
+from pytest_verdict.core.score import reaches
 
 STEPS = 20
 
@@ -33,7 +34,7 @@ def distribution(suite: SuiteResult, metric: str, candidate: str | None = None) 
         case.scores.get(metric) for case in suite.cases if candidate in (None, case.candidate)
     )
     counts = Counter(
-        (round(score.value * STEPS), bool(score))
+        (round(score.value * STEPS), reaches(score.value, score.threshold))
         for score in scores
         if score is not None and score.value is not None
     )

@@ -152,8 +152,7 @@ def _scores(scores: Mapping[str, Score]) -> Iterator[str]:
             for label, text in grounds(claim):
                 yield from _field(f"    {label}", text)
             for each in claim.differences:
-                found = f"is {each.actual or 'absent'}, expected {each.expected or 'none'}"
-                yield from _field("    argument", f"{each.argument} {found}".strip())
+                yield from _field("    argument", wording.difference(each))
         for key, value in score.details.items():
             yield from _field(f"  {key.replace('_', ' ')}", value)
 

@@ -199,7 +199,7 @@ def _marked(sides: Sequence[tuple[str, list[changes.Piece]]]) -> Iterator[str]:
 
 
 def _cases(run: Run) -> Iterator[str]:
-    short = [row for row in most_urgent_first(run) if row.fell_short]
+    short = [row for row in most_urgent_first(run) if row.fell_short and not row.is_waiting]
     # One fault, such as a spent budget, can be every case's, and must not crowd out the rest.
     shown = [row for row in short if row.standing == "error"][:_MOST_ERRORS]
     shown += [row for row in short if row.standing != "error"]
@@ -227,7 +227,11 @@ def _case(case: CaseResult) -> Iterator[str]:
         if score.reason:
             yield f"- {escape(name)}: {escape(score.reason)}"
         for claim in faulty[:_MOST_CLAIMS]:
-            yield f"- **{escape(claim.verdict.capitalize())}**: “{escape(claim.text)}”"
+            verdict = escape(claim.verdict.replace("_", " ").capitalize())
+            turn = "" if claim.turn is None else f" in turn {claim.turn + 1}"
+            yield f"- **{verdict}**{turn}: “{escape(claim.text)}”"
+            for each in claim.differences[:_MOST_CLAIMS]:
+                yield f"  - Argument: {escape(wording.difference(each))}"
             if claim.evidence:
                 yield f"  - Evidence: {escape(claim.evidence)}"
         if faulty[_MOST_CLAIMS:]:

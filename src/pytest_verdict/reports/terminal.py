@@ -223,7 +223,7 @@ def _agreement(
     if agreement.corrected_pass_rate:
         caution = ", if the labelled rows are a random sample"
         rows.append(["corrected pass rate", estimate(agreement.corrected_pass_rate) + caution])
-    if agreement.suggested_threshold is not None:
+    if agreement.suggested_threshold not in (None, metric.threshold):
         expected = f"cross-validated balanced accuracy {agreement.suggested_accuracy:.2f}"
         advice = f"{agreement.suggested_threshold:g} (now {metric.threshold:g}; {expected})"
         rows.append(["suggested threshold", advice])
@@ -235,7 +235,7 @@ def _agreement(
 
 
 def _to_look_at(run: Run, verbose: bool) -> Iterator[Line]:
-    short = [row for row in most_urgent_first(run) if row.fell_short]
+    short = [row for row in most_urgent_first(run) if row.fell_short and not row.is_waiting]
     shown = short if verbose else _varied(short)[:_MOST_TO_LOOK_AT]
     if shown:
         which = f"{len(shown)} of the {len(short):,} that" if short[len(shown) :] else "what"
@@ -257,14 +257,16 @@ def _to_look_at(run: Run, verbose: bool) -> Iterator[Line]:
 
 
 def _varied(rows: Sequence[Placed]) -> list[Placed]:
-    """Among the equally urgent, each suite has its turn. A control is meant to fall short."""
-    tiers = list(dict.fromkeys(row.standing for row in rows))
+    """Each suite and kind of failure has its turn, before any that is tolerated.
+
+    A control is meant to fall short.
+    """
     seen, ranked = Counter[tuple[str, int]](), []
     for row in rows:
         design = row.suite.plan.comparison
         if not (design and row.standing == "tolerated" and row.case.candidate in design.controls):
             seen[row.standing, row.number] += 1
-            ranked.append(((tiers.index(row.standing), seen[row.standing, row.number]), row))
+            ranked.append(((row.standing == "tolerated", seen[row.standing, row.number]), row))
     return [row for _, row in sorted(ranked, key=lambda pair: pair[0])]
 
 

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from pytest_verdict.analysis.attention import is_ungated
-from pytest_verdict.analysis.changes import case_title
+from pytest_verdict.analysis.attention import is_ungated, pytest_name
 from pytest_verdict.analysis.outcomes import fails_item
 from pytest_verdict.analysis.trends import cases_run
 from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.core.run import Run, SuiteResult, Verdict
+from pytest_verdict.core.score import Difference
 from pytest_verdict.core.summary import BaselineChange, Estimate, Interval
 from pytest_verdict.core.text import count, decimals, one_line, some
 from pytest_verdict.core.usage import Usage
@@ -22,6 +22,12 @@ def with_interval(value: float | None, interval: Interval | None) -> str:
 
 def estimate(figure: Estimate | None) -> str:
     return with_interval(figure.value, figure.interval) if figure else "-"
+
+
+def difference(each: Difference) -> str:
+    return (
+        f"{each.argument} is {each.actual or 'absent'}, expected {each.expected or 'none'}".strip()
+    )
 
 
 def dollars(amount: float | None) -> str:
@@ -179,8 +185,9 @@ def _failed_gates(suite: SuiteResult) -> Iterator[str]:
 
 def _failed_cases(suite: SuiteResult) -> Iterator[str]:
     failed = [case for case in suite.cases if case.outcome == "failed"]
-    for case in (case for case in failed if case.failure):
-        yield f"{one_line(case_title(case))} failed: {one_line(case.failure or '', 240)}"
+    raised = {pytest_name(suite, case): case.failure for case in failed if case.failure}
+    for test, failure in raised.items():
+        yield f"{one_line(test)} failed: {one_line(failure, 240)}"
     if cases := [case for case in failed if not case.failure]:
         metrics = Counter(m for c in cases for m in c.scores if fails_item(m, c, suite.plan))
         on = f" on {some([metric for metric, _ in metrics.most_common()])}" if metrics else ""

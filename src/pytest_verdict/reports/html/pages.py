@@ -1,8 +1,10 @@
 """Rendering pages: the templates, the report on one run, and the pieces for pytest-html."""
 
 import base64
+import gc
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
 from urllib.parse import urlencode
@@ -98,6 +100,20 @@ def _environment() -> Environment:
     return environment
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A large page makes many objects and no garbage, and searching them doubles its time."""
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@collector_paused()
 def render_html(run: Run, *, dashboard: str | None = None) -> str:
     """`dashboard` is the relative address of the dashboard's folder, when the page is in one."""
     # A dry run's cases have outcomes, but no verdict stands behind them.
@@ -119,8 +135,8 @@ def _beside(row: Placed) -> dict[str, object]:
     """What the list shows of a case that its result does not hold."""
     more: dict[str, object] = {}
     if row.gates:
-        more |= {"standing": row.standing, "gates": row.gates}
-    if row.fell_short:
+        more = {"standing": row.standing, "gates": row.gates}
+    if row.gates or row.fell_short:
         more["remarks"] = [{"status": status, "text": text} for status, text in remarks(row)]
     if (design := row.suite.plan.comparison) and row.case.candidate in design.candidates:
         column = list(design.candidates).index(row.case.candidate)
