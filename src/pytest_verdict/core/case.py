@@ -148,9 +148,7 @@ def _needs_reading(messages: list[dict[str, Any]]) -> bool:
     return has_parts and any(turn.unread for turn in read_transcript(messages))
 
 
-def missing_field(
-    needer: str, names: list[str], case: Case, *, where: object, of: str
-) -> InputError:
+def missing_field(needer: str, names: list[str], case: Case) -> InputError:
     """The refusal of a case that has none of these fields, most often for a column's name."""
     columns = case.origin.columns if case.origin else ()
     found = f" Columns found: {', '.join(columns)}." if columns else ""
@@ -159,8 +157,8 @@ def missing_field(
         remedy += f' A target returns it as {{"answer": ..., "{name}": [...]}}.'
     if names == ["target_usage"]:
         remedy = 'Return the model\'s own response, or {"answer": ..., "cost": DOLLARS}.'
-    problem = f"{needer} needs {' or '.join(names)}, which {of} lacks.{found}"
-    return InputError(problem, remedy=remedy, where=where, reason="missing_field")
+    problem = f"{needer} needs {' or '.join(names)}, which this case lacks.{found}"
+    return InputError(problem, remedy=remedy, reason="missing_field")
 
 
 def passages_seen(case: Case) -> list[str]:

@@ -83,7 +83,7 @@ class Target(ABC):
     def require_input(self, case: Case) -> None:
         """A model or a server would answer an empty question all the same, and be judged on it."""
         if self.takes_input and case.input is None:
-            raise missing_field("The target", ["input"], case, where=None, of="this case")
+            raise missing_field("The target", ["input"], case)
 
 
 class OwnTarget(Target):

@@ -8,7 +8,7 @@ import anyio.to_thread
 
 from pytest_verdict.analysis.saved_runs import current_commit, save_run
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.files import make_home
+from pytest_verdict.core.files import make_home, write_whole
 from pytest_verdict.core.run import Run
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import one_line
@@ -160,6 +160,5 @@ class Workspace:
         from pytest_verdict.reports.html import render_html
 
         path = make_home(self.settings.home) / "reports" / f"{run.run_id}.html"
-        path.parent.mkdir(exist_ok=True)
-        path.write_text(render_html(run), encoding="utf-8")
+        write_whole(path, render_html(run).encode())
         return path.absolute().as_uri()

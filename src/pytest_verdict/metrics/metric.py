@@ -104,11 +104,11 @@ class Metric:
             names.remove("transcript")
         return any(getattr(case, name) is not None for name in names)
 
-    def require_fields(self, case: Case, *, where: object = None, of: str = "this case") -> None:
+    def require_fields(self, case: Case) -> None:
         """Raise unless `case` has all that this metric needs."""
         for need in self._needs_of(case):
             if not self._has(case, need):
-                raise missing_field(self.name, need.split("|"), case, where=where, of=of)
+                raise missing_field(self.name, need.split("|"), case)
 
     async def score(self, case: Case, judge: Backend) -> Score:
         """Score `case`. Whatever stops just this case becomes a score with the status `error`."""

@@ -110,9 +110,7 @@ class Gateway:
 
     def check(self, spec: ModelSpec, *, capped: bool, is_judge: bool = True) -> str:
         """The model's full name. Raises `InputError` for what is wrong before any call is made."""
-        sender = self._sender(spec)
-        if self._queue and is_judge and sender.model.provider.name not in BATCH_APIS:
-            raise no_batch_api(sender.model.name, self._settings)
+        sender = self._sender(spec, batched=is_judge)
         if capped and not self._settings.offline:
             sender.price.require()
         return sender.model.name

@@ -52,7 +52,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> int | None:
     if config.option.evals and not hasattr(config, "workerinput"):
-        from pytest_verdict.plugin.rootdir import corrected_arguments
+        from pytest_verdict.plugin.startup import corrected_arguments
 
         if arguments := corrected_arguments(config):
             return pytest.main(arguments, config.invocation_params.plugins)

@@ -9,8 +9,9 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict
 from urllib.parse import quote, urlsplit
 
+from pytest_verdict.core.trust import trust_for
 from pytest_verdict.models.faults import Fault, http_fault
-from pytest_verdict.models.http import exchange, new_client, trust_for
+from pytest_verdict.models.http import exchange, new_client
 from pytest_verdict.models.provider import Reply, Request
 from pytest_verdict.storage.batches import Batch
 
