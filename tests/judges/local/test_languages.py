@@ -7,7 +7,7 @@ from pytest_verdict.core.language import suite_language
 from pytest_verdict.judges.local.assertions import find_statements
 from pytest_verdict.judges.local.evidence import Passages
 from pytest_verdict.judges.local.languages import first_not_in_english, require_known_language
-from pytest_verdict.judges.local.multilingual import figures
+from pytest_verdict.judges.local.multilingual import figures, readable
 from pytest_verdict.judges.local.reading import ANY_LANGUAGE
 
 ENGLISH = "You can return any unused item within 30 days of delivery."
@@ -110,3 +110,30 @@ def test_evidence_is_found_in_any_language(filler, wanted, claim):
 )
 def test_what_is_left_to_judge(text, asserted):
     assert [one.parts[0] for one in find_statements(text, "", ANY_LANGUAGE)] == asserted
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("3万5000円、三万五千円、35,000円", "35000 35000 35000"),
+        ("1億2千万円と1.5万円と3만5천원", "120000000 15000 35000"),
+        ("千二百円、百万円、三十分、三日、二〇二六年", "1200 1000000 30 3 2026"),
+        ("一百零五元", "105"),
+        ("数十年、十分な量、一日中、千葉、万一", ""),
+    ],
+)
+def test_a_figure_is_read_whole_in_digits_or_han_numerals(text, found):
+    assert figures(readable(text)) == found.split()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Vielen Dank für Ihre Zahlung von 500 Euro.",
+        "Gracias por su pago de 500 euros.",
+        "Grazie per il pagamento di 500 euro.",
+        "J'espère que cela couvre vos 500 euros.",
+    ],
+)
+def test_a_courtesy_with_a_figure_is_judged(text):
+    assert [one.parts for one in find_statements(text, "", ANY_LANGUAGE)] == [[text]]

@@ -41,6 +41,8 @@ def claims(judge, text, passages, question=""):
         (JAPANESE, "セール品も返品できます。", "contradicted"),
         (JAPANESE, "商品は到着後60日以内であれば返品できます。", "not supported"),
         (JAPANESE, "補償の上限は3万円です。", "not supported"),
+        (JAPANESE, "送料は五百円です。", "supported"),
+        (JAPANESE, "送料は五千円です。", "not supported"),
         (JAPANESE, "次回使えるクーポンも差し上げます。", "not supported"),
         (GERMAN, "Sie haben 30 Tage Zeit, um einen Artikel zurückzugeben.", "supported"),
         (GERMAN, "Der Standardversand ist kostenlos.", "contradicted"),

@@ -45,7 +45,7 @@ class LocalJudge(Backend):
         "The embedded judge often errs on tool results: gate on them with a chat judge."
     )
     # Part of every cache key and baseline: raise it with any change that can move a verdict.
-    version = "4"
+    version = "5"
 
     def __init__(
         self,

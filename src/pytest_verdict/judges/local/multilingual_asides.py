@@ -30,14 +30,16 @@ _JA_NOT = r"(?:ません(?:でした)?|ない(?:です)?)"
 _KO = r"(?:(?!지만|는데|으며|으나)[^,;:!?]){0,60}?"
 
 
-def _rest(joiner: str) -> str:
-    return rf"(?: (?!(?:{joiner})\b)[^\s,;:!?—–]++){{0,25}}?"
+def _rest(joiner: str, barred: str = "") -> str:
+    return rf"(?: (?!(?:{joiner})\b)[^\s,;:!?—–{barred}]++){{0,25}}?"
 
 
 _DE_JOINER = "aber|jedoch|doch|allerdings|denn|weil|sondern|und"
 _FR_JOINER = "mais|cependant|toutefois|car|parce|et"
 _ES_JOINER = "pero|sin embargo|aunque|porque|sino|y|mas|porém|e|ma|però|perché"
 _DE, _FR, _ES = map(_rest, (_DE_JOINER, _FR_JOINER, _ES_JOINER))
+# A courtesy with a figure in it claims that figure.
+_DE_VAGUE, _FR_VAGUE, _ES_VAGUE = (_rest(j, r"\d") for j in (_DE_JOINER, _FR_JOINER, _ES_JOINER))
 _DE_SOURCE = (
     r"(?:de[mnr]|die|das|meinen?|unseren?) (?:\w+en )?"
     r"(?:Kontext|Text|Dokument|Unterlage|Information|Passage|Quelle|Abschnitt)\w{0,2}"
@@ -94,8 +96,8 @@ LANGUAGES = {
         courtesy=r"hallo|guten (?:Tag|Morgen|Abend)|(?:sehr )?gerne?|natürlich|leider|kein Problem"
         r"|(?:es |das )?tut mir (?:sehr )?leid|entschuldigung"
         r"|(?:viele|beste|mit freundlichen) Grüßen?|(?:einen )?schönen Tag(?: noch)?"
-        rf"|(?:vielen |herzlichen )?danke?(?: schön)?(?: für{_DE})?"
-        rf"|ich hoffe, (?:das|dies) hilft{_DE}|ich helfe (?:Ihnen |dir )?gerne?(?: weiter)?"
+        rf"|(?:vielen |herzlichen )?danke?(?: schön)?(?: für{_DE_VAGUE})?"
+        rf"|ich hoffe, (?:das|dies) hilft{_DE_VAGUE}|ich helfe (?:Ihnen |dir )?gerne?(?: weiter)?"
         r"|(?:wenn|falls) (?:Sie|du) (?:noch )?(?:weitere )?Fragen ha(?:ben|st)"
         r"|(?:bei (?:weiteren )?Fragen )?(?:melden Sie sich|melde dich|lassen Sie es mich wissen"
         r"|stehen? (?:ich|wir) (?:Ihnen )?(?:gerne? )?zur Verfügung)"
@@ -113,7 +115,8 @@ LANGUAGES = {
     "fr": Asides(
         courtesy=r"bonjour|bonsoir|bien sûr|malheureusement|cordialement|bonne journée|avec plaisir"
         rf"|(?:je suis )?désolée?|merci(?: beaucoup)?(?: (?:pour |de |d'){_VAGUE})?"
-        rf"|n'hésite[zs]? pas(?: à (?:me|nous) \w+)?(?: si{_FR})?|j'espère que cela{_FR}"
+        rf"|n'hésite[zs]? pas(?: à (?:me|nous) \w+)?(?: si{_FR_VAGUE})?"
+        rf"|j'espère que cela{_FR_VAGUE}"
         r"|si vous avez (?:d'autres|des) questions",
         abstention=rf"je ne (?:le )?sais pas{_FR}|je ne suis pas (?:sûre?|certaine?){_FR}"
         rf"|je (?:n'ai|ne dispose|ne trouve) (?:pas|aucune)(?: \w+)? (?:d')?informations?{_FR}"
@@ -124,10 +127,10 @@ LANGUAGES = {
     ),
     "es": Asides(
         courtesy=r"hola|buen[oa]s (?:días|tardes|noches)|claro|por supuesto|lo siento|de nada"
-        rf"|lamentablemente|(?:un )?saludos?|(?:muchas )?gracias(?: por{_ES})?"
-        rf"|espero (?:que (?:esto|te|le)|haber\w*){_ES}|que tengas? un buen día"
+        rf"|lamentablemente|(?:un )?saludos?|(?:muchas )?gracias(?: por{_ES_VAGUE})?"
+        rf"|espero (?:que (?:esto|te|le)|haber\w*){_ES_VAGUE}|que tengas? un buen día"
         r"|si (?:tienes?|necesitas?) (?:más|alguna otra|otras?|alguna) (?:pregunta|duda|ayuda)s?"
-        rf"|no dudes? en (?:pregunt|contact|consult|escrib)\w+(?: si{_ES})?|avís[ae]me",
+        rf"|no dudes? en (?:pregunt|contact|consult|escrib)\w+(?: si{_ES_VAGUE})?|avís[ae]me",
         abstention=rf"no (?:lo )?sé{_ES}|no estoy segur[oa]{_ES}"
         rf"|no (?:tengo|dispongo de|encuentro|hay)(?: \w+)? información{_ES}"
         rf"|no puedo (?:responder|decir|confirmar)\w*{_ES}"
@@ -137,13 +140,13 @@ LANGUAGES = {
     ),
     "pt": Asides(
         courtesy=r"olá|bom dia|desculpe|infelizmente"
-        rf"|(?:muito )?obrigad[oa](?: p(?:or|el[oa]){_ES})?",
+        rf"|(?:muito )?obrigad[oa](?: p(?:or|el[oa]){_ES_VAGUE})?",
         abstention=rf"(?:eu )?não (?:sei|tenho(?: \w+)? informaç\w+|posso responder){_ES}",
         pointer="de acordo com o (?:contexto|texto|documento),?",
         joiner=r"\bmas\b",
     ),
     "it": Asides(
-        courtesy=rf"ciao|buongiorno|mi dispiace|purtroppo|grazie(?: mille)?(?: per{_ES})?",
+        courtesy=rf"ciao|buongiorno|mi dispiace|purtroppo|grazie(?: mille)?(?: per{_ES_VAGUE})?",
         abstention=rf"non (?:(?:lo )?so|ho(?: \w+)? informazion[ei]|posso rispondere){_ES}",
         pointer="secondo il (?:contesto|testo|documento),?",
         joiner=r"\bma\b",
