@@ -1,6 +1,7 @@
 """Claude on Bedrock and Vertex. All credentials are made up, and nothing leaves this machine."""
 
 import socket
+import ssl
 import sys
 
 import pytest
@@ -8,6 +9,9 @@ from support.gateways import ask, outcomes, say
 from support.wire import KEY, Respond, Say, in_turn
 
 from pytest_verdict.core.errors import FatalError
+from pytest_verdict.core.settings import Settings
+from pytest_verdict.models.prices import Price
+from pytest_verdict.models.provider import Tokens
 from pytest_verdict.models.resolve import Environment, Model
 from pytest_verdict.models.spec import ModelSpec
 
@@ -62,7 +66,8 @@ def no_tokens(monkeypatch):
         ("vertex:claude-haiku-4-5@20251001", 1 + 5),
     ],
 )
-def test_each_cloud_has_its_names_and_prices(run, wire, model, usd):
+def test_each_cloud_has_its_names_and_prices(run, wire, monkeypatch, model, usd):
+    monkeypatch.setenv("CLOUD_ML_REGION", "global")
     wire.reply = in_turn(Say("Yes.", output_tokens=1000))
     _, usage = run(lambda gateway: say(gateway, "four" * 1000, model))
     assert usage.cost_usd == pytest.approx(usd / 1000)
@@ -127,6 +132,8 @@ def test_vertex_uses_googles_default_credentials(run, wire, monkeypatch, no_toke
             'GOOGLE_APPLICATION_CREDENTIALS={"private_key": "x"}',
             "^[^{]*a file's path[^{]*$",
         ),
+        (VERTEX, f"GOOGLE_APPLICATION_CREDENTIALS={'eyJ0' * 99}", "^[^J]*a file's path"),
+        (BEDROCK, AWS_KEYS.replace("for-now", '"for\\nnow"'), "on one line"),
         (VERTEX, "", r"needs credentials .* Run `gcloud auth application-default login`"),
         (VERTEX, "GOOGLE_APPLICATION_CREDENTIALS=gone.json", "gone.json was not found"),
     ],
@@ -200,3 +207,50 @@ def test_a_batch_is_refused_at_the_start(project, wire, model):
     assert result.ret != 0
     assert "has no batch API" in result.text
     assert wire.requests == []
+
+
+@pytest.mark.parametrize(
+    ("model", "region", "params", "usd"),
+    [
+        (VERTEX, "global", {}, 3),
+        (VERTEX, "us-east5", {}, 3.3),
+        (VERTEX, "eu", {}, 3.3),
+        ("vertex:claude-sonnet-4@20250514", "us-east5", {}, 3),
+        ("anthropic", "eu", {}, 3),
+        ("anthropic", "", {"inference_geo": "us"}, 3.3),
+        ("bedrock:us-gov.anthropic.claude-sonnet-4-5-20250929-v1:0", "", {}, 3.6),
+    ],
+)
+def test_a_region_costs_more(monkeypatch, model, region, params, usd):
+    monkeypatch.setenv("CLOUD_ML_REGION", region)
+    resolved = Model.resolve(ModelSpec(model=model, params=params), Environment(None))
+    assert Price(resolved, Settings()).of(Tokens(1000, 0)) == pytest.approx(usd / 1000)
+
+
+@pytest.mark.parametrize("status", [200, 400, 403])
+def test_a_sessions_token_that_a_server_repeats_is_hidden(run, wire, tmp_path, no_tokens, status):
+    (file := tmp_path / "keys.env").write_text(AWS_KEYS.replace("for-now", "made/up/for-now"))
+    wire.reply = lambda *_: Respond(status, {"message": "You sent made/up/for-now"})
+    (error,), _ = run(lambda gateway: outcomes([ask(gateway, model=BEDROCK)]), env_file=file)
+    assert isinstance(error, Exception)
+    assert "for-now" not in str(error)
+
+
+def test_a_company_ca_at_sign_in_gets_its_own_advice(run, monkeypatch, no_tokens):
+    from google.auth import credentials, exceptions
+
+    class Scripted(credentials.Credentials):
+        def refresh(self, request):
+            raise exceptions.TransportError("no TLS") from ssl.SSLCertVerificationError()
+
+    monkeypatch.setattr("google.auth.default", lambda scopes: (Scripted(), "its-own"))
+    with pytest.raises(FatalError, match="REQUESTS_CA_BUNDLE"):
+        run(lambda gateway: say(gateway, model=VERTEX))
+
+
+@pytest.mark.parametrize("model", ["anthropic", "bedrock:global.anthropic.claude-sonnet-4-6"])
+@pytest.mark.parametrize(("ttl", "usd"), [("5m", 3.75), ("1h", 6)])
+def test_a_prompt_cached_for_an_hour_costs_more(model, ttl, usd):
+    spec = ModelSpec(model=model, params={"cache_control": {"type": "ephemeral", "ttl": ttl}})
+    price = Price(Model.resolve(spec, Environment(None)), Settings())
+    assert price.of(Tokens(1000, 0, cache_write=1000)) == pytest.approx(usd / 1000)

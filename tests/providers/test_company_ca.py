@@ -167,3 +167,19 @@ def test_a_model_download(site, install_ca, tmp_path, monkeypatch):
         assert (download("scripted/model", ["config.json"]) / "config.json").read_bytes() == ROW
     finally:
         close_session()
+
+
+@pytest.mark.parametrize("model", ["openai:gpt-6-luna", "anthropic"])
+def test_a_machine_with_no_store_trusts_certifis(run, tls, tmp_path, monkeypatch, model):
+    none = str(tmp_path / "none")
+    paths = ssl.DefaultVerifyPaths(None, None, "SSL_CERT_FILE", none, "SSL_CERT_DIR", none)
+    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: paths)
+    monkeypatch.setattr("httpcore2._ssl.CA_FILE_CANDIDATES", [])
+    monkeypatch.setattr("certifi.where", lambda: str(tmp_path / "ca.pem"))
+    with serve(tls=tls) as wire:
+        answer, _ = run(lambda gateway: say(gateway, model=model, endpoint=wire.url))
+        assert answer.text == wire.text
+        # A store that the user named is all that is trusted.
+        monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+        with pytest.raises(FatalError, match="CERTIFICATE_VERIFY_FAILED"):
+            run(lambda gateway: say(gateway, "Again?", model, endpoint=wire.url))

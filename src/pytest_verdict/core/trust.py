@@ -1,5 +1,6 @@
 """Whom TLS trusts: the system's store, which is where a company puts its own CA."""
 
+import os
 import ssl
 
 _REMEDY = (
@@ -14,7 +15,14 @@ def system_trust() -> ssl.SSLContext:
     # would read it again at each handshake.
     from httpx2 import create_ssl_context
 
-    return create_ssl_context()
+    context = create_ssl_context()
+    is_named = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")
+    if not is_named and type(context) is ssl.SSLContext and not context.cert_store_stats()["x509"]:
+        import certifi
+
+        # A slim container may have no store at all.
+        context.load_verify_locations(certifi.where())
+    return context
 
 
 def trust_for(url: str) -> ssl.SSLContext:

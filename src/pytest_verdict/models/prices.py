@@ -1,5 +1,6 @@
 """What tokens cost. A price that is not known is `None`, never zero."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -13,6 +14,9 @@ from pytest_verdict.models.resolve import Model
 _FRAMING_TOKENS = 400
 # Of a price that the user gave, which is for direct calls.
 _BATCH_SHARE = 0.5
+# Claude costs this much more when it is kept to one region, from the 4.5 models on.
+_REGIONAL, _GOVCLOUD = 1.1, 1.2
+_SAME_EVERYWHERE = re.compile(r"claude-(3|[a-z]+-4(-1)?(@|$))")
 
 _Terms = tuple[tuple[str, str], ...]
 
@@ -52,8 +56,10 @@ class Price:
             return usd * _BATCH_SHARE if self._batch else usd
         provider = self._model.provider
         terms = (("processing", "batch"),) if self._batch else _terms(self._model.params)
-        listed = _listed(provider.priced_as or provider.name, self._id, terms)
-        return listed(tokens) if listed else None
+        cached = self._model.params.get("cache_control")
+        for_an_hour = isinstance(cached, dict) and cached.get("ttl") == "1h"
+        listed = _listed(provider.priced_as or provider.name, self._id, terms, for_an_hour)
+        return listed(tokens) * _surcharge(self._model) if listed else None
 
     def of_reply(self, reply: Reply) -> float | None:
         """The user's price beats a cost that came with the reply, which beats the table."""
@@ -76,6 +82,19 @@ class Price:
         return max(usd or 0.0, self.of(plain._replace(cache_write=most)) or 0.0)
 
 
+def _surcharge(model: Model) -> float:
+    """What the place where a model runs multiplies its price by, where the table leaves it out."""
+    match model.provider.name:
+        case "vertex" if not _SAME_EVERYWHERE.match(model.id):
+            return 1 if model.environment.get("CLOUD_ML_REGION") in (None, "global") else _REGIONAL
+        case "anthropic" if model.params.get("inference_geo", "global") != "global":
+            return _REGIONAL
+        case "bedrock" if "us-gov" in model.id:
+            # The table takes it for any other region.
+            return _GOVCLOUD / _REGIONAL
+    return 1
+
+
 def _terms(params: dict[str, Any]) -> _Terms:
     """The parameters that change the rates."""
     names = {"service_tier": "service_tier", "serviceTier": "service_tier", "speed": "speed"}
@@ -83,7 +102,9 @@ def _terms(params: dict[str, Any]) -> _Terms:
 
 
 @cache
-def _listed(provider: str, model: str, terms: _Terms) -> Callable[[Tokens], float] | None:
+def _listed(
+    provider: str, model: str, terms: _Terms, for_an_hour: bool
+) -> Callable[[Tokens], float] | None:
     from genai_prices import Usage, calc_price
 
     try:
@@ -99,6 +120,7 @@ def _listed(provider: str, model: str, terms: _Terms) -> Callable[[Tokens], floa
             output_tokens=tokens.output,
             cache_read_tokens=tokens.cache_read,
             cache_write_tokens=tokens.cache_write,
+            **({"cache_write_1h_tokens": tokens.cache_write} if for_an_hour else {}),
         )
         return float(price.calc_price(usage)["total_price"])
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from pytest_verdict.core.trust import certificate_remedy
+from pytest_verdict.core.trust import certificate_remedy, system_trust
 from pytest_verdict.models.faults import Fault, http_fault, lost_reply
 from pytest_verdict.models.http import CONNECT_SECONDS, SYSTEM_ROLES, text_of
 from pytest_verdict.models.provider import (
@@ -52,7 +52,8 @@ class Anthropic(Connection):
                 access.model,
             )
         timeout = anthropic.Timeout(None, connect=CONNECT_SECONDS)
-        self._client = self._new_client(max_retries=0, timeout=timeout)
+        http = anthropic.DefaultAsyncHttpxClient(verify=system_trust())
+        self._client = self._new_client(max_retries=0, timeout=timeout, http_client=http)
         # Looked up now, so that the imports behind it are no part of the first call's latency.
         self._messages = self._client.messages.with_streaming_response
 
@@ -91,7 +92,8 @@ class Anthropic(Connection):
                 status = response.status_code
                 await response.read()
         except anthropic.APIStatusError as error:
-            fault = http_fault(error.status_code, error.response.headers, error.response.text)
+            text = _without_tokens(error.response.text, error.request.headers)
+            fault = http_fault(error.status_code, error.response.headers, text)
             raise self.explain(fault, body) from None
         except anthropic.APIConnectionError as error:
             # Connecting is the only step that the SDK was given a time-out for.
@@ -109,7 +111,7 @@ class Anthropic(Connection):
         try:
             return self.read(response.http_response.json(), request)
         except (ValueError, LookupError, TypeError, AttributeError):
-            text = response.http_response.text
+            text = _without_tokens(response.http_response.text, response.http_request.headers)
             return Reply(text, ending="invalid", detail="not a reply of this API")
 
     def read(self, data: Any, request: Request) -> Reply:
@@ -143,6 +145,14 @@ class Anthropic(Connection):
 
     async def aclose(self) -> None:
         await self._client.close()
+
+
+def _without_tokens(text: str, sent: Mapping[str, str]) -> str:
+    """A server may repeat a token that a cloud's library fetched, which the gateway never saw."""
+    for header in ("authorization", "x-amz-security-token"):
+        if len(token := sent.get(header, "").removeprefix("Bearer ")) >= 8:
+            text = text.replace(token, "[key]").replace(token.replace("/", r"\/"), "[key]")
+    return text
 
 
 def _read(data: Any) -> Reply:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_verdict.core.errors import FatalError
 from pytest_verdict.core.text import one_line
+from pytest_verdict.core.trust import certificate_remedy
 from pytest_verdict.models.faults import Fault
 from pytest_verdict.models.provider import Provider, Reply, Request
 from pytest_verdict.models.providers.anthropic import Anthropic, may_reason
@@ -24,6 +25,11 @@ _VERTEX_HOSTS = {
     "eu": "https://aiplatform.eu.rep.googleapis.com",
 }
 _NO_SUCH_MODEL = re.compile(r"model identifier is invalid|on-demand throughput|not servable")
+_OWN_TRUST = (
+    "The cloud's library signs in with a list of CAs of its own."
+    " Name a file that holds your company's in REQUESTS_CA_BUNDLE."
+)
+_LONGEST_PATH = 260
 
 
 class _Cloud(Anthropic):
@@ -42,7 +48,7 @@ class _Cloud(Anthropic):
         except Exception as error:
             if not type(error).__module__.startswith(self.library):
                 raise
-            raise Fault("key", f"at sign-in: {error}", remedy=self.sign_in) from None
+            raise Fault("key", f"at sign-in: {error}", remedy=self._remedy_for(error)) from None
 
     def explain(self, fault: Fault, body: dict[str, Any]) -> Fault:
         if fault.kind == "key" and not self.access.key:
@@ -63,7 +69,11 @@ class _Cloud(Anthropic):
         except Exception as error:
             if not type(error).__module__.startswith(self.library):
                 raise
-            raise self._lacks(f"credentials ({one_line(str(error), 200)})", self.sign_in) from None
+            what = f"credentials ({one_line(str(error), 200)})"
+            raise self._lacks(what, self._remedy_for(error)) from None
+
+    def _remedy_for(self, error: Exception) -> str:
+        return _OWN_TRUST if certificate_remedy(error) else self.sign_in
 
     def _lacks(self, what: str, remedy: str) -> FatalError:
         return FatalError(f"{self.name}:{self.access.model} needs {what}.", remedy=remedy)
@@ -99,6 +109,10 @@ class Bedrock(_Cloud):
         token, profile = variable("AWS_SESSION_TOKEN"), variable("AWS_PROFILE")
         if not access.key and any([*keys, token]) and not all(keys):
             raise self._lacks("both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", "Set them.")
+        given = "".join(filter(None, [*keys, token]))
+        if not access.key and not (given.isascii() and given.isprintable()):
+            # Or the error about a header that cannot be sent would show them.
+            raise self._lacks("AWS keys and a token that are plain text on one line", "Copy them.")
         if not (access.key and region):
             with self._signing_in():
                 import boto3
@@ -158,8 +172,8 @@ class Vertex(_Cloud):
 
             auth: Any = google.auth
             file = self.access.variable(name := "GOOGLE_APPLICATION_CREDENTIALS")
-            if file and "{" in file:
-                # Or the library's error would show the key, as the name of a file.
+            if file and ("{" in file or len(file) > _LONGEST_PATH) and not os.path.isfile(file):  # noqa: PTH113 (never raises)
+                # Or the library's error would show the key, in JSON or base64, as a file's name.
                 raise self._lacks(f"a file's path in {name}", "Save the JSON, and name its file.")
             # Google's library does not see --evals-env-file. Its warning is of strangers' files.
             if file and not os.environ.get(name):
