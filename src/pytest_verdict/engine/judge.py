@@ -154,7 +154,7 @@ class Judge:
         result.id = case.id or ""
         result.outcome = decide_outcome(result, SuitePlan(name=""))
         if card:
-            card.record(case, result.scores)
+            card.record(case, result.scores, result.calls)
             for metric in metrics:
                 card.metrics[metric.name] = plan = plan_metric(metric, backend)
                 if plan.judge and backend.caveat:

@@ -205,7 +205,8 @@ class Scorecard:
     path: Path
     caps: tuple[Cap, ...] = ()
     usage: Usage = field(default_factory=Usage)
-    cases: list[tuple[Case, dict[str, Score]]] = field(default_factory=list)
+    # Each with its scores, and the keys under which the cache has its model calls.
+    cases: list[tuple[Case, dict[str, Score], set[str]]] = field(default_factory=list)
     metrics: dict[str, MetricPlan] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
     # Set when a `check` had nothing to judge, so that the test is not reported as passed.
@@ -213,11 +214,11 @@ class Scorecard:
     # Whether a failure message has already shown the offending sentences.
     explained: bool = False
 
-    def record(self, case: Case, scores: dict[str, Score]) -> None:
-        if self.cases and self.cases[-1][0] == case:
-            self.cases[-1][1].update(scores)
-        else:
-            self.cases.append((case, dict(scores)))
+    def record(self, case: Case, scores: dict[str, Score], calls: list[str]) -> None:
+        if not self.cases or self.cases[-1][0] != case:
+            self.cases.append((case, {}, set()))
+        self.cases[-1][1].update(scores)
+        self.cases[-1][2].update(calls)
 
 
 class Budget:

@@ -144,9 +144,10 @@ class PlainTests:
                 id=name if len(card.cases) == 1 else f"{name} ({number})",
                 origin=relative(here, self._runtime.settings.root),
                 scores=scores,
+                calls=sorted(calls),
                 outcome=_outcome(report, card, scores),
             )
-            for number, (case, scores) in enumerate(card.cases, 1)
+            for number, (case, scores, calls) in enumerate(card.cases, 1)
         ]
 
 
