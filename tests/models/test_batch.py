@@ -140,6 +140,24 @@ def test_one_job_submits_and_a_later_one_collects(project, wire, suite, verdict)
     assert (project.run(BATCH).ret, len(wire.batches.submitted)) == (0, 8)
 
 
+def test_a_run_with_every_reply_is_complete_though_a_batch_is_still_being_tidied(
+    project, wire, suite, monkeypatch
+):
+    second_is_collected = asyncio.Event()
+
+    async def tidy(self, remote_id):
+        if remote_id == "batch_2":
+            second_is_collected.set()
+            await asyncio.sleep(600)
+        await second_is_collected.wait()
+
+    suite(2)
+    monkeypatch.setattr(apis.OpenAIBatches, "most_requests", 1)
+    monkeypatch.setattr(apis.OpenAIBatches, "tidy", tidy)
+    monkeypatch.setattr(sender, "_QUIET_SECONDS", 0.25)
+    assert project.run(BATCH).data["verdict"] == "passed"
+
+
 def test_answers_of_code_that_was_edited_are_not_judged(project, wire, suite):
     suite(1, target="bot:answer")
     project.run(*SUBMIT)

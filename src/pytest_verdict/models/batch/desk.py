@@ -145,6 +145,10 @@ class BatchDesk:
         wanted = {entry.batch for entry in pending}
         # What a batch leaves of its reservation may be enough for those that were refused.
         batches = await store(book.batches)
+        for name in self.waiting.keys() - {batch.id for batch in batches}:
+            # It was collected before its follower could say so. One that was given up on stays.
+            if not (name in self._followed and self._followed[name].done()):
+                del self.waiting[name]
         awaited = [b for b in batches if b.id in wanted or (refused and b.job == self._job)]
         if not (awaited or pending):
             found |= {key: Outcome(status="over_budget", body=why) for key, why in refused.items()}
@@ -238,7 +242,7 @@ class BatchDesk:
 
     async def _follow(self, batch: Batch) -> bool:
         if ended := await self._service(batch.spec).follow(batch.id, self._until, self.say):
-            del self.waiting[batch.id]
+            self.waiting.pop(batch.id, None)
         return ended
 
     def _service(self, spec: str) -> BatchService:
