@@ -20,6 +20,8 @@ class Placed(NamedTuple):
     suite: SuiteResult
     case: CaseResult
     gates: list[str]
+    # The case's, which takes time to work out.
+    name: str
 
     @property
     def standing(self) -> str:
@@ -31,7 +33,7 @@ class Placed(NamedTuple):
     def standing_in_words(self) -> str:
         if self.gates:
             return f"fails gate[{self.gates[0]}]"
-        is_known = self.case.name in (self.suite.plan.known or ())
+        is_known = self.name in (self.suite.plan.known or ())
         return "a known failure" if is_known and self.excuses else self.case.outcome
 
     @property
@@ -66,10 +68,9 @@ def most_urgent_first(run: Run) -> list[Placed]:
         for gate in (gate for gate in suite.gates if gate.status == "failed"):
             for name in gate.causes:
                 blamed[name].append(gate.id)
-        rows += [
-            Placed(number, suite, case, blamed.get(case.name, []) if blamed else [])
-            for case in suite.cases
-        ]
+        for case in suite.cases:
+            name = case.name
+            rows.append(Placed(number, suite, case, blamed.get(name, []), name))
     return sorted(rows, key=urgency)
 
 
@@ -82,7 +83,7 @@ def find_cases(run: Run, wanted: str) -> list[Placed]:
     """Those with this id, test name or node id, or else the one whose id starts so."""
 
     def names(row: Placed) -> set[str]:
-        own = {row.case.id, row.case.name, f"{row.case.id}/{row.case.candidate}"}
+        own = {row.case.id, row.name, f"{row.case.id}/{row.case.candidate}"}
         own.add(pytest_name(row.suite, row.case))
         return own | {f"{row.suite.name}::{name}" for name in own}
 

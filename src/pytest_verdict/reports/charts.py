@@ -30,13 +30,11 @@ class Column(NamedTuple):
 
 def distribution(suite: SuiteResult, metric: str, candidate: str | None = None) -> list[Column]:
     """Columns are centred on round values, since scores gather at 0, 0.5 and 1."""
-    scores = (
-        case.scores.get(metric) for case in suite.cases if candidate in (None, case.candidate)
-    )
+    cases = [case for case in suite.cases if candidate is None or case.candidate == candidate]
     counts = Counter(
         (round(score.value * STEPS), reaches(score.value, score.threshold))
-        for score in scores
-        if score is not None and score.value is not None
+        for case in cases
+        if (score := case.scores.get(metric)) is not None and score.value is not None
     )
     steps = sorted({step for step, _ in counts})
     return [Column(step / STEPS, counts[step, True], counts[step, False]) for step in steps]

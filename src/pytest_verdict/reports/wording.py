@@ -102,22 +102,22 @@ def usage_line(usage: Usage) -> str:
 
 def metric_verdict(suite: SuiteResult, metric: str) -> Verdict:
     """The suite's verdict, as far as this metric is the cause."""
-    scores = [(case, case.scores[metric]) for case in suite.cases if metric in case.scores]
+    cases = [case for case in suite.cases if metric in case.scores]
     gates = {gate.status for gate in suite.gates if gate.metric == metric}
     # A gate on the whole suite concerns the metrics on which its causes did not pass.
     for gate in (gate for gate in suite.gates if gate.metric is None and gate.causes):
         causes = set(gate.causes)
-        if any(score.status != "passed" and case.name in causes for case, score in scores):
+        if any(case.scores[metric].status != "passed" and case.name in causes for case in cases):
             gates.add(gate.status)
     if (
         suite.missing
         or "incomplete" in gates
-        or any(c.outcome == "error" == s.status for c, s in scores)
+        or any(case.outcome == "error" == case.scores[metric].status for case in cases)
     ):
         return "incomplete"
-    if "failed" in gates or any(fails_item(metric, case, suite.plan) for case, _ in scores):
+    if "failed" in gates or any(fails_item(metric, case, suite.plan) for case in cases):
         return "failed"
-    has_evidence = any(score.value is not None for _, score in scores)
+    has_evidence = any(case.scores[metric].value is not None for case in cases)
     return "passed" if suite.plan.selection == "whole" and has_evidence else "partial"
 
 

@@ -118,7 +118,7 @@ def render_html(run: Run, *, dashboard: str | None = None) -> str:
     """`dashboard` is the relative address of the dashboard's folder, when the page is in one."""
     # A dry run's cases have outcomes, but no verdict stands behind them.
     placed = [] if run.dry_run else most_urgent_first(run)
-    rows = [(row.number, row.case.name, shown_case(row.case), _beside(row)) for row in placed]
+    rows = [(row.number, row.name, shown_case(row.case), _beside(row)) for row in placed]
     data = _ROWS.dump_json(rows, exclude_none=True, exclude={"__all__": {2: _NOT_DRAWN}})
     return render_page(
         "report.html",
