@@ -110,7 +110,7 @@ def simulation_of(case: Case) -> Simulation | None:
     return None if case.simulate is None else _read(Simulation, case.simulate, "`simulate`", case)
 
 
-def is_conversation(case: Case) -> bool:
+def is_turn_by_turn(case: Case) -> bool:
     """Whether a target is to be called turn by turn. Raises `InputError` for a faulty script."""
     return bool(case.turns or case.simulate is not None) and bool(
         simulation_of(case) or script_of(case)

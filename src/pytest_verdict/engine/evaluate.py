@@ -19,7 +19,7 @@ from pytest_verdict.core.run import CaseResult, Repeat
 from pytest_verdict.core.score import Score
 from pytest_verdict.core.text import plain
 from pytest_verdict.core.usage import charging
-from pytest_verdict.engine.conversation import SimulatedUser, converse, is_conversation
+from pytest_verdict.engine.conversation import SimulatedUser, converse, is_turn_by_turn
 from pytest_verdict.engine.targets import Target, TargetOutput, session_id
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.panel import Panel, reduce_scores
@@ -63,7 +63,7 @@ class Evaluator:
             session_id.set(uuid.uuid4().hex)
             try:
                 with charging(repeat=repeat, answering=True):
-                    if is_conversation(case):
+                    if is_turn_by_turn(case):
                         return Answer(*await converse(case, target, self.user))
                     output = await target.reply(case)
                 return Answer(output.applied_to(case), output)

@@ -14,7 +14,7 @@ from pytest_verdict.core.run import CaseResult
 from pytest_verdict.core.score import Score
 from pytest_verdict.core.text import printable
 from pytest_verdict.core.usage import Usage
-from pytest_verdict.engine.conversation import is_conversation
+from pytest_verdict.engine.conversation import is_turn_by_turn
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.engine.targets import fixture_values
 from pytest_verdict.engine.threads import Jobs, host
@@ -192,7 +192,7 @@ class Execution:
     def _upcoming(self, item: CaseItem) -> list[pytest.Item]:
         items, most = item.session.items, self._window.size
         # A conversation takes many turns, so one that starts late would end long after the rest.
-        most *= 2 if is_conversation(item.task.case) else 1
+        most *= 2 if is_turn_by_turn(item.task.case) else 1
         if not hasattr(self._config, "workerinput"):
             start = self._positions.get(item, len(items)) + 1
             return items[start : start + most]

@@ -18,7 +18,7 @@ from pytest_verdict.datasets import load_cases, source_files
 from pytest_verdict.datasets.yaml import typed
 from pytest_verdict.engine.conversation import (
     SimulatedUser,
-    is_conversation,
+    is_turn_by_turn,
     simulation_of,
     with_last_references,
 )
@@ -63,7 +63,7 @@ _NO_SIMULATOR = (
 
 def _added_fields(case: Case) -> list[object]:
     """What else sets a row's task. Nothing for a plain row, whose suite keeps its hash."""
-    return [case.turns, case.simulate] if is_conversation(case) else []
+    return [case.turns, case.simulate] if is_turn_by_turn(case) else []
 
 
 def choose_target(
@@ -141,7 +141,7 @@ class SuiteLoader:
         tasks = [Task(case, evaluate) for case in cases]
         if self.records:
             tasks += self.records.failing_tasks(list(scoring.metrics))
-        if target and not target.remembers and any(map(is_conversation, cases)):
+        if target and not target.remembers and any(map(is_turn_by_turn, cases)):
             self.notes.append(
                 f"Warning: {target.name} takes neither `messages` nor `session_id`, so it cannot"
                 " tell which conversation a turn belongs to."

@@ -13,7 +13,7 @@ from pytest_verdict.core.transcript import Turn
 from pytest_verdict.datasets.fields import columns_line, field_named, fold_name, guess_columns
 from pytest_verdict.datasets.paths import quoted
 from pytest_verdict.datasets.shapes import is_listed
-from pytest_verdict.engine.conversation import is_conversation
+from pytest_verdict.engine.conversation import is_turn_by_turn
 from pytest_verdict.engine.targets import ModelTarget, Target, generation_params
 from pytest_verdict.metrics.metric import Metric
 
@@ -35,9 +35,9 @@ def require_fields(
 
     `bare` says that the golden set was named by itself, with no suite to put a key in.
     """
-    single = [case for case in cases if not is_conversation(case)]
+    single = [case for case in cases if not is_turn_by_turn(case)]
     if target is None and len(single) < len(cases):
-        scripted = next(filter(is_conversation, cases))
+        scripted = next(filter(is_turn_by_turn, cases))
         if scripted.actual_output is None:
             problem = "This row is a conversation to hold, and there is no target to hold it with."
             remedy = _add_target(scripted, metrics, bare=bare)
@@ -151,7 +151,7 @@ def unrun_columns(cases: Sequence[Case], *, checked: bool) -> Iterator[str]:
             if value and isinstance(value, dict | list):
                 name = fold_name(column)
                 is_unread = name in (*_FOREIGN_CHECKS, "checks") and not (checked and case.checks)
-                if is_unread or (name == "turns" and case.turns and not is_conversation(case)):
+                if is_unread or (name == "turns" and case.turns and not is_turn_by_turn(case)):
                     rows[column] = rows.get(column, 0) + 1
     for column, number in rows.items():
         remedy = "Write a row's own metrics under `checks`."
