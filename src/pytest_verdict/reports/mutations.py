@@ -56,6 +56,9 @@ def fault_remarks(suite: SuiteResult) -> Iterator[str]:
             absent.setdefault(next(iter(tally.skipped)), []).append(kind)
     for reason, kinds in absent.items():
         yield f"Not planted in a case that {reason}: {', '.join(kinds)}."
+    tallies = (suite.mutations or {}).values()
+    if any(t.caught + t.errors < t.planted for t in tallies) and not survivors(suite):
+        yield "The history keeps no spoilt copies. `--evals-mutate` shows those that got through."
     if fault_table(suite):
         yield CAVEAT
 

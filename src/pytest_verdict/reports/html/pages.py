@@ -28,7 +28,7 @@ _STYLES = ("tokens.css", "page.css", "figures.css", "case.css")
 CASE_SCRIPTS = ("text.js", "chat.js", "case.js")
 
 _ROWS = TypeAdapter(list[tuple[int, str, CaseResult, dict[str, object]]])
-_NOT_DRAWN = {"calls", "planted", "labelled", "target_usage"}
+_NOT_DRAWN = {"calls", "planted", "labelled", "target_usage", "notes", "unanswerable"}
 
 # pytest-html sorts a column as text. One of these sorts before the digits, and the other after.
 _UNSCORED, _NO_SCORE = "(error)", "\N{EN DASH}"
@@ -118,7 +118,8 @@ def render_html(run: Run, *, dashboard: str | None = None) -> str:
     """`dashboard` is the relative address of the dashboard's folder, when the page is in one."""
     # A dry run's cases have outcomes, but no verdict stands behind them.
     placed = [] if run.dry_run else most_urgent_first(run)
-    rows = [(row.number, row.name, shown_case(row.case), _beside(row)) for row in placed]
+    said: dict[tuple[str, str], int] = {}
+    rows = [(row.number, row.name, shown_case(row.case), _beside(row, said)) for row in placed]
     data = _ROWS.dump_json(rows, exclude_none=True, exclude={"__all__": {2: _NOT_DRAWN}})
     return render_page(
         "report.html",
@@ -127,17 +128,21 @@ def render_html(run: Run, *, dashboard: str | None = None) -> str:
         shares=[] if run.dry_run else helpers.outcomes(run, placed),
         # Inside a script element only `<` means anything to HTML, and JSON can write it otherwise.
         data=Markup(data.decode().replace("<", "\\u003c")) if rows else None,
+        remarks=[{"status": status, "text": text} for status, text in said],
         root=dashboard,
     )
 
 
-def _beside(row: Placed) -> dict[str, object]:
-    """What the list shows of a case that its result does not hold."""
+def _beside(row: Placed, said: dict[tuple[str, str], int]) -> dict[str, object]:
+    """What the list shows of a case that its result does not hold.
+
+    Thousands of cases may share a remark, so each is numbered in `said`, and sent once.
+    """
     more: dict[str, object] = {}
     if row.gates:
         more = {"standing": row.standing, "gates": row.gates}
     if row.gates or row.fell_short:
-        more["remarks"] = [{"status": status, "text": text} for status, text in remarks(row)]
+        more["remarks"] = [said.setdefault(remark, len(said)) for remark in remarks(row)]
     if (design := row.suite.plan.comparison) and row.case.candidate in design.candidates:
         column = list(design.candidates).index(row.case.candidate)
         more |= {"column": column, "decided_by": design.decided_by}

@@ -46,6 +46,8 @@ class CaseList {
   constructor(form) {
     this.form = form;
     this.rows = readJson("rows").map(([suite, name, result, more]) => ({ suite, name, result: Object.assign(result, more) }));
+    const remarks = readJson("remarks");
+    for (const { result } of this.rows) result.remarks &&= result.remarks.map((number) => remarks[number]);
     this.groups = Map.groupBy(this.rows, keyOf);
     this.suites = readJson("suite-names");
     this.noun = this.rows.some((row) => row.result.pair) ? "item" : "case";
