@@ -3,7 +3,7 @@ from contextlib import closing, suppress
 
 import pytest
 from support.judging import CHAT, each, faults
-from support.ollama import DRAWS
+from support.ollama import DRAWS, UNCITED
 from support.projects import cases
 from support.rag_cases import cases as rag_cases
 from support.wire import faithful_unless, in_turn, material
@@ -205,7 +205,8 @@ def small_judges(tmp_path, ollama):
 def never_scored(judges, case, metrics):
     for judge in judges:
         scores = judge.evaluate(case, metrics).scores
-        metrics = {name: entry for name, entry in metrics.items() if scores[name].error}
+        unread = {name for name, s in scores.items() if s.error and UNCITED not in s.reason}
+        metrics = {name: entry for name, entry in metrics.items() if name in unread}
         assert {scores[name].error for name in metrics} <= {"invalid_reply"}
         if not metrics:
             break

@@ -20,6 +20,10 @@ _FOLDER = Path(os.environ.get("VERDICT_TEST_OLLAMA") or _CACHES / "pytest-verdic
 # third of draws do, so a test tries these in turn.
 DRAWS = [{"temperature": 0.5, "seed": seed, "max_tokens": 300} for seed in range(2, 14)]
 
+# It also calls claims supported without citing the passages. Such a reply has been read whole and
+# rightly refused, which is as far as a model this small can take a test.
+UNCITED = "cites no § number"
+
 
 class Ollama(NamedTuple):
     """The model proves the protocol and not the prompts: its verdicts are near to random."""

@@ -53,7 +53,8 @@ _COURTESIES = (
     r"(?: (?:there|again|customer))?"
     r"(?:,? (?-i:[A-Z][a-z]+)(?: (?-i:[A-Z][a-z]+))?)?",
     r"sure(?: thing)?|certainly|of course|absolutely|ok(?:ay)?|alright|great|oh|ah|well|wow|got it"
-    r"|no (?:problem|worries)|don't worry|you're (?:very )?welcome|(?:good|great) news|(?:good)?bye"
+    r"|no (?:problem|worries)|don't worry|you(?:'re| are) (?:very )?welcome"
+    r"|(?:good|great) news|(?:good)?bye"
     r"|(?:un)?fortunately|sadly|cheers|take care|good luck|(?:best|kind|warm) (?:regards|wishes)"
     r"|best|regards|sincerely|I see|understood|enjoy|happy \w+ing",
     r"(?:that's|that is|what) an? (?:\w+ ){1,2}question|(?:good|great|excellent) question",
