@@ -113,13 +113,13 @@ def test_suites_in_a_list_run_and_those_out_of_reach_are_named(project):
 
 def test_files_that_look_like_suites_are_named(project):
     scored_suite(project, [1], "0.7")
-    for name in ("a.evals.yaml", "b_eval.yml", "c.yaml", "d.eval.toml"):
+    for name in ("a-evals.yaml", "b_eval.yml", "c.yaml", "d.eval.toml"):
         project.write(name, "cases: s.jsonl\nmetrics: [equals]")
     project.write("evals.yml", "jobs: {}")
     result = project.run()
     named = [note.split()[0] for note in result.data["notes"]]
-    assert named == ["a.evals.yaml", "b_eval.yml", "c.yaml", "d.eval.toml"]
-    assert "a.evals.yaml looks like a suite, but was not run." in result.text
+    assert named == ["a-evals.yaml", "b_eval.yml", "c.yaml", "d.eval.toml"]
+    assert "a-evals.yaml looks like a suite, but was not run." in result.text
     assert project.run("s.eval.yaml").data["notes"] == []
 
 

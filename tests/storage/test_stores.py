@@ -64,7 +64,7 @@ def test_the_commands(project, settings, verdict):
     assert "\\x1b[2Jred" in page
     assert "s.eval.yaml::c2" in verdict("show", second, "--limit=1", "--page=2")
     assert "Did you mean 'given'?" in verdict("show", second, "--metric=gven", status=2)
-    assert "c1, c2" in verdict("compare", "main", second)
+    assert "c2 broke: given 1.00 -> 0.50" in verdict("compare", "main", second)
     assert "Deleted 0 runs" in verdict("prune", "--older-than=1")
     assert "Deleted 1 run, and kept 2" in verdict("prune", "--keep=1")
     assert "There is no run" in verdict("show", second, status=2)

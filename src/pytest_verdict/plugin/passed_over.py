@@ -7,7 +7,7 @@ from pathlib import Path
 from pytest_verdict.core.files import shown_path
 from pytest_verdict.suites.suite import Suite
 
-# `x.evals.yaml`, `x_eval.yaml` and `x.eval.toml`. The name of a golden set often ends in `_eval`.
+# `x-evals.yaml`, `x_eval.yaml` and `x.eval.toml`. The name of a golden set often ends in `_eval`.
 _NAMED_LIKE_A_SUITE = re.compile(
     r"(?i)(^|[._-])evals?\.ya?ml$|\.evals?\.(jsonl?|[ct]sv|xlsx?|toml|ndjson|ya?ml\.txt)$"
 )

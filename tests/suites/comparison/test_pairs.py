@@ -47,7 +47,7 @@ def test_hybrid_mode_shows_the_better_candidate(project, wire):
     assert set(conclusions(result).values()) == {"better"}
     assert comparison(result)["candidates"]["new"]["win_rate"] == 1
     assert comparison(result)["position_bias"]["openai:gpt-4o"]["bias"] == 0
-    result.stdout.re_match_lines([r" +rubric.accuracy +2.00 \[.* n=8 +5.00 \[.* n=8"])
+    result.stdout.re_match_lines([r" +rubric.accuracy +2.00 of 5 \[.* n=8 +5.00 of 5 \[.* n=8"])
     assert len(wire.requests) == 8 * (2 + 2)
 
 
