@@ -292,7 +292,7 @@ def test_no_source_needs_fork_signals_or_posix_locks():
     assert files
     found = [file for file in files if posix.search(file.read_text(encoding="utf-8"))]
     # The MCP server and a run tidy up when told to stop, on signals that every platform has.
-    assert {file.name for file in found} == {"serving.py", "ending.py"}
+    assert {file.name for file in found} == {"serving.py", "process.py"}
     for source in (file.read_text(encoding="utf-8") for file in found):
         assert set(posix.findall(source)) <= {"import signal", "os.kill"}
         assert set(re.findall(r"signal\.(SIG[A-Z0-9]+)", source)) <= {"SIGINT", "SIGTERM"}

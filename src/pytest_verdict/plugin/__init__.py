@@ -44,6 +44,10 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     if getattr(early_config.known_args_namespace, "evals", False):
+        from pytest_verdict.plugin.process import Garbage
+
+        # Before the rest is imported, which would set off many passes.
+        early_config.pluginmanager.register(Garbage(early_config), "verdict-garbage")
         from pytest_verdict.plugin.reporting import withdraw_early
 
         withdraw_early(early_config)

@@ -1,4 +1,4 @@
-"""Finding suites, and announcing what results to expect of them."""
+"""Finding suites, and announcing what results to expect of them, and what was passed over."""
 
 import os
 import re
@@ -12,6 +12,7 @@ import pytest
 
 from pytest_verdict.analysis.identity import conversation_hashes
 from pytest_verdict.core.errors import InputError, VerdictError
+from pytest_verdict.core.files import shown_path
 from pytest_verdict.core.labels import is_labels_file
 from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.core.text import printable
@@ -27,7 +28,6 @@ from pytest_verdict.plugin.nodes import (
     make_items,
     suite_file,
 )
-from pytest_verdict.plugin.passed_over import files_passed_over, may_be_a_suite, suite_passed_over
 from pytest_verdict.plugin.results import Collected, ResultSink
 from pytest_verdict.plugin.selection import (
     GateArguments,
@@ -44,6 +44,14 @@ from pytest_verdict.suites.discovery import files_used_by, is_eval_file, load_su
 from pytest_verdict.suites.keys import Overrides
 from pytest_verdict.suites.known_file import known_path, read_known
 from pytest_verdict.suites.suite import Suite
+
+# `x-evals.yaml`, `x_eval.yaml` and `x.eval.toml`. The name of a golden set often ends in `_eval`.
+_NAMED_LIKE_A_SUITE = re.compile(
+    r"(?i)(^|[._-])evals?\.ya?ml$|\.evals?\.(jsonl?|[ct]sv|xlsx?|toml|ndjson|ya?ml\.txt)$"
+)
+_TOP_KEY = re.compile(rb"""(?m)^(?:\xef\xbb\xbf)?["']?(cases|metrics|candidates)["']? *:""")
+_MOST_READ = 1 << 20
+_YAML = (".yaml", ".yml")
 
 
 class Collection:
@@ -90,7 +98,7 @@ class Collection:
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> SuiteFile | None:
         if not is_eval_file(file_path, named=parent.session.isinitpath(file_path)):
-            if may_be_a_suite(file_path):
+            if file_path.suffix.lower() in _YAML or _NAMED_LIKE_A_SUITE.search(file_path.name):
                 self._unclaimed.add(file_path)
             return None
         gather = partial(self._gather_file, wait=not self._names_a_case_in(file_path))
@@ -152,19 +160,22 @@ class Collection:
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_teardown(self) -> None:
         while self._made:
-            self._sink.say(suite_passed_over(self._made.pop()))
+            self._sink.say(_suite_passed_over(self._made.pop()))
 
     def _passed_over(self) -> list[str]:
         """Notes on what looks like an eval, where the command line said to look."""
         places = named_paths(self._config)
         files = [
-            path
+            f"{shown_path(path)} looks like a suite, but was not run."
+            " Call it NAME.eval.yaml, or name it on the command line."
             for path in sorted(self._unclaimed)
-            if any(map(path.is_relative_to, places)) and path.resolve() not in self._used
+            if any(map(path.is_relative_to, places))
+            and path.resolve() not in self._used
+            and _looks_like_a_suite(path)
         ]
         suites = [suite for suite in self._made if places and suite not in self._seen]
         self._made.clear()
-        return [*files_passed_over(files), *dict.fromkeys(map(suite_passed_over, suites))]
+        return [*files, *dict.fromkeys(map(_suite_passed_over, suites))]
 
     def _gather_file(self, node: SuiteFile, *, wait: bool) -> Nodes:
         if is_labels_file(node.path):  # As from a shell's `*.jsonl`.
@@ -260,3 +271,25 @@ def _suites_in(value: Any, name: str) -> Iterator[tuple[str, Suite]]:
         for key, item in value.items() if kind is dict else enumerate(value):
             if issubclass(type(item), Suite):
                 yield re.sub(r"[^\w.-]", "_", f"{name}.{key}"), item
+
+
+def _looks_like_a_suite(path: Path) -> bool:
+    if path.suffix.lower() not in _YAML:
+        return not path.name.startswith(("~$", ".~lock"))
+    try:
+        with path.open("rb") as file:
+            keys = set(_TOP_KEY.findall(file.read(_MOST_READ)))
+    except OSError:
+        keys = set()
+    # A workflow may be called evals.yml, so its name alone is not enough.
+    is_named = bool(_NAMED_LIKE_A_SUITE.search(path.name))
+    return (b"cases" in keys and len(keys) > 1) or (
+        is_named and (bool(keys) or ".eval" in path.name)
+    )
+
+
+def _suite_passed_over(suite: Suite) -> str:
+    return (
+        f"The Suite at {shown_path(suite._path or Path())}:{suite._line} was not run."
+        " Give it a name of its own, or a place in a list, at the top of a test module."
+    )

@@ -1,7 +1,11 @@
 """Running a case's item: start those that come next, wait for this one, and report it."""
 
-from collections.abc import Generator, Iterable, Mapping
+import logging
+import time
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,10 +25,10 @@ from pytest_verdict.engine.threads import Jobs, host
 from pytest_verdict.engine.user_modules import folders
 from pytest_verdict.plugin import internals
 from pytest_verdict.plugin.nodes import RUN_CASE, CaseFailed, CaseItem, relative
-from pytest_verdict.plugin.progress import Progress
 from pytest_verdict.plugin.results import ItemResult, ResultSink
 
 STOPPED = "evals stopped: no further case could be judged"
+_PATIENCE_SECONDS = 10
 
 
 def window_size(concurrency: int) -> int:
@@ -92,6 +96,55 @@ class Window:
 
         usage = Usage()
         return Started(self._runtime.submit(run), usage)
+
+
+class Progress(logging.Handler):
+    """Takes our log lines from any thread, and shows them when pytest's own thread is waiting."""
+
+    def __init__(self, sink: ResultSink) -> None:
+        super().__init__()
+        self._sink = sink
+        self._lines: deque[str] = deque()
+        self._waiting: tuple[str, float] | None = None
+        self._last_shown = 0.0
+        self._logger = logging.getLogger("pytest_verdict")
+        self._before = (self._logger.level, self._logger.propagate)
+        self._logger.addHandler(self)
+        self._logger.setLevel(logging.INFO)
+        # Otherwise they would turn up as the captured log of whichever test is running.
+        self._logger.propagate = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._lines.append(record.getMessage())
+
+    @contextmanager
+    def waiting_for(self, what: str) -> Iterator[None]:
+        self._waiting = (what, time.monotonic())
+        try:
+            yield
+        finally:
+            self._waiting = None
+
+    def flush(self) -> None:
+        now = time.monotonic()
+        if self._waiting and not self._lines:
+            what, since = self._waiting
+            # Less and less often, since a batch can take hours.
+            if now - max(since, self._last_shown) > max(_PATIENCE_SECONDS, (now - since) / 3):
+                self._lines.append(f"Still working on {what} ({now - since:.0f} s)")
+        while self._lines:
+            self._last_shown = now
+            self._sink.say(self._lines.popleft())
+
+    def pytest_runtest_logfinish(self) -> None:
+        if self._lines:
+            self.flush()
+
+    def pytest_unconfigure(self) -> None:
+        self.flush()
+        self._logger.removeHandler(self)
+        self._logger.setLevel(self._before[0])
+        self._logger.propagate = self._before[1]
 
 
 class Execution:
@@ -213,12 +266,15 @@ class Execution:
         return internals.find_worker_queue(self._config) if self._may_read_queue else None
 
 
+def mark_skipped(report: pytest.TestReport, reason: str) -> None:
+    path, line, _ = report.location
+    report.outcome, report.longrepr = "skipped", (path, (line or 0) + 1, reason)
+
+
 def mark_xfail(report: pytest.TestReport, reason: str) -> None:
     """Set on the report, as `pytest.xfail()` would draw a traceback and yield to `--runxfail`."""
-    path, line, _ = report.location
-    report.outcome = "skipped"
+    mark_skipped(report, reason)
     report.wasxfail = reason
-    report.longrepr = (path, (line or 0) + 1, reason)
 
 
 def _excuse(result: CaseResult, item: CaseItem) -> str:

@@ -14,7 +14,7 @@ from pytest_verdict.core.text import one_line, printable
 from pytest_verdict.core.usage import Cap
 from pytest_verdict.engine.judge import Judge
 from pytest_verdict.engine.runtime import Budget, Runtime, Scorecard, scope
-from pytest_verdict.plugin.execution import STOPPED, add_properties, mark_xfail
+from pytest_verdict.plugin.execution import STOPPED, add_properties, mark_skipped, mark_xfail
 from pytest_verdict.plugin.nodes import CaseItem, relative
 from pytest_verdict.plugin.results import ItemResult
 
@@ -104,8 +104,7 @@ class PlainTests:
             item_result.fatal = printable(str(error))
             item.session.shouldfail = STOPPED
         elif _is_dry_run(error):
-            report.outcome = "skipped"
-            report.longrepr = (report.location[0], (report.location[1] or 0) + 1, "dry run")
+            mark_skipped(report, "dry run")
         elif report.passed and (unscored := self._unscored(item, card, report)):
             # Whatever the test made of it, an error is no evidence.
             report.outcome, report.longrepr, card.explained = "failed", explain(unscored), True

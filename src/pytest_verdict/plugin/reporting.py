@@ -6,7 +6,8 @@ Gates are reported as tests, but are never items: they need every worker's resul
 import argparse
 import os
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from contextlib import nullcontext
 from types import SimpleNamespace
 from typing import Any
 
@@ -62,6 +63,23 @@ def withdraw_early(config: pytest.Config) -> None:
     ini = {option.name: config.getini(option.ini_key) for option in options}
     variables = {option.variable: os.environ.get(option.variable, "") for option in options}
     withdraw_reports(Settings.resolve(config.rootpath, flags, ini, variables))
+
+
+def terminal_printer(config: pytest.Config) -> Callable[[str], None]:
+    def show(line: str) -> None:
+        terminal = config.pluginmanager.getplugin("terminalreporter")
+        capture = config.pluginmanager.getplugin("capturemanager")
+        if terminal is not None:
+            with capture.global_and_fixture_disabled() if capture else nullcontext():
+                if (
+                    config.get_terminal_writer().width_of_current_line
+                    and not terminal.currentfspath
+                ):
+                    terminal.write("\n")
+                terminal.write_line(f"evals: {printable(line)}", light=True)
+                terminal.flush()
+
+    return show
 
 
 class Reporter:

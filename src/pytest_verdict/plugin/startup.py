@@ -3,8 +3,6 @@
 A process without xdist plays both roles. Otherwise workers evaluate and the controller gathers.
 """
 
-import atexit
-import gc
 import os
 import sys
 from collections.abc import Mapping
@@ -18,37 +16,12 @@ from pytest_verdict.engine.runtime import Runtime, scope
 from pytest_verdict.models.spec import ModelSpec
 from pytest_verdict.plugin import internals
 from pytest_verdict.plugin.collection import Collection
-from pytest_verdict.plugin.ending import Ending
-from pytest_verdict.plugin.execution import Execution
+from pytest_verdict.plugin.execution import Execution, Progress
 from pytest_verdict.plugin.plain_tests import PlainTests
-from pytest_verdict.plugin.progress import Progress, terminal_printer
-from pytest_verdict.plugin.reporting import Reporter
+from pytest_verdict.plugin.process import Ending
+from pytest_verdict.plugin.reporting import Reporter, terminal_printer
 from pytest_verdict.plugin.results import ResultCollector, ResultSink
 from pytest_verdict.suites.keys import Overrides
-
-_ALLOCATIONS_BETWEEN_PASSES = 50_000
-
-
-class Garbage:
-    """What is imported or collected lives to the end, so there is no use in looking at it again."""
-
-    def __init__(self, config: pytest.Config) -> None:
-        # Undone for a caller that goes on after pytest, and done again when the process ends.
-        config.add_cleanup(gc.unfreeze)
-        atexit.unregister(gc.freeze)
-        atexit.register(gc.freeze)
-        thresholds = gc.get_threshold()
-        config.add_cleanup(lambda: gc.set_threshold(*thresholds))
-        # 0 means that the user has turned collection off.
-        gc.set_threshold(thresholds[0] and max(thresholds[0], _ALLOCATIONS_BETWEEN_PASSES))
-
-    def pytest_collection_finish(self) -> None:
-        gc.freeze()
-
-    def pytest_unconfigure(self) -> None:
-        # One pass finds what tests left unclosed. pytest's own five then have nothing to look at.
-        gc.collect()
-        gc.freeze()
 
 
 def corrected_arguments(config: pytest.Config) -> list[str] | None:
@@ -153,8 +126,7 @@ def _evaluate_here(
         Collection(config, runtime, overrides, sink),
         Execution(config, runtime, sink, progress, may_read_queue=may_read_queue),
         PlainTests(runtime),
-        Garbage(config),
-        Ending(config, runtime),
+        Ending(config, runtime, terminal_printer(config)),
     )
     if runtime.is_batching:
         from pytest_verdict.plugin.batching import WaitingCases

@@ -1,19 +1,23 @@
-"""However a run ends, what it paid for is kept, and the process exits."""
+"""What a run changes in pytest's process: its garbage collector, its signals and its exit."""
 
 import atexit
+import gc
 import os
 import signal
 import sys
 import threading
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import pytest
 
 from pytest_verdict.core.errors import VerdictError
-from pytest_verdict.engine.runtime import Runtime
-from pytest_verdict.plugin.progress import terminal_printer
 
+if TYPE_CHECKING:
+    from pytest_verdict.engine.runtime import Runtime
+
+_ALLOCATIONS_BETWEEN_PASSES = 50_000
 # How CI cancels a job, and how a terminal that is closed ends one.
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 # `timeout` and CI runners send a second signal hard on the first, which must not cut the saving.
@@ -21,10 +25,36 @@ _SAVING_SECONDS = 20
 _EXIT_SECONDS = 5
 
 
+class Garbage:
+    """What is imported or collected lives to the end, so there is no use in looking at it again."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        # Undone for a caller that goes on after pytest, and done again when the process ends.
+        config.add_cleanup(gc.unfreeze)
+        atexit.unregister(gc.freeze)
+        atexit.register(gc.freeze)
+        thresholds = gc.get_threshold()
+        config.add_cleanup(lambda: gc.set_threshold(*thresholds))
+        # 0 means that the user has turned collection off.
+        gc.set_threshold(thresholds[0] and max(thresholds[0], _ALLOCATIONS_BETWEEN_PASSES))
+
+    def pytest_collection_finish(self) -> None:
+        gc.freeze()
+
+    def pytest_unconfigure(self) -> None:
+        # One pass finds what tests left unclosed. pytest's own five then have nothing to look at.
+        gc.collect()
+        gc.freeze()
+
+
 class Ending:
-    def __init__(self, config: pytest.Config, runtime: Runtime) -> None:
+    """However a run ends, what it paid for is kept, and the process exits."""
+
+    def __init__(
+        self, config: pytest.Config, runtime: "Runtime", show: Callable[[str], None]
+    ) -> None:
         self._runtime = runtime
-        self._show = terminal_printer(config)
+        self._show = show
         self._process = os.getpid()
         self._is_ending = False
         self._put_off: threading.Timer | None = None
