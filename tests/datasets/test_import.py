@@ -301,3 +301,10 @@ def test_as_expected_keeps_the_history_and_only_the_last_turns_calls(imported):
 def test_a_gold_beside_a_request_is_kept_under_any_known_name(imported, name):
     [case], _ = imported([{"request": Q, "response": A, name: "seven"}])
     assert (case.input, case.actual_output, case.expected_output) == (Q, A, "seven")
+
+
+def test_tool_spans_that_no_message_holds_are_not_taken_for_parallel_calls(imported):
+    tools = [{"type": "TOOL", "name": name} for name in ("verify", "refund")]
+    [case], _ = imported([{"id": "t", "input": Q, "output": A, "observations": tools}])
+    called = [[call.name for call in turn.tool_calls] for turn in case.transcript]
+    assert called == [[], ["verify"], ["refund"], []]

@@ -127,7 +127,9 @@ def _add_tool_calls(turns: list[Turn], tools: Sequence[Step]) -> None:
             call.result = cells.text(field(result, "content") or result)
         call.failed = call.failed or step.failed
     if missing and turns:
-        turns.insert(len(turns) - turns[-1].is_reply, Turn(role="assistant", tool_calls=missing))
+        # A turn each, since the calls of one turn count as made at once.
+        end = len(turns) - turns[-1].is_reply
+        turns[end:end] = [Turn(role="assistant", tool_calls=[call]) for call in missing]
 
 
 def _documents(steps: Sequence[Step]) -> list[Any] | None:
