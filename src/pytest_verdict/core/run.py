@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
@@ -78,9 +79,13 @@ class CaseResult(Case, frozen=False, extra="ignore"):
     @classmethod
     def of(cls, case: Case, **results: Any) -> Self:
         # The case has been checked already, and checking is a large share of a cheap metric's time.
-        # So is `model_construct` inspecting a default's factory, so none is left for it to call.
         fresh = {"scores": {}, "repeats": [], "notes": [], "calls": [], "usage": Usage()}
-        return cls.model_construct(**{**vars(case), **fresh, **results})
+        return cls._blank().model_copy(update={**vars(case), **fresh, **results})
+
+    @classmethod
+    @cache
+    def _blank(cls) -> Self:
+        return cls.model_construct(id="")
 
     @property
     def name(self) -> str:

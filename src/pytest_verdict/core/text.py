@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -24,6 +25,18 @@ def plain(value: object) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return plain(str(value))
+
+
+class RepeatedKey(ValueError):
+    """JSON gives one key twice. The json module alone would keep the last value, in silence."""
+
+
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook` that raises `RepeatedKey`."""
+    if len(mapping := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise RepeatedKey(f"the key {one_line(key)!r} is given twice in one object")
+    return mapping
 
 
 def printable(text: str) -> str:
