@@ -6,8 +6,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from pytest_verdict.analysis.significance import conclude, within_margin
-from pytest_verdict.core.statistics import holm
+from pytest_verdict.core.statistics import conclude, holm, within_margin
 
 RUNS = 400
 

@@ -6,11 +6,16 @@ from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from pytest_verdict.analysis.significance import SIGNIFICANCE
-from pytest_verdict.core.changes import MovedCase, Movement, ScoreChange
 from pytest_verdict.core.run import CaseResult, SuiteResult
 from pytest_verdict.core.score import Score
-from pytest_verdict.core.summary import BaselineChange, MetricChange
+from pytest_verdict.core.statistics import SIGNIFICANCE
+from pytest_verdict.core.summary import (
+    BaselineChange,
+    MetricChange,
+    MovedCase,
+    Movement,
+    ScoreChange,
+)
 from pytest_verdict.core.text import count, decimals, one_line, printable
 
 MOVEMENTS: dict[Movement, str] = {

@@ -1,10 +1,14 @@
-"""Figures about many cases. Every interval is a 95% one."""
+"""Figures about many cases: tallies, agreement with labels, changes, and planted faults.
+
+Every interval is a 95% one.
+"""
 
 from collections.abc import Mapping
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from pytest_verdict.core.changes import MovedCase
+from pytest_verdict.core.score import Status
 from pytest_verdict.core.text import count
 
 Interval = tuple[float, float]
@@ -82,6 +86,34 @@ class MetricSummary(Tally):
     agreement: Agreement | None = None
 
 
+# The gravest first. `dropped` and `rose` are on one side of the threshold in both runs.
+Movement = Literal["broke", "unscored", "dropped", "fixed", "rose"]
+
+
+class ScoreChange(BaseModel, defer_build=True):
+    """Both statuses are at the later run's threshold."""
+
+    movement: Movement
+    before: float | None = None
+    after: float | None = None
+    status_before: Status
+    status_after: Status
+    threshold: float
+
+
+class MovedCase(BaseModel, defer_build=True):
+    """A case with its earlier and later answer, and those of its scores that moved."""
+
+    # The item name, by which runs are paired, and the id as it was written.
+    name: str
+    title: str
+    movement: Movement
+    question: str = ""
+    before: str | None = None
+    after: str | None = None
+    scores: dict[str, ScoreChange] = Field(default_factory=dict)
+
+
 class MetricChange(BaseModel):
     """One metric against a baseline, over the cases that pair. An abstention counts as 0."""
 
@@ -115,3 +147,53 @@ class BaselineChange(BaseModel):
     captions: dict[str, str] = Field(default_factory=dict)
     # Says so when the earlier run judged only part of the suite.
     partial: str | None = None
+
+
+MIN_CAUGHT = "min_caught"
+# Each kind, as a sentence speaks of it.
+KINDS = {
+    "abstention": "an answer that declines",
+    "other_answer": "another question's answer",
+    "wrong_number": "a changed figure",
+    "negation": "a negated statement",
+    "invention": "an invented sentence",
+    "no_retrieval": "an empty retrieval",
+    "dropped_tool_call": "a dropped tool call",
+    "wrong_argument": "a wrong argument",
+}
+
+
+class PlantedFault(BaseModel, defer_build=True):
+    kind: str
+    # The part that was spoilt: the answer, the passages or the calls.
+    before: str
+    after: str
+    caught_by: list[str] = Field(default_factory=list)
+    # Why a metric could not score it, if no other caught it.
+    error: str | None = None
+
+
+class Planting(BaseModel, defer_build=True):
+    """What was done to one case."""
+
+    faults: list[PlantedFault] = Field(default_factory=list)
+    # For each kind that would not surely be a fault here, the reason.
+    skipped: dict[str, str] = Field(default_factory=dict)
+
+
+class FaultTally(BaseModel, defer_build=True):
+    """One kind of fault over a suite, or all kinds. An error is not a catch."""
+
+    planted: int = 0
+    caught: int = 0
+    errors: int = 0
+    interval: Interval | None = None
+    # How many each metric caught.
+    caught_by: dict[str, int] = Field(default_factory=dict)
+    # In how many of the sampled cases each reason ruled it out.
+    skipped: dict[str, int] = Field(default_factory=dict)
+
+
+class MutationPlan(BaseModel, defer_build=True):
+    most_faults: int
+    seed: int

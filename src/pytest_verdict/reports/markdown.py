@@ -8,9 +8,8 @@ from pytest_verdict.analysis import changes
 from pytest_verdict.analysis.attention import most_urgent_first
 from pytest_verdict.analysis.explain import faulty_claims, headline, shown_question
 from pytest_verdict.analysis.outcomes import EXPLANATIONS
-from pytest_verdict.core.changes import MovedCase
 from pytest_verdict.core.run import CaseResult, Run, SuiteResult
-from pytest_verdict.core.summary import BaselineChange, Tally
+from pytest_verdict.core.summary import BaselineChange, MovedCase, Tally
 from pytest_verdict.core.text import count, one_line, some
 from pytest_verdict.reports import mutations, wording
 from pytest_verdict.reports.comparison_tables import comparison_line, comparison_tables, conclusions
