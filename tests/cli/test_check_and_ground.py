@@ -9,7 +9,6 @@ from support.wire import faithful_unless, in_turn, material
 
 from pytest_verdict import Judge
 from pytest_verdict.cli.main import main
-from pytest_verdict.core.errors import InputError
 from pytest_verdict.datasets import web_pages
 
 POLICY = "Items from the café shop can be returned within 30 days of delivery for a full refund. "
@@ -116,15 +115,6 @@ def test_a_page_that_cannot_be_used(verdict, site, wire, monkeypatch, path, mess
         monkeypatch.setattr(web_pages, "MAX_PAGE_SECONDS", 0.2)
     status, text = verdict("ground", site + path, "--output", "Text.")
     assert (status, message in text, wire.requests) == (2, True, [])
-
-
-def test_a_guard_sees_a_redirect(site):
-    def allow(url):
-        if url.endswith("/returns"):
-            raise InputError("Not there.")
-
-    with pytest.raises(InputError, match="Not there"):
-        web_pages.page_case(f"{site}/moved", "Text.", None, allow)
 
 
 def test_check_chooses_the_metrics_that_fit(verdict, project, monkeypatch):

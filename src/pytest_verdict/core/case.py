@@ -129,7 +129,10 @@ class Case(BaseModel):
         """A copy with some fields changed, checked as a new case would be."""
         if "transcript" in changes:
             changes.setdefault("transcript_is_aside", False)
-        return type(self)(**{**self.__dict__, **changes})
+        copy = type(self)(**{**self.__dict__, **changes})
+        # As after `model_copy`. A target that returns its case is credited only with these.
+        copy.model_fields_set.intersection_update({*self.model_fields_set, *changes})
+        return copy
 
 
 def told_by(turns: list[Turn]) -> dict[str, Any]:

@@ -93,9 +93,11 @@ class CaseResult(Case, frozen=False, extra="ignore"):
 
     def share_not_applicable(self, metric: str) -> float:
         """Of this case's repeats, or 0 or 1 without any. The score's mean leaves those out."""
-        scores = [attempt.scores[metric] for attempt in self.repeats if metric in attempt.scores]
-        scores = scores or [self.scores[metric]]
-        return sum(score.status == "not_applicable" for score in scores) / len(scores)
+        if self.repeats and (
+            scores := [r.scores[metric] for r in self.repeats if metric in r.scores]
+        ):
+            return sum(score.status == "not_applicable" for score in scores) / len(scores)
+        return float(self.scores[metric].status == "not_applicable")
 
     @property
     def margin(self) -> float:

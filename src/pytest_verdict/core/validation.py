@@ -1,9 +1,20 @@
-"""Checking what users write against a pydantic model, and saying what is wrong with it."""
+"""Checking what users write against a pydantic model, and saying what is wrong, and where."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, get_args
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+
+from pytest_verdict.core.case import Origin
+from pytest_verdict.core.errors import InputError, VerdictError, suggest
+
+M = TypeVar("M", bound=BaseModel)
+
+_RANGE_ERRORS = {"greater_than", "greater_than_equal", "less_than_equal", "finite_number"}
+_FRACTIONS = {"threshold", "mean", "pass_rate", "agreement", "max_not_applicable"}
 
 
 class Section(BaseModel):
@@ -59,3 +70,62 @@ def _models_in(annotation: object) -> Iterator[type[BaseModel]]:
         yield annotation
     for argument in get_args(annotation):
         yield from _models_in(argument)
+
+
+@dataclass(frozen=True)
+class SuiteSource:
+    """A suite's keys as given: by a YAML file, a `Suite(...)` call or a bare golden set."""
+
+    name: str
+    path: Path
+    data: dict[str, Any]
+    line: int | None = None
+    # False for the arguments of a call, whose traceback shows the place.
+    points_at_lines: bool = True
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    def where(self, *keys: object) -> Origin | None:
+        """The line of the innermost of these nested keys that is in the file."""
+        if not self.points_at_lines:
+            return None
+        line, node = self.line, self.data
+        for key in keys:
+            try:
+                line = getattr(node, "key_lines", {}).get(key, line)
+                node = node[key]  # type: ignore[index]
+            except (LookupError, TypeError):
+                break
+            if isinstance(key, int):
+                line = getattr(node, "line", line)
+        return Origin(str(self.path), line)
+
+    @contextmanager
+    def at(self, *keys: object) -> Iterator[None]:
+        """Give an error that has no place of its own the place of these keys."""
+        try:
+            yield
+        except VerdictError as error:
+            error.where = error.where or self.where(*keys)
+            raise
+
+    def parse(self, model: type[M], data: object, *keys: object, beside: Sequence[str] = ()) -> M:
+        """Check `data`, which stands under `keys`. `beside` are other keys that are valid there."""
+        try:
+            return model.model_validate(data)
+        except ValidationError as invalid:
+            wrong = violations(invalid)[0]
+        path, dotted = [*keys, *wrong.path], wrong.dotted(*keys)
+        key = str(path[-1]) if path else ""
+        if wrong.is_unknown_key:
+            known = [*keys_under(model, wrong.path[:-1]), *beside]
+            problem, remedy = f"Unknown key {key!r}.", suggest(key, known)
+        elif wrong.is_missing:
+            problem, remedy = f"The key {dotted!r} is missing.", "Add it."
+        elif key in _FRACTIONS and wrong.kind in {*_RANGE_ERRORS, "float_parsing"}:
+            problem, remedy = f"{dotted} is {wrong.given}.", "Give a number from 0 to 1, as 0.8."
+        else:
+            problem, remedy = f"{dotted or 'The suite'} is not valid.", f"{wrong.message}."
+        raise InputError(problem, remedy=remedy, where=self.where(*path))
