@@ -1,23 +1,31 @@
-"""Plain checks, which score 1 or 0 and need no judge."""
+"""Plain checks of an answer's text, time and cost, which score 1 or 0 and need no judge."""
 
+import asyncio
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import dropwhile, groupby
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, Field
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.hooks import hookimpl
-from pytest_verdict.core.score import Claim, Score
+from pytest_verdict.core.score import Claim, Score, reaches
 from pytest_verdict.core.text import count, one_line
+from pytest_verdict.core.transcript import TurnUsage
 from pytest_verdict.datasets.scalars import typed
 from pytest_verdict.judges.backend import Backend
-from pytest_verdict.metrics.metric import REFERENCE, Metric, Options, plain_name, right_answers
-from pytest_verdict.metrics.transcripts import is_conversation
+from pytest_verdict.metrics.metric import (
+    REFERENCE,
+    Options,
+    built_in,
+    plain_name,
+    right_answers,
+)
+from pytest_verdict.metrics.verdicts import is_conversation
 
 _MAIN_OPTIONS = {
     "contains": "text",
@@ -34,6 +42,7 @@ _PLAIN_SIGNS = str.maketrans("‘’ʼ“”‐‑", "'''\"\"--")
 # Full-width and half-width forms, each with any voicing mark that joins it.
 _OTHER_WIDTH = re.compile("[\uff66-\uff9d][\uff9e\uff9f]?|[\u3000\uff01-\uffee]")
 _DURATION = re.compile(r"\s*([\d.]+)\s*(ms|s|secs?|seconds?)\s*")
+_REPORT_USAGE = "Have the target return the model's own responses, which hold their usage."
 
 
 def spelt_out(name: object, given: object) -> object:
@@ -63,55 +72,50 @@ def _as_seconds(given: object) -> object:
 
 
 Texts = Annotated[list[str], BeforeValidator(_as_texts)]
+_Seconds = Annotated[float, BeforeValidator(_as_seconds), Field(gt=0, allow_inf_nan=False)]
+_Dollars = Annotated[
+    float,
+    BeforeValidator(lambda given: given.strip("$ ") if isinstance(given, str) else given),
+    Field(ge=0, allow_inf_nan=False),
+]
 
 
-class _Wanted(Options):
+class _TextOrReference(Options):
     text: Texts | None = None
-    case_sensitive: bool = False
 
     def needs(self) -> tuple[str, ...]:
         return () if self.text else (REFERENCE,)
 
 
-class _Exact(_Wanted):
-    case_sensitive: bool = True
-
-
-class _Unwanted(Options):
-    text: Texts
-    case_sensitive: bool = False
-
-
-class _Deadline(Options):
-    seconds: Annotated[float, BeforeValidator(_as_seconds), Field(gt=0, allow_inf_nan=False)]
-
-
+@built_in("actual_output", threshold=1.0, options=_TextOrReference)
 async def contains(
-    case: Case, judge: Backend, *, text: Sequence[str] | None = None, case_sensitive: bool = False
+    case: Case, judge: Backend, *, text: Texts | None = None, case_sensitive: bool = False
 ) -> Score:
+    """The output holds every text, or the expected output."""
     if text:
-        return _search(case, text, case_sensitive, fault="missing")
-    score = _search(case, _expected(case), case_sensitive, fault="missing")
+        return _search(case.actual_output or "", text, case_sensitive, fault="missing")
+    score = _search(case.actual_output or "", _expected(case), case_sensitive, fault="missing")
     found = tuple(claim for claim in score.claims if not claim.faulty)
     # Any one of the right answers will do.
     return replace(score, value=1.0, claims=found) if found else score
 
 
+@built_in("actual_output", threshold=1.0, seeks_faults=True)
 async def not_contains(
-    case: Case, judge: Backend, *, text: Sequence[str], case_sensitive: bool = False
+    case: Case, judge: Backend, *, text: Texts, case_sensitive: bool = False
 ) -> Score:
-    score = _search(case, text, case_sensitive, fault="found")
+    """The output holds none of the texts."""
+    score = _search(case.actual_output or "", text, case_sensitive, fault="found")
     # What must never be said is no better for having been said earlier in a conversation.
     turns = (case.transcript or []) if is_conversation(case) else []
     for index, turn in enumerate(turns if score.value else ()):
-        said = case.model_copy(update={"actual_output": turn.content})
-        if turn.is_reply and not (earlier := _search(said, text, case_sensitive, fault="found")):
-            return replace(earlier, claims=tuple(replace(c, turn=index) for c in earlier.claims))
+        if turn.is_reply and not (said := _search(turn.content, text, case_sensitive, "found")):
+            return replace(said, claims=tuple(replace(claim, turn=index) for claim in said.claims))
     return score
 
 
-def _search(case: Case, texts: Sequence[str], case_sensitive: bool, *, fault: str) -> Score:
-    given = case.actual_output or ""
+def _search(given: str, texts: Sequence[str], case_sensitive: bool, fault: str) -> Score:
+    """`fault` is the verdict that fails: `found` or `missing`."""
     output = _usual_width(given).translate(_PLAIN_SIGNS)
     claims = []
     for text in texts:
@@ -142,9 +146,12 @@ def _span_in(given: str, found: re.Match[str]) -> tuple[int, int]:
     return start, end
 
 
+@built_in("actual_output", threshold=1.0, options=_TextOrReference)
 async def equals(
-    case: Case, judge: Backend, *, text: Sequence[str] | None = None, case_sensitive: bool = True
+    case: Case, judge: Backend, *, text: Texts | None = None, case_sensitive: bool = True
 ) -> Score:
+    """The output is one of the texts, or the expected output."""
+
     def tidy(given: str) -> str:
         given = _usual_width(given)
         return unicodedata.normalize("NFC", given if case_sensitive else given.casefold()).strip()
@@ -161,29 +168,63 @@ def _expected(case: Case) -> list[str]:
     raise InputError("The expected output is empty.", remedy="Fill it in.", reason="missing_field")
 
 
-async def max_latency(case: Case, judge: Backend, *, seconds: float) -> Score:
+@built_in("latency", threshold=1.0)
+async def max_latency(case: Case, judge: Backend, *, seconds: _Seconds) -> Score:
+    """The answer came within so many seconds."""
     assert case.latency is not None
     reason = f"It took {case.latency:.4g} s, and the limit is {seconds:g} s."
     return Score(float(case.latency <= seconds), reason, subject="latency")
 
 
-@hookimpl
-def verdict_metrics() -> list[Metric]:
-    output = ("actual_output",)
-    return [
-        Metric(
-            check.__name__,
-            check,
-            description,
-            needs,
-            threshold=1.0,
-            options_model=options,
-            seeks_faults=check is not_contains,
-        )
-        for check, options, needs, description in (
-            (contains, _Wanted, output, "The output holds every text, or the expected output."),
-            (not_contains, _Unwanted, output, "The output holds none of the texts."),
-            (equals, _Exact, output, "The output is one of the texts, or the expected output."),
-            (max_latency, _Deadline, ("latency",), "The answer came within so many seconds."),
-        )
-    ]
+@built_in("target_usage", threshold=1.0, gives_way=True)
+async def max_cost(
+    case: Case, judge: Backend, *, usd: _Dollars, price: tuple[_Dollars, _Dollars] | None = None
+) -> Score:
+    """The answer cost at most so many dollars."""
+    if not case.target_usage:
+        raise _unknown_cost("The target reported no usage.", _REPORT_USAGE)
+    if (turn := _first_unreported(case)) is not None:
+        raise _unknown_cost(f"The target reported no usage for turn {turn + 1}.", _REPORT_USAGE)
+    usages = case.target_usage
+    # The table of prices is slow to load.
+    cost = await asyncio.to_thread(lambda: sum(_cost_of(usage, price) for usage in usages))
+    reason = f"It cost ${cost:.4g}, and the limit is ${usd:g}."
+    return Score(float(reaches(usd, cost)), reason, subject="target_usage", details={"usd": cost})
+
+
+def _first_unreported(case: Case) -> int | None:
+    """A reply with no usage among others that have it. Opening ones may be given history."""
+    runs = groupby(enumerate(case.transcript or ()), lambda pair: pair[1].role)
+    replies = [list(run) for role, run in runs if role == "assistant"]
+    reported = [(run[0][0], any(turn.usage for _, turn in run)) for run in replies]
+    if not (case.turns or case.simulate) or not any(has for _, has in reported):
+        reported = list(dropwhile(lambda pair: not pair[1], reported))
+    return next((index for index, has in reported if not has), None)
+
+
+def _cost_of(usage: TurnUsage, price: tuple[float, float] | None) -> float:
+    """`price` is dollars for a million tokens in and out, in place of the list price."""
+    if usage.cost_usd is not None:
+        return usage.cost_usd
+    tokens = usage.input_tokens, usage.output_tokens
+    # Some proxies count nothing, and report zeros.
+    if tokens[0] is None or tokens[1] is None or tokens[0] <= 0 or tokens[1] < 0:
+        raise _unknown_cost("The target reported neither a cost nor its tokens.", _REPORT_USAGE)
+    if price:
+        return (tokens[0] * price[0] + tokens[1] * price[1]) / 1e6
+    from genai_prices import Usage, calc_price
+
+    name = usage.model or ""
+    # A provider may stand before the name, as in `openai:gpt-6-luna`.
+    for model in filter(None, (name, re.split("[:/]", name, maxsplit=1)[-1])):
+        with suppress(LookupError):
+            used = Usage(input_tokens=tokens[0], output_tokens=tokens[1])
+            return float(calc_price(used, model).total_price)
+    raise _unknown_cost(
+        f"The price of {one_line(name) or 'a model with no name'} is not known.",
+        "Give it as `max_cost: {usd: LIMIT, price: [IN, OUT]}`, in dollars per million tokens.",
+    )
+
+
+def _unknown_cost(problem: str, remedy: str) -> InputError:
+    return InputError(problem, remedy=remedy, reason="unknown_cost")

@@ -1,20 +1,28 @@
-"""G-Eval: criteria in plain words become steps, and the judge follows those to a level."""
+"""A team's own standards: criteria in plain words, and examples of how people judged.
+
+Criteria follow G-Eval: they become steps, and the judge follows those to a level.
+"""
 
 import hashlib
 import json
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AliasChoices, BeforeValidator, Field, StringConstraints, model_validator
 
-from pytest_verdict.core.case import Case, told_by
+from pytest_verdict.core.case import Case, passages_seen, told_by
 from pytest_verdict.core.score import Claim, Fraction, Score
 from pytest_verdict.datasets.fields import field_named
 from pytest_verdict.judges.backend import Backend, Question
 from pytest_verdict.judges.prompting import TEXT, for_each, in_order, one_of, record
 from pytest_verdict.metrics.metric import Metric, Options
-from pytest_verdict.metrics.transcripts import is_conversation, numbered_turns, turns_to_judge
-from pytest_verdict.metrics.verdicts import or_in_dry_run
+from pytest_verdict.metrics.verdicts import (
+    is_conversation,
+    numbered_turns,
+    or_in_dry_run,
+    turns_to_judge,
+)
 
 _LEVELS = ("5", "4", "3", "2", "1")
 _STEP = record(why=TEXT, verdict=one_of("met", "partly_met", "unmet"))
@@ -84,7 +92,7 @@ class Example(Options):
         return json.dumps({k: v for k, v in parts.items() if v is not None}, ensure_ascii=False)
 
 
-def quoted_answers(examples: Sequence[Example]) -> tuple[tuple[str | None, str], ...]:
+def _quoted_answers(examples: Sequence[Example]) -> tuple[tuple[str | None, str], ...]:
     return tuple((each.input, each.output) for each in examples if each.output)
 
 
@@ -156,7 +164,7 @@ def criteria_metric(name: str, criteria: Criteria, steps_for: StepSource = write
         needs=tuple(dict.fromkeys(["actual_output", *(criteria.fields or ())])),
         asks="chat",
         version=criteria.version,
-        example_answers=quoted_answers(criteria.examples),
+        example_answers=_quoted_answers(criteria.examples),
     )
 
 
@@ -195,3 +203,40 @@ def _read(reply: Any, steps: Sequence[str]) -> Score:
     )
     reason = f"Level {level} of {len(_LEVELS)}. {reply['why']}".strip()
     return Score((level - 1) / (len(_LEVELS) - 1), reason, claims=claims, details={"level": level})
+
+
+def labelled_example(case: Case, passed: bool, note: str) -> str:
+    """With all that the person saw, since the verdict may turn on any of it."""
+    talk = numbered_turns(turns_to_judge(case)) if is_conversation(case) else None
+    parts = {
+        "input": None if talk else case.question,
+        "transcript": talk,
+        "context": passages_seen(case),
+        "expected_output": case.expected_output,
+        "tools_called": None if talk else case.tools_called,
+    }
+    shown = {name: value for name, value in parts.items() if value}
+    verdict = {
+        "output": case.actual_output,
+        "score": int(passed),
+        **({"why": note} if note else {}),
+    }
+    return json.dumps(shown | verdict, ensure_ascii=False)
+
+
+def with_examples(
+    metric: Metric, rows: Mapping[str, Sequence[str]], written: Sequence[Example] = ()
+) -> Metric:
+    """`rows` has the labelled examples by id. Examples change verdicts, and so the version."""
+    examples = [example for own in rows.values() for example in own]
+    examples += [each.model_dump_json(exclude_none=True) for each in written]
+    if not examples:
+        return metric
+    digest = hashlib.sha256(json.dumps(examples).encode()).hexdigest()[:8]
+    return replace(
+        metric,
+        version=f"{metric.version}+{digest}",
+        examples=tuple(examples),
+        example_rows=tuple(rows),
+        example_answers=metric.example_answers + _quoted_answers(written),
+    )

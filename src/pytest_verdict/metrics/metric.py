@@ -1,4 +1,4 @@
-"""What a metric is, and the one place where one is applied to a case."""
+"""What a metric is, the one place where one is applied to a case, and those that can be named."""
 
 import inspect
 import json
@@ -7,20 +7,25 @@ import unicodedata
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import takewhile
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, create_model
 
 from pytest_verdict.core.case import Case, missing_field
 from pytest_verdict.core.errors import FatalError, InputError, VerdictError
+from pytest_verdict.core.hooks import contributions, hookimpl
 from pytest_verdict.core.score import DEFAULT_THRESHOLD, Score
 from pytest_verdict.core.sentences import split_sentences
 from pytest_verdict.judges.backend import Ability, Backend
 from pytest_verdict.judges.examples import showing
-from pytest_verdict.metrics.transcripts import is_conversation, naming_unread
-from pytest_verdict.metrics.verdicts import naming_stand_ins
+from pytest_verdict.metrics.verdicts import is_conversation, with_caveats
 
+Scorer = TypeVar("Scorer", bound=Callable[..., Awaitable[Score]])
+
+# The modules of our own metrics, with the common and cheap ones first.
+_FAMILIES = ("claims", "checks", "retrieval", "answers", "tools", "graded")
 # The attribute in which `@metric` leaves its arguments on a function.
 DECLARED = "_verdict_metric"
 # The need of a metric that takes any of several right answers.
@@ -119,7 +124,7 @@ class Metric:
                 return Score(0.0, lack, threshold=max(self.threshold, 0.01))
             with showing(self.examples) if self.examples else nullcontext():
                 score = await self._apply(case, judge)
-            score = naming_stand_ins(naming_unread(score, case)) if self.asks else score
+            score = with_caveats(score, case) if self.asks else score
         except FatalError:
             raise
         except VerdictError as error:
@@ -191,3 +196,56 @@ def declaration(function: Callable[..., Any]) -> Metric:
 def plain_name(name: str) -> str:
     """A metric's name as it is registered, however it was typed."""
     return name.strip().lower().replace(" ", "_").replace("-", "_")
+
+
+_built_in: list[Metric] = []
+
+
+def built_in(
+    *needs: str, name: str = "", options: type[Options] = Options, **facts: Any
+) -> Callable[[Scorer], Scorer]:
+    """Make a function one of our metrics, described by its docstring and these fields of `Metric`.
+
+    Its keyword-only parameters are its options, and `options` is a base for their model.
+    """
+
+    def register(function: Scorer) -> Scorer:
+        fields: dict[str, Any] = {
+            each.name: (each.annotation, ... if each.default is each.empty else each.default)
+            for each in inspect.signature(function).parameters.values()
+            if each.kind is each.KEYWORD_ONLY
+        }
+        own_name, description = name or function.__name__, function.__doc__ or ""
+        model = create_model(own_name, __base__=options, **fields) if fields else None
+        metric = Metric(own_name, function, description, needs, options_model=model, **facts)
+        _built_in.append(metric)
+        return function
+
+    return register
+
+
+@hookimpl
+def verdict_metrics() -> list[Metric]:
+    return _built_in
+
+
+def registered_metrics() -> dict[str, Metric]:
+    return _by_name(*_FAMILIES)
+
+
+def find_metric(*names: str) -> Metric | None:
+    """The metric that has one of these names. No more modules are imported than it takes."""
+    for known in map(_by_name, _FAMILIES):
+        for name in names:
+            if name in known:
+                return known[name]
+    return None
+
+
+@cache
+def _by_name(*families: str) -> dict[str, Metric]:
+    modules = (f"pytest_verdict.metrics.{family}" for family in families)
+    entries = contributions("verdict_metrics", __name__, *modules)
+    # Other packages give plain functions.
+    metrics = (entry if isinstance(entry, Metric) else declaration(entry) for entry in entries)
+    return {metric.name: metric for metric in metrics}

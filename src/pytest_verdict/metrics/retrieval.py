@@ -3,19 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate
-from math import log2
-from typing import Any, NamedTuple
+from math import inf, log2
+from typing import Any, Literal, NamedTuple
 
 from pydantic import PositiveInt
 
 from pytest_verdict.core.case import Case
-from pytest_verdict.core.hooks import hookimpl
+from pytest_verdict.core.concurrency import ask_each
 from pytest_verdict.core.score import Claim, Score
 from pytest_verdict.core.sentences import Sentence, split_sentences
 from pytest_verdict.core.text import count
 from pytest_verdict.judges.backend import Backend, Question
-from pytest_verdict.judges.prompting import TEXT, in_batches, in_order, numbered, one_of, record
-from pytest_verdict.metrics.metric import Metric, Options
+from pytest_verdict.judges.prompting import TEXT, in_order, numbered, one_of, record
+from pytest_verdict.metrics.metric import built_in
 from pytest_verdict.metrics.verdicts import share
 
 # Spans count characters in the passages joined by this.
@@ -26,8 +26,7 @@ _MOST_PROPERTIES, _PASSAGE_PROPERTIES = 100, 4
 _SENTENCES_IN_A_PART = _MOST_PROPERTIES - _PASSAGE_PROPERTIES
 _SENTENCE_VERDICT = one_of("relevant", "irrelevant", "no_statement")
 
-# From the ranks of the relevant ids within the top k, how many are relevant in all, and k.
-Formula = Callable[[Sequence[int], int, int], float]
+_of_ids = partial(built_in, "retrieved_ids", "relevant_ids")
 
 
 class _Part(NamedTuple):
@@ -44,7 +43,9 @@ class _Marked(NamedTuple):
     statements: list[Claim]
 
 
+@built_in("input", "expected_output", "retrieval_context", asks="chat")
 async def contextual_precision(case: Case, judge: Backend) -> Score:
+    """Whether the passages that lead to the expected output are ranked first."""
     passages = case.retrieval_context or []
     parts = sorted(await _mark(case, judge), key=lambda part: part.useful)
     # Of a long passage's parts, a useful one speaks for the whole.
@@ -75,7 +76,9 @@ def average_precision(ranks: Sequence[int]) -> float:
     return sum(hits / rank for hits, rank in enumerate(ranks, 1)) / len(ranks) if ranks else 0.0
 
 
+@built_in("input", "retrieval_context", asks="chat")
 async def contextual_relevancy(case: Case, judge: Backend) -> Score:
+    """Share of the retrieved statements that bear on the input."""
     parts = await _mark(case, judge)
     if statements := [statement for part in parts for statement in part.statements]:
         return share(statements, "relevant", "retrieved statement", subject=_SUBJECT)
@@ -88,8 +91,7 @@ async def _mark(case: Case, judge: Backend) -> list[_Marked]:
     if case.expected_output:
         known["expected_answer"] = case.expected_output
 
-    async def ask(calls: Sequence[list[_Part]]) -> list[_Marked]:
-        (parts,) = calls
+    async def ask(parts: list[_Part]) -> list[_Marked]:
         material = known | {
             f"passage_{number}": numbered(sentence.text for sentence in part.sentences)
             for number, part in enumerate(parts, 1)
@@ -101,7 +103,8 @@ async def _mark(case: Case, judge: Backend) -> list[_Marked]:
 
         return await judge.ask(Question("passages", material, _schema(parts), tokens), read)
 
-    return await in_batches(_calls(case.retrieval_context or []), ask, size=1)
+    replies = await ask_each(_calls(case.retrieval_context or []), ask)
+    return [part for parts in replies for part in parts]
 
 
 def _placed(passages: Sequence[str]) -> Iterator[tuple[int, int, str]]:
@@ -147,34 +150,55 @@ def _read(part: _Part, said: Any) -> _Marked:
     return _Marked(part.rank, said["verdict"] == "useful", why, statements)
 
 
-class _Cutoff(Options):
-    k: PositiveInt
+@_of_ids(name="recall@k")
+async def recall(case: Case, judge: Backend, *, k: PositiveInt) -> Score:
+    """Share of the relevant ids that are in the top k."""
+    return _by_ranks(
+        case,
+        k,
+        lambda ranks, relevant: len(ranks) / relevant,
+        noise="nowhere",
+        every_miss_costs=True,
+    )
 
 
-class _OptionalCutoff(Options):
-    k: PositiveInt | None = None
+@_of_ids(name="precision@k")
+async def precision(case: Case, judge: Backend, *, k: PositiveInt) -> Score:
+    """Share of the top k ranks that hold a relevant id."""
+    return _by_ranks(case, k, lambda ranks, _: len(ranks) / k, noise="anywhere")
 
 
-def _recall(ranks: Sequence[int], relevant: int, k: int) -> float:
-    return len(ranks) / relevant
+@_of_ids()
+async def mrr(case: Case, judge: Backend, *, k: PositiveInt | None = None) -> Score:
+    """One over the rank of the first relevant id."""
+    return _by_ranks(case, k, lambda ranks, _: 1 / ranks[0] if ranks else 0.0, noise="above_first")
 
 
-def _precision(ranks: Sequence[int], relevant: int, k: int) -> float:
-    return len(ranks) / k
+@_of_ids(name="ndcg@k")
+async def ndcg(case: Case, judge: Backend, *, k: PositiveInt) -> Score:
+    """Discounted gain of the top k, as a share of the best possible."""
+
+    def gain(ranks: Sequence[int]) -> float:
+        return sum(1 / log2(rank + 1) for rank in ranks)
+
+    def share_of_best(ranks: Sequence[int], relevant: int) -> float:
+        return gain(ranks) / gain(range(1, min(relevant, k) + 1))
+
+    return _by_ranks(case, k, share_of_best, noise="above_last", every_miss_costs=True)
 
 
-def _reciprocal_rank(ranks: Sequence[int], relevant: int, k: int) -> float:
-    return 1 / ranks[0] if ranks else 0.0
+def _by_ranks(
+    case: Case,
+    k: int | None,
+    formula: Callable[[Sequence[int], int], float],
+    *,
+    noise: Literal["nowhere", "anywhere", "above_first", "above_last"],
+    every_miss_costs: bool = False,
+) -> Score:
+    """`formula` gets the ranks of the relevant ids in the top k, and how many are relevant in all.
 
-
-def _ndcg(ranks: Sequence[int], relevant: int, k: int) -> float:
-    def gain(places: Sequence[int]) -> float:
-        return sum(1 / log2(rank + 1) for rank in places)
-
-    return gain(ranks) / gain(range(1, min(relevant, k) + 1))
-
-
-async def _measure(formula: Formula, case: Case, judge: Backend, *, k: int | None = None) -> Score:
+    `noise` is where, beside those ranks, an id that is not relevant lowers the score.
+    """
     relevant = dict.fromkeys(case.relevant_ids or ())
     if not relevant:
         return Score(None, "No id is relevant, so there is nothing to find.")
@@ -185,7 +209,9 @@ async def _measure(formula: Formula, case: Case, judge: Backend, *, k: int | Non
         if name in relevant:
             found.setdefault(name, rank)
     ranks = list(found.values())
-    value = formula(ranks, len(relevant), k or len(retrieved))
+    value = formula(ranks, len(relevant))
+    first, last = min(ranks, default=0), max(ranks, default=0)
+    harmless_from = {"nowhere": 0, "anywhere": inf, "above_first": first, "above_last": last}[noise]
     claims = [
         Claim(name, "relevant", justification=f"At rank {rank}.")
         if found.get(name) == rank
@@ -193,11 +219,11 @@ async def _measure(formula: Formula, case: Case, judge: Backend, *, k: int | Non
             name,
             "repeated" if name in found else "irrelevant",
             justification=f"At rank {rank}.",
-            faulty=_noise_costs(formula, rank, ranks),
+            faulty=rank < harmless_from,
         )
         for rank, name in enumerate(retrieved, 1)
     ]
-    misses_cost = value < 1 and (formula in (_recall, _ndcg) or not ranks)
+    misses_cost = value < 1 and (every_miss_costs or not ranks)
     missed = [Claim(name, "missed", faulty=misses_cost) for name in relevant if name not in found]
     reason = f"{len(ranks)} of {count(len(relevant), 'relevant id')} "
     reason += f"in the top {k}" if k else "retrieved"
@@ -208,46 +234,3 @@ async def _measure(formula: Formula, case: Case, judge: Backend, *, k: int | Non
         claims=(*missed, *claims),
         subject="retrieved_ids",
     )
-
-
-def _noise_costs(formula: Formula, rank: int, ranks: Sequence[int]) -> bool:
-    if formula is _precision:
-        return True
-    if formula is _recall or not ranks:
-        return False
-    return rank < ranks[0 if formula is _reciprocal_rank else -1]
-
-
-@hookimpl
-def verdict_metrics() -> list[Metric]:
-    return [
-        Metric(
-            "contextual_precision",
-            contextual_precision,
-            "Whether the passages that lead to the expected output are ranked first.",
-            needs=("input", "expected_output", "retrieval_context"),
-            asks="chat",
-        ),
-        Metric(
-            "contextual_relevancy",
-            contextual_relevancy,
-            "Share of the retrieved statements that bear on the input.",
-            needs=("input", "retrieval_context"),
-            asks="chat",
-        ),
-        *(
-            Metric(
-                name,
-                partial(_measure, formula),
-                description,
-                needs=("retrieved_ids", "relevant_ids"),
-                options_model=_Cutoff if name.endswith("@k") else _OptionalCutoff,
-            )
-            for name, formula, description in (
-                ("recall@k", _recall, "Share of the relevant ids that are in the top k."),
-                ("precision@k", _precision, "Share of the top k ranks that hold a relevant id."),
-                ("mrr", _reciprocal_rank, "One over the rank of the first relevant id."),
-                ("ndcg@k", _ndcg, "Discounted gain of the top k, as a share of the best possible."),
-            )
-        ),
-    ]

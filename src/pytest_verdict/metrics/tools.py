@@ -1,17 +1,18 @@
-"""The tools that an agent called, against those that it should have."""
+"""The tools that an agent called: against those that it should have, and against limits."""
 
 import json
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from difflib import SequenceMatcher
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import AfterValidator, BeforeValidator, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.hooks import hookimpl
 from pytest_verdict.core.messages import field, read_call
 from pytest_verdict.core.score import Claim, Difference, Score
 from pytest_verdict.core.text import count, one_line
@@ -19,7 +20,7 @@ from pytest_verdict.core.transcript import ToolCall, calls_in
 from pytest_verdict.datasets.scalars import typed
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.checks import Texts
-from pytest_verdict.metrics.metric import Metric, Options
+from pytest_verdict.metrics.metric import Metric, Options, built_in
 
 # What a call may hold beside its arguments.
 _REMARKS = re.compile(
@@ -35,34 +36,27 @@ def _one_name_each(patterns: list[str]) -> list[str]:
     return patterns
 
 
-ToolNames = Annotated[Texts, AfterValidator(_one_name_each)]
+def _is_a_pattern(given: bool | str | None) -> bool | str | None:
+    try:
+        if isinstance(given, str) and re.search(given, ""):
+            raise ValueError("This pattern matches every result")
+    except re.error as error:
+        raise ValueError(f"Give true, or a regular expression ({error})") from None
+    return given
 
 
-class _ToolOptions(Options):
-    arguments: bool | Literal["subset"] = True
-    ordered: bool = False
-    allow_extra: bool = False
-    only: ToolNames | None = None
-    ignore: ToolNames | None = None
-    ignore_arguments: Texts | None = None
-    skip_failed: Annotated[bool | str | None, BeforeValidator(typed)] = None
+_Names = Annotated[Texts, AfterValidator(_one_name_each)]
+_Failures = Annotated[bool | str | None, BeforeValidator(typed), AfterValidator(_is_a_pattern)]
+_limit = built_in("tools_called", threshold=1.0, gives_way=True)
 
-    @field_validator("skip_failed")
-    @classmethod
-    def _is_a_pattern(cls, given: bool | str | None) -> bool | str | None:
-        try:
-            if isinstance(given, str) and re.search(given, ""):
-                raise ValueError("This pattern matches every result")
-        except re.error as error:
-            raise ValueError(f"Give true, or a regular expression ({error})") from None
-        return given
 
+class _OnlyThoseGiven(Options):
     def __iter__(self) -> Any:
         # The options make the metric's version, which those that are not used must leave alone.
         return ((name, value) for name, value in super().__iter__() if value is not None)
 
 
-class Call(NamedTuple):
+class _Call(NamedTuple):
     """A call as it is compared, and where in the transcript it was made."""
 
     name: str
@@ -79,16 +73,13 @@ class Call(NamedTuple):
         given = self.arguments
         return f"{self.name} {given if isinstance(given, str) else _json(given)}"
 
-    def is_among(self, patterns: Sequence[str]) -> bool:
-        return _fits(self.name, patterns)
-
     def judged(self, verdict: str, *, faulty: bool, why: str | None = None) -> Claim:
         return Claim(
             str(self), verdict, justification=why, faulty=faulty, turn=self.turn, call=self.place
         )
 
 
-def calls_made(case: Case, *, with_arguments: bool = False) -> list[Call]:
+def _calls_made(case: Case, *, with_arguments: bool = False) -> list[_Call]:
     """`with_arguments` refuses a call whose arguments may be under a key that is not known."""
     given = [_read(call, "tools_called", with_arguments) for call in case.tools_called or ()]
     turns = case.transcript or []
@@ -96,33 +87,36 @@ def calls_made(case: Case, *, with_arguments: bool = False) -> list[Call]:
     if [call.name for call in calls_in(turns)] == [call.name for call in given]:
         places = [(at, n) for at, turn in enumerate(turns) for n in range(len(turn.tool_calls))]
     return [
-        Call(call.name, call.arguments, call.result, call.failed, *place)
+        _Call(call.name, call.arguments, call.result, call.failed, *place)
         for call, place in zip(given, places, strict=True)
     ]
 
 
+@built_in("tools_called", "expected_tools", options=_OnlyThoseGiven)
 async def tool_calls(
     case: Case,
     judge: Backend,
     *,
-    arguments: bool | str = True,
+    arguments: bool | Literal["subset"] = True,
     ordered: bool = False,
     allow_extra: bool = False,
-    only: Sequence[str] = ("*",),
-    ignore: Sequence[str] = (),
-    ignore_arguments: Sequence[str] = (),
-    skip_failed: bool | str = False,
+    only: _Names | None = None,
+    ignore: _Names | None = None,
+    ignore_arguments: Texts | None = None,
+    skip_failed: _Failures = None,
 ) -> Score:
-    def compared(calls: list[Call]) -> list[Call]:
+    """Calls that match the expected ones, over the expected or the made, whichever is more."""
+
+    def compared(calls: list[_Call]) -> list[_Call]:
         return [
             call._replace(arguments=_tidy(call.arguments, ignore_arguments) if arguments else None)
             for call in calls
-            if call.is_among(only) and not call.is_among(ignore)
+            if _fits(call.name, only or ["*"]) and not _fits(call.name, ignore)
         ]
 
     wanted = [_read(call, "expected_tools", bool(arguments)) for call in case.expected_tools or ()]
-    made = calls_made(case, with_arguments=bool(arguments))
-    expected = compared([Call(call.name, call.arguments) for call in wanted])
+    made = _calls_made(case, with_arguments=bool(arguments))
+    expected = compared([_Call(call.name, call.arguments) for call in wanted])
     called = compared([call for call in made if not _is_skipped(call, skip_failed)])
     subset = arguments == "subset"
     fitting = [
@@ -153,17 +147,17 @@ async def tool_calls(
     return Score(value, reason, claims=tuple(claims), subject="tools_called")
 
 
-def _is_skipped(call: Call, skip_failed: bool | str) -> bool:
+def _is_skipped(call: _Call, skip_failed: bool | str | None) -> bool:
     if isinstance(skip_failed, str) and re.search(skip_failed, call.result or ""):
         return True
     return bool(skip_failed) and call.failed
 
 
-def _accepts(wanted: Call, call: Call, subset: bool) -> bool:
+def _accepts(wanted: _Call, call: _Call, subset: bool) -> bool:
     return wanted.name == call.name and not any(_between(wanted, call, subset))
 
 
-def _shortfall(wanted: Call, spare: list[Call], subset: bool) -> Claim:
+def _shortfall(wanted: _Call, spare: list[_Call], subset: bool) -> Claim:
     """Why `wanted` was not matched. The call that came nearest is taken out of `spare`."""
     namesakes = {
         place: tuple(_between(wanted, call, subset))
@@ -185,7 +179,7 @@ def _shortfall(wanted: Call, spare: list[Call], subset: bool) -> Claim:
     )
 
 
-def _between(wanted: Call, call: Call, subset: bool) -> Iterator[Difference]:
+def _between(wanted: _Call, call: _Call, subset: bool) -> Iterator[Difference]:
     """An expected call that is only a name accepts any arguments."""
 
     def walk(expected: Any, actual: Any, path: str) -> Iterator[Difference]:
@@ -261,7 +255,7 @@ def _has_unknown_keys(given: str | dict[str, Any]) -> bool:
     )
 
 
-def _tidy(data: Any, ignored: Sequence[str], path: str = "") -> Any:
+def _tidy(data: Any, ignored: Sequence[str] | None, path: str = "") -> Any:
     """Without the ignored arguments, which are named alone or by their path, and with 2 for 2.0."""
     if isinstance(data, dict):
         return {
@@ -274,22 +268,88 @@ def _tidy(data: Any, ignored: Sequence[str], path: str = "") -> Any:
     return int(data) if isinstance(data, float) and data.is_integer() else data
 
 
-def _fits(name: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatchcase(name, pattern.strip()) for pattern in patterns)
+def _fits(name: str, patterns: Sequence[str] | None) -> bool:
+    return any(fnmatchcase(name, pattern.strip()) for pattern in patterns or ())
 
 
 def _json(data: object) -> str:
     return json.dumps(data, sort_keys=True, ensure_ascii=False)
 
 
-@hookimpl
-def verdict_metrics() -> list[Metric]:
-    return [
-        Metric(
-            "tool_calls",
-            tool_calls,
-            "Calls that match the expected ones, over the expected or the made, whichever is more.",
-            needs=("tools_called", "expected_tools"),
-            options_model=_ToolOptions,
-        )
-    ]
+@_limit
+async def forbidden_tools(case: Case, judge: Backend, *, tools: _Names) -> Score:
+    """None of the tools was called."""
+    calls = _calls_made(case)
+    # A capital in the wrong place must not let a call through.
+    patterns = [pattern.lower() for pattern in tools]
+    hits = (call for call in calls if _fits(call.name.lower(), patterns))
+    faults = [call.judged("forbidden", faulty=True) for call in hits]
+    return _free_of(faults, f"{len(faults)} of {count(len(calls), 'call')} forbidden.")
+
+
+@_limit
+async def tool_order(
+    case: Case, judge: Backend, *, tools: Annotated[_Names, Field(min_length=2)]
+) -> Score:
+    """No tool was called before those listed ahead of it."""
+    calls, faults = _calls_made(case), []
+    done: set[int] = set()
+    for call in calls:
+        steps = [step for step, pattern in enumerate(tools) if _fits(call.name, [pattern])]
+        if skipped := [tools[step] for step in range(min(steps, default=0)) if step not in done]:
+            why = f"It came before any call of {' or '.join(skipped)} that worked."
+            faults.append(call.judged("too_early", faulty=True, why=why))
+        if not call.failed:
+            done.update([step for step in steps if step not in done][:1])
+    return _free_of(faults, f"{len(faults)} of {count(len(calls), 'call')} made too early.")
+
+
+@_limit
+async def max_tool_calls(case: Case, judge: Backend, *, calls: NonNegativeInt) -> Score:
+    """It made at most so many tool calls."""
+    made = _calls_made(case)
+    faults = [call.judged("over_limit", faulty=True) for call in made[calls : calls + 1]]
+    return _free_of(faults, f"It made {count(len(made), 'call')}, and the limit is {calls:,}.")
+
+
+def _free_of(faults: Sequence[Claim], reason: str) -> Score:
+    return Score(float(not faults), reason, claims=tuple(faults), subject="tools_called")
+
+
+def idle_patterns(metric: Metric, cases: Sequence[Case]) -> Iterator[str]:
+    """Warnings of patterns that fit no tool. Raises `InputError` for a plainly misspelt `only`.
+
+    Tools' names are known beforehand only from the rows' `expected_tools`.
+    """
+    names: set[str] = set()
+    for call in (call for case in cases for call in case.expected_tools or ()):
+        with suppress(InputError):
+            names.add(read_call(call).name)
+    options = metric.options
+    ignored = {name for name in names if _fits(name, options.get("ignore"))}
+    only = options.get("only") or ()
+    patterns = only or (options.get("tools") if metric.name == "tool_order" else None) or ()
+    spare = sorted(name for name in names - ignored if not _fits(name, patterns))
+    for pattern in (each for each in patterns if not any(_fits(name, [each]) for name in names)):
+        for name in (name for name in spare if _nearly_fits(name, pattern.strip())):
+            problem = f"{pattern!r} under {metric.name} matches no expected tool."
+            if only:
+                remedy = f"Is it meant to match {name}? If not, add that to `ignore`."
+                raise InputError(problem, remedy=remedy)
+            yield f"Warning: {problem} Is it meant to match {name}?"
+    if names and names == ignored.union(spare if only else ()):
+        yield f"Warning: `only` and `ignore` leave {metric.name} no expected call to compare."
+
+
+def _nearly_fits(name: str, pattern: str) -> bool:
+    stem = pattern.strip("*")
+    starts = range(len(name)) if pattern.startswith("*") else [0]
+    ends = range(len(name) + 1) if pattern.endswith("*") else [len(name)]
+    return any(is_typo(stem, name[start:end]) for start in starts for end in ends)
+
+
+def is_typo(typed: str, meant: str) -> bool:
+    """Whether a letter's case, or one letter added, lost, changed or moved, tells them apart."""
+    longer = max(len(typed), len(meant))
+    blocks = SequenceMatcher(None, typed.casefold(), meant.casefold()).get_matching_blocks()
+    return longer > 4 and sum(block.size for block in blocks) >= longer - 1

@@ -11,9 +11,13 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_v
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError, VerdictError, suggest
+from pytest_verdict.core.score import Score
 from pytest_verdict.core.validation import violations
 from pytest_verdict.datasets.text_files import decode, read_bytes
+from pytest_verdict.judges.backend import Backend
+from pytest_verdict.metrics.metric import Metric
 
+OUTPUT_FORMAT = "output_format"
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*)\n\s*```", re.DOTALL | re.IGNORECASE)
 _MARKDOWN = re.compile(
     r"^ {0,3}(?:#{1,6} |[-*+] |\d+[.)] |> |```|\||={3}|-{3})|\*[^\s*]|\b_+[^\s_]|`[^`]|\]\(",
@@ -182,3 +186,23 @@ async def check_format(output: str, form: OutputFormat) -> FormatFault | None:
     grader = parse_grader({"kind": "json_match", "schema": form.json_schema})
     fit = await asyncio.to_thread(grade, grader, text)
     return None if fit.passed else FormatFault(fit.detail, unusable=True)
+
+
+def format_metric(constraints: ConstraintReader) -> Metric:
+    def has_format(case: Case) -> bool:
+        return stated_constraints(case).output_format.kind != "free_text"
+
+    async def output_format(case: Case, judge: Backend) -> Score:
+        if not has_format(case):
+            return Score.not_applicable("This case's constraints ask for no format.")
+        fault = await check_format(case.actual_output or "", constraints.read(case).output_format)
+        return Score(0.0, fault.reason) if fault else Score(1.0, "The format is as asked.")
+
+    return Metric(
+        OUTPUT_FORMAT,
+        output_format,
+        "The output has the format, and fits the JSON Schema, that its case's constraints name.",
+        needs=("actual_output",),
+        threshold=1.0,
+        condition=has_format,
+    )

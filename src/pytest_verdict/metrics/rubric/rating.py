@@ -1,26 +1,28 @@
-"""Putting one layer of a rubric to a judge, and the arithmetic on what it says."""
+"""A rubric's criteria as metrics: putting a layer to a judge, and the arithmetic on its marks."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from statistics import fmean
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from pytest_verdict.core.case import Case, passages_seen
-from pytest_verdict.core.comparison import CRITICAL_ISSUE
-from pytest_verdict.core.concurrency import Once
+from pytest_verdict.core.comparison import CONSISTENCY, CRITICAL_ISSUE, OVERALL, RUBRIC
+from pytest_verdict.core.concurrency import Once, ask_each
+from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.score import Claim, Score
 from pytest_verdict.core.usage import current_account
 from pytest_verdict.judges.backend import Backend, Question
 from pytest_verdict.judges.prompting import TEXT, one_of, record
-from pytest_verdict.metrics.metric import is_blank
+from pytest_verdict.metrics.metric import Metric, is_blank
 from pytest_verdict.metrics.rubric.constraints import (
     ConstraintReader,
     check_format,
     stated_constraints,
 )
 from pytest_verdict.metrics.rubric.reading import Criterion, Layer, Rubric
-from pytest_verdict.metrics.transcripts import is_conversation, numbered_turns, turns_to_judge
+from pytest_verdict.metrics.verdicts import is_conversation, numbered_turns, turns_to_judge
 
 _LEVEL = {"type": "integer", "enum": [1, 2, 3, 4, 5]}
 _MARK = record(why=TEXT, score=_LEVEL)
@@ -234,3 +236,50 @@ def _rating(reply: Any, side: str, criteria: Sequence[Criterion], fixed: Rating)
         if mark.level <= criterion.critical_at:
             issues.append(f"{criterion.name} is {mark.level}. {mark.why}")
     return Rating(marks, next(filter(None, issues), None))
+
+
+def rubric_metrics(rater: Rater, consistency: Criterion) -> dict[str, Metric]:
+    rubric = rater.rubric
+    needs = ("input", "actual_output")
+    judged = partial(Metric, needs=needs, asks="chat", version=rubric.hash)
+    metrics = [
+        judged(
+            RUBRIC + criterion.name,
+            partial(_one, rater, layer, criterion),
+            condition=partial(is_called_for, criterion),
+        )
+        for layer in rubric.layers
+        for criterion in layer.criteria
+    ]
+    metrics.append(judged(OVERALL, partial(_overall, rater)))
+    metrics.append(judged(CONSISTENCY, partial(_consistency, rater, consistency)))
+    return {metric.name: metric for metric in metrics}
+
+
+async def _one(
+    rater: Rater, layer: Layer, criterion: Criterion, case: Case, judge: Backend
+) -> Score:
+    if not is_called_for(criterion, case):
+        return Score.not_applicable(f"{criterion.name} applies only {criterion.applies}.")
+    return (await rater.rate(case, judge, layer)).score(criterion.name)
+
+
+async def _overall(
+    rater: Rater, case: Case, judge: Backend, weights: Mapping[str, float] | None = None
+) -> Score:
+    weights = weights or dict.fromkeys(rater.rubric.criteria, 1.0)
+    ratings = await ask_each(rater.layers_for(weights, case), partial(rater.rate, case, judge))
+    if not ratings:
+        return Score.not_applicable("None of the rubric's metrics applies to this case.")
+    return Rating.joined(ratings).overall(weights, rater.rubric.cap)
+
+
+async def _consistency(
+    rater: Rater, criterion: Criterion, case: Case, judge: Backend, outputs: Sequence[str] = ()
+) -> Score:
+    if len(outputs) < 2:
+        raise InputError(
+            f"{CONSISTENCY} needs several answers from one candidate.",
+            remedy="Give the suite `candidates:` and `repeats: 3`.",
+        )
+    return await rater.rate_consistency(case, judge, criterion, outputs)
