@@ -12,8 +12,8 @@ from pydantic import BaseModel
 from pytest_verdict import Case
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.engine.returned import read_returned
-from pytest_verdict.engine.streams import Streamed, draining, join
 from pytest_verdict.engine.target_output import TargetOutput
+from pytest_verdict.engine.targets import draining, joined
 
 ROW = Case(input="When?", context=["trusted"], retrieval_context=["recorded"])
 CALL = {"name": "hours", "arguments": {"day": 1}}
@@ -24,8 +24,7 @@ def read(returned):
     """The case as it is judged, after a target has returned this."""
     got = draining(lambda: returned)()
     got = asyncio.run(got) if asyncio.iscoroutine(got) else got
-    whole = join(got.pieces) if isinstance(got, Streamed) else got
-    return TargetOutput(read_returned(whole, ROW), 0).applied_to(ROW)
+    return TargetOutput(read_returned(joined(got), ROW), 0).applied_to(ROW)
 
 
 def calls(case):

@@ -204,7 +204,10 @@ class _Reader:
         if isinstance(message, Turn):
             self.turns.append(message)
         elif _is_bare_item(message):
-            self._add_parts("assistant", [message])
+            if _type_of(message) == "function_call" and self._is_still_calling():
+                self._add_calls(self.turns[-1], [message])
+            else:
+                self._add_parts("assistant", [message])
         elif (role := _role_of(message)) is None:
             raise _unreadable(message, "a message, as it has no role that is known")
         elif role == "tool":
@@ -216,6 +219,11 @@ class _Reader:
             self._add_parts("user", _parts_of(message))
         else:
             self._add_message(role, message)
+
+    def _is_still_calling(self) -> bool:
+        """The Responses API lists one by one the calls that were made at once. Usage ends them."""
+        calls = self.turns[-1].tool_calls if self.turns and not self.turns[-1].usage else []
+        return bool(calls) and calls[-1].result is None
 
     def _add_message(self, role: Any, message: object) -> None:
         turn = Turn(role=role, usage=read_usage(message))

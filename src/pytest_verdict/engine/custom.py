@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from pathlib import Path
@@ -13,8 +13,7 @@ from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.core.score import DEFAULT_THRESHOLD, Score
 from pytest_verdict.engine.runtime import Runtime
-from pytest_verdict.engine.threads import PausableClock, UserCodeRaised
-from pytest_verdict.engine.user_code import UserCodeError
+from pytest_verdict.engine.threads import PausableClock, UserCodeError
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.metric import DECLARED, Metric, declaration
 
@@ -78,23 +77,18 @@ def declared_metrics(near: Path | None) -> dict[str, Callable[..., Any]]:
     }
 
 
+@dataclass(eq=False)
 class CustomFunction:
     """Calls a user's function as a built-in metric's would be called."""
 
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        name: str,
-        runtime: Runtime,
-        timeout: float | None,
-        lend_judge: LendJudge,
-    ) -> None:
-        self._function = function
-        self._name = name
-        self._runtime = runtime
-        self._timeout = timeout
-        self._lend_judge = lend_judge
-        parameters = list(inspect.signature(function).parameters.values())[1:]
+    function: Callable[..., Any]
+    name: str
+    runtime: Runtime
+    timeout: float | None
+    lend_judge: LendJudge
+
+    def __post_init__(self) -> None:
+        parameters = list(inspect.signature(self.function).parameters.values())[1:]
         named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
         self.takes_judge = any(p.name == "judge" for p in named)
         self.takes_any_option = any(p.kind is p.VAR_KEYWORD for p in parameters)
@@ -105,37 +99,34 @@ class CustomFunction:
         if self.takes_judge:
             # It takes no slot, since it may call other custom metrics that need one.
             return await self._score(case, judge, options)
-        if self._runtime.settings.dry_run:
+        if self.runtime.settings.dry_run:
             raise VerdictError("Not run in a dry run.", reason="dry_run")
-        async with self._runtime.user_code.turn(self._runtime.metric_slots):
+        async with self.runtime.user_code.turn(self.runtime.metric_slots):
             return await self._score(case, judge, options)
 
     async def _score(self, case: Case, judge: Backend, options: dict[str, Any]) -> Score:
-        what, timeout = f"The metric {self._name}", self._timeout
+        what, timeout = f"The metric {self.name}", self.timeout
         try:
             async with asyncio.timeout(timeout) as deadline:
                 if self.takes_judge:
-                    options["judge"] = self._lend_judge(judge, PausableClock(deadline, timeout))
-                result = await self._runtime.user_code.call(
-                    partial(self._function, case, **options)
-                )
+                    options["judge"] = self.lend_judge(judge, PausableClock(deadline, timeout))
+                call = partial(self.function, case, **options)
+                result = await self.runtime.user_code.call(call, what, reason="metric_error")
         except TimeoutError:
             raise VerdictError(
                 f"{what} gave no score within {timeout:g} s.",
                 remedy="Allow more with `timeout:` or --evals-timeout.",
                 reason="metric_error",
             ) from None
-        except UserCodeRaised as raised:
-            if isinstance(raised.original, VerdictError):
-                raise raised.original from None
-            raise UserCodeError(what, raised.original, reason="metric_error") from None
+        except UserCodeError as error:
+            raise error.original if isinstance(error.original, VerdictError) else error from None
         if isinstance(result, Score):
             return result
         # NumPy's booleans are not registered as numbers.
         if isinstance(result, bool) or type(result).__name__ in ("bool", "bool_"):
-            return Score(float(bool(result)), f"{self._name} returned {bool(result)}.")
+            return Score(float(bool(result)), f"{self.name} returned {bool(result)}.")
         if isinstance(result, Real) and 0 <= float(result) <= 1:
-            return Score(float(result), f"{self._name} returned {float(result):g}.")
+            return Score(float(result), f"{self.name} returned {float(result):g}.")
         raise VerdictError(
             f"{what} returned {result!r:.80}.",
             remedy="Return a bool, a number from 0 to 1, or a Score.",

@@ -22,10 +22,19 @@ from pytest_verdict.datasets.fields import field_named, fold_name, listed
 from pytest_verdict.datasets.paths import leaves, pick
 from pytest_verdict.datasets.scalars import typed
 from pytest_verdict.engine.runtime import Runtime
-from pytest_verdict.engine.streams import Streamed, join, join_text, refuse_failure
+from pytest_verdict.engine.streams import join_text, refuse_failure
 from pytest_verdict.engine.target_output import NOTES, TargetError
-from pytest_verdict.engine.targets import EndpointSpec, OwnTarget, history, session_id
-from pytest_verdict.engine.templates import PLACEHOLDER, as_text, columns_of
+from pytest_verdict.engine.targets import (
+    PLACEHOLDER,
+    EndpointSpec,
+    OwnTarget,
+    Streamed,
+    as_text,
+    columns_of,
+    history,
+    joined,
+    session_id,
+)
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _FILLED = re.compile(rf"{_VARIABLE.pattern}|\{{\{{ *(\w+) *\}}\}}|{PLACEHOLDER.pattern}")
@@ -101,7 +110,7 @@ class EndpointTarget(OwnTarget):
 
     def _received(self, data: object) -> object:
         if (paths := self._spec.receive) is None:
-            return join(data.pieces) if isinstance(data, Streamed) else data
+            return joined(data)
         return {field: _at(path, data) for field, path in paths.items()}
 
     def _secrets(self, *, shortest: int) -> Iterator[str]:

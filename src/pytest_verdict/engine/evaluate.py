@@ -1,38 +1,37 @@
-"""The one evaluator: a case goes to its target, and what comes back to the metrics."""
+"""The one evaluator, which takes a case to its target and its metrics, and its suite of tasks."""
 
+import asyncio
 import hashlib
 import json
+import time
 import uuid
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from pytest_verdict.analysis.outcomes import assign_blame
+from pytest_verdict.analysis.outcomes import assign_blame, decide_outcome
+from pytest_verdict.analysis.summaries import conclude, summarise_suite
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.comparison import CONSISTENCY
 from pytest_verdict.core.concurrency import together
 from pytest_verdict.core.errors import FatalError, InputError, VerdictError
 from pytest_verdict.core.language import suite_language
-from pytest_verdict.core.plan import MetricPlan
-from pytest_verdict.core.run import CaseResult, Repeat
+from pytest_verdict.core.plan import MetricPlan, SuitePlan, item_name
+from pytest_verdict.core.run import CaseResult, Repeat, Run
 from pytest_verdict.core.score import Score
 from pytest_verdict.core.text import plain
-from pytest_verdict.core.usage import charging
-from pytest_verdict.engine.conversation import SimulatedUser, converse, is_turn_by_turn
-from pytest_verdict.engine.targets import Target, TargetOutput, session_id
+from pytest_verdict.core.usage import Cap, Usage, charging
+from pytest_verdict.engine.rows import is_turn_by_turn
+from pytest_verdict.engine.runtime import Runtime
+from pytest_verdict.engine.target_output import Answer as Answer
+from pytest_verdict.engine.targets import Target, session_id
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.panel import Panel, reduce_scores
 from pytest_verdict.metrics.metric import Metric, opens_by_declining
 
-
-class Answer(NamedTuple):
-    """One repeat: the case with what its target gave, or the error that left it unanswered."""
-
-    case: Case
-    output: TargetOutput | None = None
-    error: VerdictError | None = None
-    notes: Sequence[str] = ()
+if TYPE_CHECKING:
+    from pytest_verdict.engine.conversation import SimulatedUser
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class Evaluator:
     target: Target | None = None
     repeats: int = 1
     language: str | None = None
-    user: SimulatedUser | None = None
+    user: "SimulatedUser | None" = None
     # Under `--evals-batch`: gives the answer of the run that submitted, or asks and keeps it.
     keep: Callable[[Case, int, Callable[[], Awaitable[Answer]]], Awaitable[Answer]] | None = None
 
@@ -64,7 +63,9 @@ class Evaluator:
             try:
                 with charging(repeat=repeat, answering=True):
                     if is_turn_by_turn(case):
-                        return Answer(*await converse(case, target, self.user))
+                        from pytest_verdict.engine.conversation import converse
+
+                        return await converse(case, target, self.user)
                     output = await target.reply(case)
                 return Answer(output.applied_to(case), output)
             except FatalError:
@@ -170,3 +171,75 @@ def plan_metric(metric: Metric, judge: Backend) -> MetricPlan:
     return MetricPlan(
         threshold=metric.threshold, version=f"{version}/{judge.version}", judge=judge.name
     )
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    case: Case
+    evaluate: Callable[[Case], Awaitable[CaseResult]]
+    candidate: str | None = None
+    # Why this task is not to be run. Such a task is not among its plan's items.
+    skip: str | None = None
+
+    @property
+    def name(self) -> str:
+        return item_name(self.case.id or "", self.candidate)
+
+
+@dataclass
+class LoadedSuite:
+    plan: SuitePlan
+    tasks: list[Task]
+    caps: tuple[Cap, ...] = ()
+    # Why none of it is to be run.
+    skip: str | None = None
+    # It calls the user's code or server, which may depend on this suite's fixtures being up.
+    live: bool = False
+    runs_python: bool = False
+    targets: Sequence[Target] = ()
+
+    async def run(self, task: Task, usage: Usage) -> CaseResult:
+        """Evaluate one task. `usage` grows as calls are made, so it is right even if cancelled."""
+        purpose = f"{self.plan.name}::{task.name}"
+        with charging(usage=usage, caps=self.caps, purpose=purpose, call_keys=set()) as account:
+            result = await task.evaluate(task.case)
+        result.calls = sorted(account.call_keys)
+        result.candidate = task.candidate
+        result.usage = usage
+        result.outcome = decide_outcome(result, self.plan)
+        return result
+
+
+async def run_suite(
+    suite: LoadedSuite, runtime: Runtime, on_result: Callable[[CaseResult], None] | None = None
+) -> Run:
+    """Evaluate every task, on the runtime's loop. Cancelling it cancels the calls in flight.
+
+    A `FatalError` ends the run early, as incomplete, with the results that it has by then.
+    """
+    run, started = Run(label=runtime.settings.label), time.monotonic()
+    waiting = (task for task in suite.tasks if not task.skip)
+    results: list[CaseResult] = []
+
+    async def work() -> None:
+        for task in waiting:
+            usage = Usage()
+            try:
+                results.append(await suite.run(task, usage))
+            finally:
+                run.usage.add(usage)
+            if on_result:
+                on_result(results[-1])
+            # A metric that needs no judge never waits, and so could never be cancelled.
+            await asyncio.sleep(0)
+
+    try:
+        async with asyncio.TaskGroup() as workers:
+            # More cases than calls, so that a slot that comes free is taken at once.
+            for _ in range(min(2 * runtime.concurrency, len(suite.tasks))):
+                workers.create_task(work())
+    except* FatalError as stopped:
+        run.interruptions.append(str(stopped.exceptions[0]))
+    run.suites = [summarise_suite(suite.plan, results)]
+    run.seconds = round(time.monotonic() - started, 3)
+    return conclude(run)

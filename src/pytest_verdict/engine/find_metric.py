@@ -1,4 +1,4 @@
-"""From a metric's name and options to a `Metric` that is ready to score."""
+"""Which metrics a project can name, and from a name and options to one that is ready to score."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,16 +13,14 @@ from pytest_verdict.core.case import Case
 from pytest_verdict.core.comparison import RUBRIC
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.score import Fraction
-from pytest_verdict.core.validation import Section
+from pytest_verdict.core.validation import Section, SuiteSource
 from pytest_verdict.datasets.loading import is_url
 from pytest_verdict.datasets.yaml import typed
 from pytest_verdict.engine.authored import authored_files, load_authored
-from pytest_verdict.engine.checks import RowChecks
-from pytest_verdict.engine.conversation import script_of
 from pytest_verdict.engine.custom import CustomFunction, LendJudge, custom_metric, declared_metrics
+from pytest_verdict.engine.rows import RowChecks, script_of
 from pytest_verdict.engine.runtime import Runtime
-from pytest_verdict.engine.source import SuiteSource
-from pytest_verdict.engine.user_code import import_function
+from pytest_verdict.engine.user_modules import import_function
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.checks import spelt_out
 from pytest_verdict.metrics.criteria import Criteria, Example, criteria_metric

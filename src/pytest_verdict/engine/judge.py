@@ -16,12 +16,12 @@ from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.core.run import CaseResult
 from pytest_verdict.core.score import Score
 from pytest_verdict.core.usage import Usage, charging
+from pytest_verdict.core.validation import SuiteSource
 from pytest_verdict.datasets.web_pages import page_case
 from pytest_verdict.engine.authored import Authored, author_metric
 from pytest_verdict.engine.evaluate import Evaluator, plan_metric
 from pytest_verdict.engine.find_metric import MetricFinder, MetricsSection, require_ability
 from pytest_verdict.engine.runtime import Runtime, Scorecard, scope
-from pytest_verdict.engine.source import SuiteSource
 from pytest_verdict.engine.threads import PausableClock, host
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.panel import Panel

@@ -28,21 +28,30 @@ from pytest_verdict.core.text import one_line
 from pytest_verdict.core.transcript import Turn, TurnUsage
 from pytest_verdict.datasets import cells
 from pytest_verdict.datasets.fields import field_named, fields_from, fold_name
-from pytest_verdict.engine.passages import add_passages, folded_names, is_passage_key
+from pytest_verdict.engine.target_output import (
+    CALLS_FROM_METADATA,
+    OUTPUTS,
+    UNREAD_LISTS,
+    new_turns,
+)
 
-DOINGS = ("actual_output", "tools_called", "retrieved_ids", "transcript", "target_usage")
-OUTPUTS = {*DOINGS, "retrieval_context", "latency"}
-# Among the fields: the keys of lists that may have been meant as passages, when none were found.
-UNREAD_LISTS = "unread_lists"
-# Among the fields: whether the calls were found in what a judge used not to be shown.
-CALLS_FROM_METADATA = "calls_from_metadata"
+
+def _folded(words: str) -> tuple[str, ...]:
+    return tuple(map(fold_name, words.split()))
 
 
 # Beside the names that a golden set's columns may have, and in order of preference.
-_ANSWER_KEYS = folded_names(
-    "final_output final_answer output_text result reply text content completion"
+_ANSWER_KEYS = _folded("final_output final_answer output_text result reply text content completion")
+_CALL_KEYS = _folded("tool_calls intermediate_steps")
+_PASSAGE_KEYS = _folded(
+    "source_nodes source_documents retrieved_documents retrieved_docs retrieved_chunks"
+    " retrieved_passages documents docs chunks sources search_results hits"
 )
-_CALL_KEYS = folded_names("tool_calls intermediate_steps")
+# These have other uses too, so an empty one does not say that nothing was retrieved.
+_VAGUE_PASSAGE_KEYS = _folded("nodes snippets citations references evidence matches results")
+# An id, an address or a file's name says where a passage is, and not what it says.
+_POINTER = re.compile(r"[!-~]*[!-\-/-~]|\w+://\S+|.{1,200}\.(pdf|md|txt|html?|docx?|csv|json)")
+_PASSAGE_FIELDS = ("context", "retrieval_context")
 _COST_KEYS = ("cost_usd", "cost", "total_cost")
 _STATUS = re.compile("ok|success(ful)?|error|fail(ed|ure)?", re.IGNORECASE)
 _REMEDY = "Return text, messages, or a mapping such as {'answer': ..., 'contexts': [...]}."
@@ -59,7 +68,11 @@ def read_returned(returned: object, case: Case) -> dict[str, Any]:
     keys = keys_of(returned)
     if (messages := _as_messages(returned, keys)) is not None:
         # The rest of a response is its envelope.
-        keys = {key: value for key, value in (keys or {}).items() if _is_kept(key)}
+        keys = {
+            key: value
+            for key, value in (keys or {}).items()
+            if _is_evidence(key) or field_named(str(key)) == "latency"
+        }
     elif keys is None:
         raise InputError(f"returned {a_kind(returned)}.", remedy=_REMEDY)
     try:
@@ -106,30 +119,6 @@ def is_answer_key(key: object) -> bool:
     return field_named(str(key)) == "actual_output" or fold_name(str(key)) in _ANSWER_KEYS
 
 
-def new_turns(turns: list[Turn], case: Case) -> list[Turn]:
-    """Those after the user's latest words. A target may return the history too."""
-    return turns[_asked_at(turns, case) + 1 :]
-
-
-def _asked_at(turns: list[Turn], case: Case) -> int:
-    asked = str(case.messages[-1].get("content")) if case.messages else case.question
-    users = [(index, turn.content) for index, turn in enumerate(turns) if turn.role == "user"]
-    same = [index for index, said in users if said.strip() == asked.strip()]
-    # Failing that, the target has put the words into a prompt of its own.
-    return (same or [index for index, said in users if asked.strip() in said] or [-1])[-1]
-
-
-def with_question(turns: list[Turn], case: Case) -> list[Turn]:
-    """The turns with what the user said before them, if the target left that out."""
-    if case.input is None or _asked_at(turns, case) >= 0:
-        return turns
-    start = next((i for i, turn in enumerate(turns) if turn.role != "system"), len(turns))
-    asked = [Turn(role="user", content=case.question)]
-    with suppress(InputError):
-        asked = read_transcript(case.messages) if case.messages else asked
-    return [*turns[:start], *asked, *turns[start:]]
-
-
 def _from_case(returned: Case, given: Case) -> dict[str, Any]:
     fields = {name: getattr(returned, name) for name in (*OUTPUTS, "metadata")}
     if returned.transcript == given.transcript:
@@ -143,12 +132,9 @@ def _from_case(returned: Case, given: Case) -> dict[str, Any]:
 
 
 def _is_evidence(key: object) -> bool:
-    return is_passage_key(str(key)) or key in _COST_KEYS
-
-
-def _is_kept(key: object) -> bool:
-    """Whether it says something of its own, beside a message."""
-    return _is_evidence(key) or field_named(str(key)) in ("retrieved_ids", "latency")
+    """Whether it holds passages, their ids or a cost."""
+    is_field = field_named(str(key)) in (*_PASSAGE_FIELDS, "retrieved_ids")
+    return is_field or fold_name(str(key)) in _PASSAGE_KEYS or key in _COST_KEYS
 
 
 def _as_messages(given: object, keys: Mapping[Any, Any] | None) -> object | None:
@@ -190,7 +176,7 @@ def _read_keys(
     elif messages is None and holds_messages(keys.get("messages")):
         keys, messages = _without(keys, "messages"), keys["messages"]
     fields = fields_from({key: _objects_read(key, value) for key, value in keys.items()})
-    add_passages(fields, keys)
+    _add_passages(fields, keys)
     if (usage := _usage(source)) is not None:
         fields["target_usage"] = [usage]
     if (calls := _calls(keys)) is not None:
@@ -285,7 +271,7 @@ def _objects_read(key: object, value: Any) -> object:
     """Passages and calls as data, where they are a framework's objects."""
     if field_named(str(key)) == "tools_called" and isinstance(value, list | tuple):
         return [_data(call) if dataclasses.is_dataclass(call) else call for call in value]
-    if field_named(str(key)) not in ("context", "retrieval_context"):
+    if field_named(str(key)) not in _PASSAGE_FIELDS:
         return value
     if value is None or isinstance(value, str | int | float) or hasattr(value, "tolist"):
         return value
@@ -302,6 +288,32 @@ def _passage(item: object) -> object:
     except InputError:
         remedy = "Give each passage as text, or with a `text` or `page_content`."
         raise InputError(f"A passage is {a_kind(item)}.", remedy=remedy) from None
+
+
+def _add_passages(fields: dict[str, Any], keys: Mapping[Any, Any]) -> None:
+    """The trusted context is the golden set's. What a target calls so is what it retrieved."""
+    context = fields.pop("context", None)
+    folded = {fold_name(str(key)): value for key, value in keys.items()}
+    named = {field_named(str(key)) for key in keys if fold_name(str(key)) != "referencecontexts"}
+    if "retrieved_ids" in named:
+        fields.setdefault("retrieved_ids", [])
+    if context is not None and "context" in named:
+        fields.setdefault("retrieval_context", context)
+    for name in (*_PASSAGE_KEYS, *_VAGUE_PASSAGE_KEYS):
+        if "retrieval_context" not in fields and (texts := _passages_in(folded.get(name))):
+            fields["retrieval_context"] = texts
+    usual = [folded[name] for name in _PASSAGE_KEYS if name in folded]
+    are_empty = all(isinstance(each, list | tuple | str | None) and not each for each in usual)
+    if named.intersection(_PASSAGE_FIELDS) or (usual and are_empty):
+        fields.setdefault("retrieval_context", [])
+
+
+def _passages_in(value: object) -> list[str] | None:
+    if not isinstance(value, list | tuple):
+        return None
+    texts = [text for item in value if (text := passage_text(item)) is not None]
+    point = all(isinstance(item, str) and _POINTER.fullmatch(item.strip()) for item in value)
+    return texts if len(texts) == len(value) and not point else None
 
 
 def _is_unread_list(key: object, value: object) -> bool:

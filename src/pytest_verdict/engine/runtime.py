@@ -25,7 +25,7 @@ from pytest_verdict.models.spec import ModelSpec
 from pytest_verdict.storage.cache import Cache
 
 if TYPE_CHECKING:
-    from pytest_verdict.engine.steps import CriteriaSteps
+    from pytest_verdict.engine.authored import CriteriaSteps
     from pytest_verdict.models.coordinator import Coordinator, RunCoordinator
     from pytest_verdict.models.gateway import Gateway
 
@@ -104,7 +104,7 @@ class Runtime:
 
     @cached_property
     def criteria_steps(self) -> "CriteriaSteps":
-        from pytest_verdict.engine.steps import CriteriaSteps
+        from pytest_verdict.engine.authored import CriteriaSteps
 
         return CriteriaSteps(self.settings)
 

@@ -1,86 +1,24 @@
 """Joining the pieces of a streamed answer, from a generator or from an endpoint's events."""
 
 import codecs
-import inspect
 import re
-from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping
-from itertools import islice, pairwise
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.messages import field, holds_messages, read_transcript, read_usage
 from pytest_verdict.core.text import one_line
 from pytest_verdict.engine.returned import a_kind, is_answer_key, keys_of
 
-MOST_PIECES = 200_000
 _NOT_THE_ANSWER = re.compile("think|thought|reason|status|progress|ping|heartbeat|tool|log$")
 # The SDKs' stream helpers follow each chunk with events that say the same again.
 _RESTATED = ("content.", "refusal.", "tool_calls.", "logprobs.", "input_json", "signature")
 _TEXT_KEYS = ("delta", "token", "chunk", "data", "message")
 
 
-class Streamed(NamedTuple):
-    pieces: list[Any]
-
-
-def draining(call: Callable[[], Any]) -> Callable[[], Any]:
-    """`call`, followed where it runs by reading to its end any stream that it returns.
-
-    What comes back may be awaitable, as an async stream must be read on the user's loop.
-    """
-
-    async def finish(pending: Any) -> object:
-        returned = await pending if inspect.isawaitable(pending) else pending
-        stream, after = _stream_in(returned)
-        if not isinstance(stream, AsyncIterable):
-            return _drained(returned)
-        pieces = []
-        async for piece in stream:
-            pieces.append(piece)
-            if len(pieces) > MOST_PIECES:
-                break
-        return Streamed(pieces + after)
-
-    async def run_async() -> object:
-        return await finish(call())
-
-    def run() -> object:
-        returned = call()
-        if inspect.isawaitable(returned) or isinstance(_stream_in(returned)[0], AsyncIterable):
-            return finish(returned)
-        return _drained(returned)
-
-    return run_async if inspect.iscoroutinefunction(call) else run
-
-
-def _drained(returned: object) -> object:
-    stream, after = _stream_in(returned)
-    return returned if stream is None else Streamed([*islice(stream, MOST_PIECES + 1), *after])
-
-
-def _stream_in(returned: Any) -> tuple[Any, list[object]]:
-    """The stream, if there is one, and the pieces that stand beside it."""
-    if isinstance(returned, str):
-        return None, []
-    if isinstance(returned, Iterator | AsyncIterable):
-        return returned, []
-    if isinstance(returned, Mapping):
-        for key, value in returned.items():
-            if isinstance(value, Iterator | AsyncIterable) and is_answer_key(key):
-                return value, [{name: each for name, each in returned.items() if name != key}]
-    # LlamaIndex's streaming responses.
-    elif not field(returned, "response") and hasattr(returned, "source_nodes"):
-        is_async = field(returned, "achat_stream") is not None
-        stream = returned.async_response_gen() if is_async else field(returned, "response_gen")
-        return stream, [{"source_nodes": returned.source_nodes}]
-    return None, []
-
-
 def join(pieces: list[Any]) -> object:
     """What a target that does not stream would have returned. Raises `InputError`."""
-    if len(pieces) > MOST_PIECES:
-        problem = f"was stopped at the limit of {MOST_PIECES:,} pieces."
-        raise InputError(problem, remedy="Look for a loop that never ends.")
     joiner = _Joiner()
     for piece in pieces:
         joiner.add(piece)

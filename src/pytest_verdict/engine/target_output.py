@@ -1,28 +1,33 @@
 """What a target gave for a case, and what of the golden set's row it may replace."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from pytest_verdict.core.case import Case, passages_seen
-from pytest_verdict.core.errors import VerdictError
+from pytest_verdict.core.errors import InputError, VerdictError
+from pytest_verdict.core.messages import read_transcript
+from pytest_verdict.core.transcript import Turn
 from pytest_verdict.core.usage import Usage
 from pytest_verdict.core.validation import violations
-from pytest_verdict.engine.returned import (
-    CALLS_FROM_METADATA,
-    DOINGS,
-    OUTPUTS,
-    UNREAD_LISTS,
-    with_question,
-)
 from pytest_verdict.metrics.metric import Metric
 
+DOINGS = ("actual_output", "tools_called", "retrieved_ids", "transcript", "target_usage")
+OUTPUTS = {*DOINGS, "retrieval_context", "latency"}
 # Only a recorded candidate, whose columns the suite names, has a context of its own.
-_OUTPUTS = {*OUTPUTS, "context"}
-# Among the fields: what the summary is to say of how they were got.
+_REPLACEABLE = {*OUTPUTS, "context"}
+
+# Beside those of a case, a target's fields may say how they were got:
+# The keys of lists that may have been meant as passages, when none were found.
+UNREAD_LISTS = "unread_lists"
+# Whether the calls were found in what a judge used not to be shown.
+CALLS_FROM_METADATA = "calls_from_metadata"
+# What the summary is to say.
 NOTES = "target_notes"
+_KNOWN = {*_REPLACEABLE, "metadata", UNREAD_LISTS, CALLS_FROM_METADATA, NOTES}
 
 
 class TargetError(VerdictError):
@@ -41,25 +46,30 @@ class TargetOutput:
     cut_off: bool = False
 
     def applied_to(self, case: Case) -> Case:
+        own = self._checked(case)
         # What was recorded of the system's doings never stands in for what it did not do now.
-        fields: dict[str, Any] = {**dict.fromkeys(DOINGS), "latency": self.latency}
-        fields.update({name: self.fields[name] for name in _OUTPUTS & self.fields.keys()})
+        changes = {name: getattr(own, name) for name in (*DOINGS, *own.model_fields_set)}
+        changes.update(metadata=case.metadata | own.metadata, transcript_is_aside=False)
+        if case.actual_output not in (None, self.fields.get("actual_output")):
+            # A label is a verdict on the recorded answer, and says nothing about another.
+            changes.update(label=None, metric_labels={})
+        return case.model_copy(update=changes)
+
+    def _checked(self, case: Case) -> Case:
+        """These fields alone, as a case. Those of the row have been checked already."""
+        fields = {name: self.fields[name] for name in _REPLACEABLE & self.fields.keys()}
+        fields.setdefault("latency", self.latency)
         if "context" in fields:
             fields.setdefault("retrieval_context", None)
-        if fields["transcript"]:
-            fields["transcript"] = with_question(fields["transcript"], case)
+        if turns := fields.get("transcript"):
+            turns = _with_question(turns, case)
+            fields.update(transcript=turns, transcript_is_aside=False, input=case.input)
         # What the output is held against is the golden set's to say, whatever a reply calls it.
-        unused = (
-            self.fields.keys() - _OUTPUTS - {"metadata", UNREAD_LISTS, CALLS_FROM_METADATA, NOTES}
-        )
-        others = {name: self.fields[name] for name in unused}
-        returned = {**self.fields.get("metadata", {}), **dict(sorted(others.items()))}
-        fields["metadata"] = {**case.metadata, **returned}
-        if case.actual_output not in (None, fields["actual_output"]):
-            # A label is a verdict on the recorded answer, and says nothing about another.
-            fields.update(label=None, metric_labels={})
+        others = {name: self.fields[name] for name in sorted(self.fields.keys() - _KNOWN)}
+        if metadata := {**self.fields.get("metadata", {}), **others}:
+            fields["metadata"] = metadata
         try:
-            return case.replace(**fields)
+            return Case(**fields)
         except ValidationError as invalid:
             wrong = violations(invalid)[0]
             problem = f"The target's {wrong.path[0]} is not valid: {wrong.message}."
@@ -96,10 +106,8 @@ class TargetOutput:
         """What the summary must say of `case`, as it was judged with this output."""
         notes = [*self.fields.get(NOTES, ()), *self._on_passages(case, metrics)]
         # Only in a conversation, where a turn of plain text is one with no calls.
-        is_assumed = case.tools_called == [] and not self.fields.keys() & {
-            "tools_called",
-            UNREAD_LISTS,
-        }
+        is_silent = self.fields.keys().isdisjoint({"tools_called", UNREAD_LISTS})
+        is_assumed = case.tools_called == [] and is_silent
         if is_assumed and any("tools_called" in metric.needs for metric in metrics):
             notes.append("The target returned only text, so it is taken to have called no tool.")
         return notes
@@ -125,3 +133,36 @@ class TargetOutput:
             return names[0] == "retrieval_context" or getattr(case, names[0]) is None
         # Criteria and custom metrics read whatever the case has.
         return case.retrieval_context is not None and bool(metric.asks or not metric.needs)
+
+
+class Answer(NamedTuple):
+    """One repeat: the case with what its target gave, or the error that left it unanswered."""
+
+    case: Case
+    output: TargetOutput | None = None
+    error: VerdictError | None = None
+    notes: Sequence[str] = ()
+
+
+def new_turns(turns: list[Turn], case: Case) -> list[Turn]:
+    """Those after the user's latest words. A target may return the history too."""
+    return turns[_asked_at(turns, case) + 1 :]
+
+
+def _asked_at(turns: list[Turn], case: Case) -> int:
+    asked = str(case.messages[-1].get("content")) if case.messages else case.question
+    users = [(index, turn.content) for index, turn in enumerate(turns) if turn.role == "user"]
+    same = [index for index, said in users if said.strip() == asked.strip()]
+    # Failing that, the target has put the words into a prompt of its own.
+    return (same or [index for index, said in users if asked.strip() in said] or [-1])[-1]
+
+
+def _with_question(turns: list[Turn], case: Case) -> list[Turn]:
+    """The turns with what the user said before them, if the target left that out."""
+    if case.input is None or _asked_at(turns, case) >= 0:
+        return turns
+    start = next((i for i, turn in enumerate(turns) if turn.role != "system"), len(turns))
+    asked = [Turn(role="user", content=case.question)]
+    with suppress(InputError):
+        asked = read_transcript(case.messages) if case.messages else asked
+    return [*turns[:start], *asked, *turns[start:]]

@@ -2,40 +2,45 @@
 
 import asyncio
 import inspect
+import json
+import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
 from pytest_verdict.core.case import Case, missing_field, passages_seen
 from pytest_verdict.core.errors import InputError, VerdictError
-from pytest_verdict.core.messages import holds_messages, read_transcript
+from pytest_verdict.core.messages import field, holds_messages, read_transcript
 from pytest_verdict.core.text import lettered
 from pytest_verdict.core.transcript import TurnUsage, chat_messages
 from pytest_verdict.core.validation import Section
 from pytest_verdict.datasets import cells
-from pytest_verdict.datasets.fields import fold_name
-from pytest_verdict.engine.returned import read_returned
+from pytest_verdict.datasets.fields import ALIASES, fold_name
+from pytest_verdict.engine.returned import is_answer_key, read_returned
 from pytest_verdict.engine.runtime import Runtime
-from pytest_verdict.engine.streams import Streamed, draining, join
 from pytest_verdict.engine.target_output import TargetError as TargetError
 from pytest_verdict.engine.target_output import TargetOutput as TargetOutput
-from pytest_verdict.engine.templates import columns_of, fill, placeholders
-from pytest_verdict.engine.threads import UserCodeRaised
-from pytest_verdict.engine.user_code import UserCodeError
+from pytest_verdict.engine.threads import UserCodeError
 from pytest_verdict.models.spec import ModelSpec
 
+# Not `${NAME}`, nor `{{name}}`, nor the braces of JSON.
+PLACEHOLDER = re.compile(r"(?<![{$])\{([^\W\d][\w -]*)\}")
+# The answers are left out: a prompt that happens to hold `{answer}` must not give it away.
+_SHOWN = ("id", "input", "tags")
 _PARTS = ("context", "input", "choices")
 _HISTORY = ("messages", "session_id")
 _THREAD_BOUND = (
     "\nTargets run on other threads. One that is not async runs on pytest's own if it takes a"
     " function-scoped fixture, which may just return a wider one."
 )
+_MOST_PIECES = 200_000
 _TOKEN_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 
 
@@ -86,6 +91,12 @@ class Target(ABC):
             raise missing_field("The target", ["input"], case)
 
 
+class Streamed(NamedTuple):
+    """A stream that has been read to its end."""
+
+    pieces: list[Any]
+
+
 class OwnTarget(Target):
     """The user's own system, whose spending we can neither see nor cap."""
 
@@ -113,11 +124,8 @@ class OwnTarget(Target):
                     reason="target_timeout",
                 ) from None
             latency = time.perf_counter() - start
-            return TargetOutput(self._fields(returned, case), latency)
-
-    def _fields(self, returned: object, case: Case) -> Mapping[str, Any]:
         try:
-            return self._read(returned, case)
+            return TargetOutput(self._read(returned, case), latency)
         except InputError as error:
             problem = f"The target {self.name} {error.problem}"
             raise TargetError(problem, remedy=error.remedy) from None
@@ -126,8 +134,19 @@ class OwnTarget(Target):
             raise UserCodeError(what, error, reason="target_error") from None
 
     def _read(self, returned: object, case: Case) -> Mapping[str, Any]:
-        whole = join(returned.pieces) if isinstance(returned, Streamed) else returned
-        return read_returned(whole, case)
+        return read_returned(joined(returned), case)
+
+
+def joined(returned: object) -> object:
+    """What a target that does not stream would have returned. Raises `InputError`."""
+    if not isinstance(returned, Streamed):
+        return returned
+    if len(returned.pieces) > _MOST_PIECES:
+        problem = f"was stopped at the limit of {_MOST_PIECES:,} pieces."
+        raise InputError(problem, remedy="Look for a loop that never ends.")
+    from pytest_verdict.engine.streams import join
+
+    return join(returned.pieces)
 
 
 class FunctionTarget(OwnTarget):
@@ -151,19 +170,20 @@ class FunctionTarget(OwnTarget):
         self.is_decorated = hasattr(function, "__wrapped__")
 
     async def _call(self, case: Case) -> object:
-        call = draining(self._bound_to(case))
+        call, what = draining(self._bound_to(case)), f"The target {self.name}"
         try:
-            return await self._runtime.user_code.call(call)
-        except UserCodeRaised as raised:
-            error = UserCodeError(f"The target {self.name}", raised.original, reason="target_error")
-            if self.fixtures and "thread" in str(raised.original).lower():
+            return await self._runtime.user_code.call(call, what, reason="target_error")
+        except UserCodeError as error:
+            if self.fixtures and "thread" in str(error.original).lower():
                 error.remedy = _THREAD_BOUND
-            raise error from None
+            raise
 
     def _bound_to(self, case: Case) -> Callable[[], object]:
         # A copy, so that a target which adds to a chat history cannot change the golden set.
         if not isinstance(case.input, str) or "case" in self._required:
             case = case.model_copy(deep=True)
+            # If it comes back, only what has been set on it since is the target's.
+            case.model_fields_set.clear()
         offered = {**fixture_values.get({}), "case": case, "session_id": session_id.get()}
         if self.remembers:
             offered["messages"] = history(case)
@@ -182,6 +202,58 @@ class FunctionTarget(OwnTarget):
         elif self.takes_input:
             arguments.append(case.input)
         return partial(self._function, *arguments, **keywords)
+
+
+def draining(call: Callable[[], Any]) -> Callable[[], Any]:
+    """`call`, followed where it runs by reading to its end any stream that it returns."""
+
+    async def on_the_loop() -> object:
+        return await _drained_async(call())
+
+    def on_a_thread() -> object:
+        returned = call()
+        # An async stream must be read on the user's loop.
+        if inspect.isawaitable(returned) or isinstance(_stream_in(returned)[0], AsyncIterable):
+            return _drained_async(returned)
+        return _drained(returned)
+
+    return on_the_loop if inspect.iscoroutinefunction(call) else on_a_thread
+
+
+def _drained(returned: object) -> object:
+    stream, after = _stream_in(returned)
+    return returned if stream is None else Streamed([*islice(stream, _MOST_PIECES + 1), *after])
+
+
+async def _drained_async(pending: Any) -> object:
+    returned = await pending if inspect.isawaitable(pending) else pending
+    stream, after = _stream_in(returned)
+    if not isinstance(stream, AsyncIterable):
+        return _drained(returned)
+    pieces = []
+    async for piece in stream:
+        pieces.append(piece)
+        if len(pieces) > _MOST_PIECES:
+            break
+    return Streamed(pieces + after)
+
+
+def _stream_in(returned: Any) -> tuple[Any, list[object]]:
+    """The stream, if there is one, and the pieces that stand beside it."""
+    if isinstance(returned, str):
+        return None, []
+    if isinstance(returned, Iterator | AsyncIterable):
+        return returned, []
+    if isinstance(returned, Mapping):
+        for key, value in returned.items():
+            if isinstance(value, Iterator | AsyncIterable) and is_answer_key(key):
+                return value, [{name: each for name, each in returned.items() if name != key}]
+    # LlamaIndex's streaming responses.
+    elif not field(returned, "response") and hasattr(returned, "source_nodes"):
+        is_async = field(returned, "achat_stream") is not None
+        stream = returned.async_response_gen() if is_async else field(returned, "response_gen")
+        return stream, [{"source_nodes": returned.source_nodes}]
+    return None, []
 
 
 class ModelTarget(Target):
@@ -254,6 +326,35 @@ class ModelTarget(Target):
         else:
             text = fill(self._spec.prompt, parts, columns)
         return [*system, *earlier, {**last, "content": text}]
+
+
+def columns_of(case: Case) -> dict[str, Any]:
+    """The row's values, by the folded name of each column."""
+    values = {name: getattr(case, field) for field in _SHOWN for name in (field, *ALIASES[field])}
+    own = case.origin.columns if case.origin else ()
+    found = {fold_name(name): values.get(name.strip().lower()) for name in own}
+    nested = case.input if isinstance(case.input, dict) else {}
+    found |= {fold_name(name): value for name, value in {**nested, **case.metadata}.items()}
+    return {name: value for name, value in found.items() if value is not None}
+
+
+def placeholders(template: str) -> list[str]:
+    return PLACEHOLDER.findall(template)
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def fill(template: str, parts: Mapping[str, str], columns: Mapping[str, Any]) -> str:
+    """In one pass, so that braces in the row's own text stay as they are, as do unknown names."""
+
+    def value(found: re.Match[str]) -> str:
+        name = found[0][1:-1]
+        return parts[name] if name in parts else as_text(columns.get(fold_name(name), found[0]))
+
+    own = [re.escape(f"{{{name}}}") for name in parts]
+    return re.sub("|".join([*own, PLACEHOLDER.pattern]), value, template)
 
 
 def _no_input() -> InputError:

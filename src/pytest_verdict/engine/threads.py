@@ -1,16 +1,21 @@
-"""The threads that work runs on while pytest goes through its items one by one."""
+"""The threads that work runs on while pytest goes through its items, and users' code on them."""
 
 import asyncio
 import contextvars
+import importlib
 import inspect
 import threading
+import traceback
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, thread, wait
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
+from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+from pytest_verdict.core.errors import VerdictError
 
 T = TypeVar("T")
 Jobs = SimpleQueue[Callable[[], None] | None]
@@ -21,6 +26,8 @@ host: contextvars.ContextVar[Jobs | None] = contextvars.ContextVar("verdict_host
 _GRACE_SECONDS = 2
 # For `asyncio.to_thread`. The usual few would limit the concurrency, and calls that hang fill them.
 _MOST_POOL_THREADS = 1024
+_OUR_FOLDER = str(Path(__file__).parents[1])
+_LAST_FRAMES = 6
 
 
 class LoopThread:
@@ -53,12 +60,31 @@ async def _cancel_other_tasks() -> None:
     await asyncio.gather(*tasks, return_exceptions=True)
 
 
-class UserCodeRaised(Exception):
-    """Carries whatever the user's code raised. A bare `SystemExit` would end the event loop."""
+class UserCodeError(VerdictError):
+    """A target or a custom metric raised."""
 
-    def __init__(self, original: BaseException) -> None:
-        super().__init__(original)
+    def __init__(self, what: str, original: BaseException, *, reason: str) -> None:
+        super().__init__(f"{what} raised {describe_exception(original)}", reason=reason)
         self.original = original
+
+
+def describe_exception(error: BaseException) -> str:
+    """The exception, then its traceback without our frames or the import system's."""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith((_OUR_FOLDER, "<frozen", importlib.__path__[0]))
+    ]
+    # The first frame is the user's own function, however deep the library that raised.
+    shown = frames[:1] + frames[1:][-_LAST_FRAMES:]
+    summary = "".join(traceback.format_exception_only(error))
+    return (summary + "".join(traceback.format_list(shown))).rstrip()
+
+
+class _Raised(NamedTuple):
+    """An exception on its way between threads, as a value: `SystemExit` would end an event loop."""
+
+    error: BaseException
 
 
 class UserCode:
@@ -73,7 +99,7 @@ class UserCode:
         self._idle = threading.Semaphore(0)
         self._hosted = asyncio.Semaphore(1)
         self._threads = 0
-        self._finished: deque[tuple[asyncio.Future[object], Callable[[], None]]] = deque()
+        self._finished: deque[tuple[asyncio.Future[object], object]] = deque()
         self._is_waking = False
         # Whether a call was given up, and so may still be running.
         self.has_abandoned = False
@@ -89,43 +115,44 @@ class UserCode:
         """What to hold before starting a call's clock. A host runs only one function at a time."""
         return slots if host.get() is None else self._hosted
 
-    async def call(self, function: Callable[[], object]) -> object:
-        """The result of `function()`, awaited if need be. Raises `UserCodeRaised`."""
+    async def call(self, function: Callable[[], object], what: str, *, reason: str) -> object:
+        """The result of `function()`, awaited if need be. Raises `UserCodeError`, about `what`."""
         try:
-            return await self._call(function)
-        except UserCodeRaised as raised:
-            self.last_raised = raised.original
-            raise
+            if inspect.iscoroutinefunction(function):
+                result = await self._on_loop(function)
+            elif inspect.isawaitable(result := await self._on_thread(function)):
+                result = await self._on_loop(lambda: result)
         except asyncio.CancelledError:
             self.has_abandoned = True
             raise
+        if isinstance(result, _Raised):
+            self.last_raised = result.error
+            raise UserCodeError(what, result.error, reason=reason)
+        return result
 
-    async def _call(self, function: Callable[[], object]) -> object:
-        if inspect.iscoroutinefunction(function):
-            return await asyncio.wrap_future(self._loop.submit(_await(function)))
+    def _on_loop(self, function: Callable[[], Any]) -> Awaitable[object]:
+        return asyncio.wrap_future(self._loop.submit(_await(function)))
+
+    def _on_thread(self, function: Callable[[], object]) -> Awaitable[object]:
         future: asyncio.Future[object] = asyncio.get_running_loop().create_future()
-        job = partial(contextvars.copy_context().run, self._run, function, future)
         if (jobs := host.get()) is None:
             jobs = self._jobs
             if not self._idle.acquire(blocking=False):
                 self._threads += 1
                 threading.Thread(target=self._serve, name="verdict-user", daemon=True).start()
-        jobs.put(job)
-        result = await future
-        if inspect.isawaitable(result):
-            return await asyncio.wrap_future(self._loop.submit(_await(lambda: result)))
-        return result
+        jobs.put(partial(contextvars.copy_context().run, self._run, function, future))
+        return future
 
     def _run(self, function: Callable[[], object], future: asyncio.Future[object]) -> None:
         if future.cancelled():
             return
         try:
-            settle = partial(future.set_result, function())
+            result = function()
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            settle = partial(future.set_exception, UserCodeRaised(error))
-        self._finished.append((future, settle))
+            result = _Raised(error)
+        self._finished.append((future, result))
         # One waking serves all that finish before it: it costs more than a quick function does.
         if not self._is_waking:
             self._is_waking = True
@@ -135,9 +162,9 @@ class UserCode:
     def _settle_finished(self) -> None:
         self._is_waking = False
         while self._finished:
-            future, settle = self._finished.popleft()
+            future, result = self._finished.popleft()
             if not future.cancelled():
-                settle()
+                future.set_result(result)
 
     def _serve(self) -> None:
         while job := self._jobs.get():
@@ -163,7 +190,7 @@ async def _await(function: Callable[[], Awaitable[object]]) -> object:
         task = asyncio.current_task()
         if task and task.cancelling():
             raise
-        raise UserCodeRaised(error) from None
+        return _Raised(error)
 
 
 class PausableClock:

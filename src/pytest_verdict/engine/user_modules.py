@@ -1,22 +1,71 @@
-"""Giving each suite the modules of its own folder.
+"""Finding the user's functions, and giving each suite the modules of its own folder.
 
 Python keeps one module for each name, so of two folders that each have a `bot/` or a `prompts.py`,
 the second would get the first one's. While a suite is loaded or run, others' are set aside.
 """
 
+import hashlib
+import importlib.util
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, reduce
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.errors import InputError, suggest
+from pytest_verdict.engine.threads import describe_exception
 
 _INSTALLED = {"site-packages", "dist-packages"}
+
+
+def import_function(reference: str, folder: Path, root: Path) -> Callable[..., Any]:
+    """The callable that `module:function` names, looked for in `folder`, then in `root`."""
+    module_name, _, attributes = reference.partition(":")
+    module_name = module_name.removesuffix(".py").replace("/", ".")
+    with folders.importing(folder, root):
+        module = _import(module_name, reference, folder)
+    try:
+        function: object = reduce(getattr, attributes.split("."), module)
+    except AttributeError:
+        known = [name for name, value in vars(module).items() if callable(value)]
+        raise InputError(
+            f"{module_name} has no function {attributes!r}.", remedy=suggest(attributes, known)
+        ) from None
+    if not callable(function):
+        raise InputError(f"{reference} is not a function.", remedy="Name one as module:function.")
+    return function
+
+
+def _import(module_name: str, reference: str, folder: Path) -> ModuleType:
+    try:
+        return _import_from(module_name, folder)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and module_name.startswith(error.name or " "):
+            raise InputError(
+                f"There is no module {module_name!r} for {reference!r}.",
+                remedy="Put it beside the suite or in the root folder, or install it.",
+            ) from None
+        raise InputError(f"Importing {module_name} raised {describe_exception(error)}") from None
+
+
+def _import_from(name: str, folder: Path) -> ModuleType:
+    beside = folder.joinpath(*name.split(".")).with_suffix(".py")
+    module = importlib.import_module(name)
+    if not beside.is_file() or (module.__file__ and beside.samefile(module.__file__)):
+        return module
+    # Its name is that of an installed module, or of one of pytest's, which must stay as it is.
+    alias = f"{name}_{hashlib.sha256(bytes(beside)).hexdigest()[:8]}"
+    if alias not in sys.modules:
+        spec = importlib.util.spec_from_file_location(alias, beside)
+        assert spec is not None
+        assert spec.loader is not None
+        sys.modules[alias] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[alias])
+    return sys.modules[alias]
 
 
 class _Folders:
