@@ -18,7 +18,7 @@ from pytest_verdict.core.run import CaseResult
 from pytest_verdict.core.score import Score
 from pytest_verdict.core.text import printable
 from pytest_verdict.core.usage import Usage
-from pytest_verdict.engine.conversation import is_turn_by_turn
+from pytest_verdict.engine.rows import is_turn_by_turn
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.engine.targets import fixture_values
 from pytest_verdict.engine.threads import Jobs, host
