@@ -2,24 +2,25 @@
 
 import csv
 import io
-import secrets
+import json
+import re
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.files import unfinished_beside, write_whole, writing_to
 from pytest_verdict.core.hooks import hookimpl, registered
-from pytest_verdict.core.text import count, one_line
+from pytest_verdict.core.text import count, one_line, plain
 from pytest_verdict.graders.grader import as_text
 from pytest_verdict.records.encoding import encoded
 from pytest_verdict.records.folder import Entry
 from pytest_verdict.records.responses import Exported, LeftOut
-from pytest_verdict.records.schema import Record
-from pytest_verdict.records.task_folder import cannot_carry, task_folder
+from pytest_verdict.records.schema import Record, full_prompt
+from pytest_verdict.records.verify import needs_judge, shown
 
 # Gives an exported folder a version, and shows that it is ours to replace.
 _MARKER = "verdict-export.json"
@@ -30,11 +31,20 @@ _TABLE_COLUMNS = (
     *("positive", "negative", "license", "author_model", "submitted_at", "checksum"),
 )
 
-_INSPECT_RUN = "inspect eval task.py --model PROVIDER/MODEL"
-_INSPECT_FILES = {"task.py": "inspect_task.py"}
-
-_LM_EVAL_RUN = "lm_eval --model MODEL --tasks verdict_records --include_path ."
-_LM_EVAL_FILES = {"verdict_records.yaml": "lm_eval_task.yaml", "utils.py": "lm_eval_utils.py"}
+_PACKAGE = Path(__file__).parents[1]
+_COPY = "verdict_grading"
+_CORE_IMPORT = re.compile(rf"from {_PACKAGE.name}\.core\.(\w+) import")
+_ALWAYS = ["pydantic>=2.12", "babel>=2.16"]
+# For each grader that can be carried, what else it needs.
+_LIBRARIES = {
+    "numeric": ["sympy>=1.13"],
+    "symbolic": ["sympy>=1.13"],
+    "regex": ["regress>=2026.9"],
+    "json_match": ["jsonschema-rs>=0.66"],
+    "exact_match": [],
+    "set_match": [],
+    "mcq": [],
+}
 
 
 @dataclass(frozen=True)
@@ -57,11 +67,6 @@ def exporter_named(format: str) -> Exporter:
     if found := exporters().get(format.lower().replace("_", "-")) or exporters().get(format):
         return found
     raise InputError(f"Unknown format {format!r}.", remedy=suggest(format, exporters()))
-
-
-def fresh_path(folder: Path, exporter: Exporter) -> Path:
-    stamp = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
-    return folder / f"records-{stamp}{exporter.suffix}"
 
 
 def export(entries: Iterable[Entry], exporter: Exporter, path: Path) -> Exported:
@@ -135,7 +140,24 @@ def _write_folder(path: Path, files: Mapping[str, bytes]) -> None:
             shutil.rmtree(unfinished, ignore_errors=True)
 
 
-JSONL = Exporter("jsonl", ".jsonl", lambda records: b"".join(map(encoded, records)))
+@hookimpl
+def verdict_exporters() -> list[Exporter]:
+    inspect = partial(
+        _as_task_folder,
+        {"task.py": "inspect_task.py"},
+        "inspect eval task.py --model PROVIDER/MODEL",
+    )
+    lm_eval = partial(
+        _as_task_folder,
+        {"verdict_records.yaml": "lm_eval_task.yaml", "utils.py": "lm_eval_utils.py"},
+        "lm_eval --model MODEL --tasks verdict_records --include_path .",
+    )
+    return [
+        Exporter("jsonl", ".jsonl", lambda records: b"".join(map(encoded, records))),
+        Exporter("csv", ".csv", _as_table),
+        Exporter("inspect", "-inspect", inspect, _cannot_carry),
+        Exporter("lm-eval", "-lm-eval", lm_eval, _cannot_carry),
+    ]
 
 
 def _as_table(records: Sequence[Record]) -> bytes:
@@ -151,17 +173,57 @@ def _as_table(records: Sequence[Record]) -> bytes:
     return table.getvalue().encode("utf-8-sig")
 
 
-CSV = Exporter("csv", ".csv", _as_table)
-
-INSPECT = Exporter(
-    "inspect", "-inspect", partial(task_folder, _INSPECT_FILES, _INSPECT_RUN), cannot_carry
-)
-
-LM_EVAL = Exporter(
-    "lm-eval", "-lm-eval", partial(task_folder, _LM_EVAL_FILES, _LM_EVAL_RUN), cannot_carry
-)
+def _cannot_carry(record: Record) -> str | None:
+    kind = str(record["grader"].get("kind"))
+    if needs_judge(record):
+        return "Its rubric needs a chat judge, which a task folder does not have."
+    return None if kind in _LIBRARIES else f"The grader {shown(kind)} is not a built-in one."
 
 
-@hookimpl
-def verdict_exporters() -> list[Exporter]:
-    return [JSONL, CSV, INSPECT, LM_EVAL]
+def _as_task_folder(
+    own: Mapping[str, str], run: str, records: Sequence[Record]
+) -> dict[str, bytes]:
+    """`own` names the template for each of the tool's files, and `run` is its command.
+
+    No record's text goes into code or configuration. It is all in data.jsonl.
+    """
+    needed = {name for record in records for name in _LIBRARIES[record["grader"]["kind"]]}
+    readme = _template("README.md").format(records=count(len(records), "eval record"), run=run)
+    texts = {
+        **{name: _template(template) for name, template in own.items()},
+        "README.md": readme,
+        "requirements.txt": "".join(f"{name}\n" for name in [*_ALWAYS, *sorted(needed)]),
+        **_grader_code(),
+    }
+    data = b"".join(encoded(_sample(record)) for record in records)
+    return {"data.jsonl": data} | {name: text.encode() for name, text in texts.items()}
+
+
+def _sample(record: Record) -> Any:
+    grading = {name: record.get(name) for name in ("grader", "gold", "choices")}
+    metadata = {
+        "task_type": record["task_type"],
+        "domain": record["metadata"]["domain"],
+        "tags": record["metadata"]["tags"],
+        # As text, because lm-eval's tables need one type for each column.
+        "grading": json.dumps(plain(grading), ensure_ascii=False),
+    }
+    sample = {"id": record["id"], "input": full_prompt(record), "target": as_text(record["gold"])}
+    return plain(sample | {"metadata": metadata})
+
+
+def _grader_code() -> dict[str, str]:
+    """A copy of the graders, and of what they import from core, that needs no install of ours."""
+    code = {"__init__.py": _template("grading.py"), "core/hooks.py": _template("hooks.py")}
+    waiting = [_PACKAGE / "core" / "__init__.py", *sorted(_PACKAGE.glob("graders/**/*.py"))]
+    while waiting:
+        path = waiting.pop()
+        if (name := path.relative_to(_PACKAGE).as_posix()) not in code:
+            text = path.read_text("utf-8")
+            code[name] = text.replace(_PACKAGE.name, _COPY)
+            waiting += [_PACKAGE / "core" / f"{used}.py" for used in _CORE_IMPORT.findall(text)]
+    return {f"{_COPY}/{name}": text for name, text in code.items()}
+
+
+def _template(name: str) -> str:
+    return (Path(__file__).with_name("templates") / f"{name}.txt").read_text("utf-8")

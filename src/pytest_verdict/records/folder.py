@@ -7,18 +7,19 @@ damaged one costs only itself. A listing checks no hashes, which keeps it quick 
 import json
 import os
 import re
-import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pytest_verdict.core.case import Origin
-from pytest_verdict.core.errors import InputError, suggest
+from pytest_verdict.core.case import Case, Origin
+from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.files import write_whole, writing_to
 from pytest_verdict.core.text import one_line
-from pytest_verdict.records.detect import SHELVES, Status
+from pytest_verdict.graders.grader import as_text
+from pytest_verdict.records import SHELVES, Status, is_record_export
 from pytest_verdict.records.encoding import (
     check_size,
     checksum,
@@ -27,14 +28,16 @@ from pytest_verdict.records.encoding import (
     parse,
     read_file,
 )
-from pytest_verdict.records.responses import LeftOut, Listing, Row
-from pytest_verdict.records.schema import Record, check_shape
+from pytest_verdict.records.responses import LeftOut
+from pytest_verdict.records.schema import Record, check_shape, full_prompt
 
 _RESTORE = "Restore it from version control. To change a submitted record, author a new one."
 
 _ID = re.compile(r"ev_[A-Za-z0-9_-]{10}")
 _HASH = re.compile(rb'"content_hash"\s*:\s*"(sha256:[0-9a-f]{64})"')
 _LOCK_SECONDS = 60
+# The key of a case's metadata which shows that it came from a record.
+_CHECKSUM = "record_checksum"
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,10 @@ class Entry:
     origin: Origin
     record: Record = field(default_factory=dict)
     fault: InputError | None = None
+
+    @property
+    def is_gone(self) -> bool:
+        return self.fault is not None and self.fault.reason == "not_found"
 
     def intact(self) -> Record:
         if self.fault:
@@ -132,10 +139,6 @@ def _placed(fault: InputError, origin: Origin) -> InputError:
     return InputError(fault.problem, remedy=remedy, where=origin, reason=reason)
 
 
-def new_id() -> str:
-    return f"ev_{secrets.token_urlsafe(8)[:10]}"
-
-
 def entries_at(path: Path) -> Iterator[Entry]:
     """The records of a folder, or of a jsonl export."""
     return RecordFolder(path).entries() if path.is_dir() else read_export(path)
@@ -161,19 +164,30 @@ class RecordFolder:
         # A submit writes the new file and then removes the draft, so this order misses neither.
         draft = read_entry(self.file(id, "draft"), "draft")
         for entry in (read_entry(self.file(id, "submitted"), "submitted"), draft):
-            if not _is_gone(entry):
+            if not entry.is_gone:
                 return entry
         raise self._not_found(id)
 
-    def files(self) -> list[tuple[Status, os.DirEntry[str]]]:
-        """A draft that a crash left beside its submitted record is not among them."""
-        shelves = [(status, self._shelf(status)) for status in SHELVES]
-        by_name = {file.name: (status, file) for status, files in shelves for file in files}
-        return [by_name[name] for name in sorted(by_name)]
-
     def entries(self) -> Iterator[Entry]:
-        found = (read_entry(Path(file), status) for status, file in self.files())
-        return (entry for entry in found if not _is_gone(entry))
+        found = (read_entry(Path(file), status) for status, file in self._files())
+        return (entry for entry in found if not entry.is_gone)
+
+    def rows(self, selection: Selection, status: str | None) -> tuple[list[Record], list[LeftOut]]:
+        """What a listing shows of each record, the newest first, and the unreadable files."""
+        rows, unreadable = [], []
+        for shelf, file in self._files():
+            if status and shelf != status:
+                continue
+            id = file.name.removesuffix(".json")
+            try:
+                record = json.loads(read_file(file.path))
+                row = _row(record, id)
+                if selection.takes(record):
+                    rows.append(row | {"id": id, "status": shelf})
+            except (InputError, ValueError, LookupError, TypeError, RecursionError):
+                if (entry := read_entry(Path(file), shelf)).fault and not entry.is_gone:
+                    unreadable.append(LeftOut(id=id, why=str(entry.fault)))
+        return sorted(rows, key=lambda row: row["created_at"], reverse=True), unreadable
 
     def submitted_with(self, content_hash: str) -> str | None:
         """The id of a submitted record that sets this same task."""
@@ -218,6 +232,12 @@ class RecordFolder:
                     ) from None
             yield
 
+    def _files(self) -> list[tuple[Status, os.DirEntry[str]]]:
+        """A draft that a crash left beside its submitted record is not among them."""
+        shelves = [(status, self._shelf(status)) for status in SHELVES]
+        by_name = {file.name: (status, file) for status, files in shelves for file in files}
+        return [by_name[name] for name in sorted(by_name)]
+
     def _shelf(self, status: Status) -> list[os.DirEntry[str]]:
         shelf = self.path / SHELVES[status]
         try:
@@ -238,42 +258,6 @@ class RecordFolder:
         )
 
 
-def _is_gone(entry: Entry) -> bool:
-    return entry.fault is not None and entry.fault.reason == "not_found"
-
-
-def list_records(
-    folder: RecordFolder, selection: Selection, status: str | None, limit: int
-) -> Listing:
-    if status and status not in SHELVES:
-        raise InputError(f"Unknown status {status!r}.", remedy=suggest(status, SHELVES))
-    if limit < 1:
-        raise InputError(f"The limit is {limit}.", remedy="Give a whole number, 1 or more.")
-    rows, unreadable = [], []
-    for shelf, file in folder.files():
-        if status and shelf != status:
-            continue
-        id = file.name.removesuffix(".json")
-        try:
-            record = json.loads(read_file(file.path))
-            row = _row(record, id)
-            if selection.takes(record):
-                rows.append(row | {"id": id, "status": shelf})
-        except (InputError, ValueError, LookupError, TypeError, RecursionError):
-            fault = read_entry(folder.path / SHELVES[shelf] / file.name, shelf).fault
-            if fault and fault.reason != "not_found":
-                unreadable.append(LeftOut(id=id, why=str(fault)))
-    rows.sort(key=lambda row: row["created_at"], reverse=True)
-    return Listing(
-        records=[Row.model_validate(row) for row in rows[:limit]],
-        totalCount=len(rows),
-        truncated=len(rows) > limit,
-        shown=min(len(rows), limit),
-        cap=limit,
-        unreadable=unreadable,
-    )
-
-
 def _row(record: Record, id: str) -> dict[str, Any]:
     if record["id"] != id:
         raise ValueError
@@ -289,3 +273,44 @@ def _row(record: Record, id: str) -> dict[str, Any]:
     if type(tags) is not list or {*map(type, texts.values()), *map(type, tags)} != {str}:
         raise TypeError
     return texts | {"tags": tags}
+
+
+def as_case(entry: Entry) -> Case:
+    if not (record := entry.record):
+        return Case(id=entry.id, origin=entry.origin, metadata={_CHECKSUM: None})
+    metadata = record["metadata"]
+    return Case(
+        id=entry.id,
+        input=full_prompt(record),
+        expected_output=as_text(record["gold"]),
+        context=record.get("context") or None,
+        choices=record.get("choices") or None,
+        grader=record["grader"],
+        tags=metadata["tags"],
+        metadata={
+            "domain": metadata["domain"],
+            "task_type": record["task_type"],
+            _CHECKSUM: record.get("checksum"),
+        },
+        origin=entry.origin,
+    )
+
+
+def is_from_record(case: Case, root: Path) -> bool:
+    if _CHECKSUM not in case.metadata or case.origin is None:
+        return False
+    # A golden set that was exported from such cases has the key too.
+    return case.origin.line is None or is_record_export(root / case.origin.path)
+
+
+def entries_behind(cases: Sequence[Case], root: Path) -> Iterator[Entry]:
+    """The whole records that these cases were made from, read again."""
+    exported = cache(lambda path: {entry.id: entry for entry in read_export(path)})
+    for case in cases:
+        assert case.origin is not None
+        path, gone = root / case.origin.path, Entry(str(case.id), "submitted", case.origin)
+        is_line = case.origin.line is not None
+        entry = exported(path).get(case.id, gone) if is_line else read_entry(path, "submitted")
+        if not entry.fault and entry.record.get("checksum") != case.metadata[_CHECKSUM]:
+            entry = replace(entry, fault=InputError("It changed during the run."))
+        yield entry

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
 from pytest_verdict.core.text import plain
-from pytest_verdict.records.detect import Status
+from pytest_verdict.records import Status
 
 # Half a surrogate pair is kept in a record's file, but JSON for a client cannot carry it.
 _ForJson = PlainSerializer(plain, when_used="json")

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from pytest_verdict.core.errors import InputError, suggest
-from pytest_verdict.core.text import plain
+from pytest_verdict.core.text import lettered, plain
 from pytest_verdict.core.validation import Violation, violations
-from pytest_verdict.records.detect import Status
+from pytest_verdict.records import Status
 
 FORMAT = 1
 Record = dict[str, Any]
@@ -137,6 +137,12 @@ def task_type_named(name: object) -> TaskType:
     return TASK_TYPES[name]
 
 
+def full_prompt(record: Record) -> str:
+    """All that the model is shown: the context, the prompt and the lettered choices."""
+    parts = [record.get("context"), record["prompt"], lettered(record.get("choices") or [])]
+    return "\n\n".join(filter(None, parts))
+
+
 class _Part(BaseModel):
     model_config = ConfigDict(strict=True, defer_build=True)
 
@@ -257,9 +263,9 @@ def check_shape(
         raise InputError(f"The field {field} is not valid.", remedy=f"{wanted}.", reason=reason)
 
 
-def refuse_unknown_fields(record: Record, *, but: Record, reason: str = "bad_input") -> None:
-    """A new unknown field is a misspelling. Those that `but` has are another tool's."""
-    kept = _unknown_fields(but)
+def check_authored(record: Record, *, before: Record, reason: str = "bad_input") -> None:
+    """A new unknown field is a misspelling. Those that it had `before` are another tool's."""
+    kept = _unknown_fields(before)
     for place in _unknown_fields(record):
         if place not in kept:
             raise InputError(
@@ -267,6 +273,7 @@ def refuse_unknown_fields(record: Record, *, but: Record, reason: str = "bad_inp
                 remedy=suggest(str(place[-1]), _fields_under(place[:-1])),
                 reason=reason,
             )
+    check_shape(record, reason=reason)
 
 
 def drop_nulls(data: Any, model: type[BaseModel] = Authored) -> None:

@@ -1,38 +1,24 @@
 """Authoring records: create, revise, submit, list and export."""
 
 import os
+import secrets
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.graders import grade, needs_chat_judge, parse_grader
-from pytest_verdict.records import guidance, responses, verify
-from pytest_verdict.records.drafts import new_draft, now, patched, with_captures
+from pytest_verdict.records import SHELVES, drafts, responses, verify
 from pytest_verdict.records.encoding import as_data, checksum, content_hash, digest
-from pytest_verdict.records.folder import RecordFolder, Selection, list_records
+from pytest_verdict.records.folder import RecordFolder, Selection
 from pytest_verdict.records.schema import Record, task_type_named
-from pytest_verdict.records.verify import Trial, check_task, judge_trials, needs_judge, run_trials
 
 if TYPE_CHECKING:
     from pytest_verdict.engine.judge import Judge
-    from pytest_verdict.judges.backend import Backend
-
 
 StrPath = str | os.PathLike[str]
-
-
-def _trials_by(judge: "Judge | str", record: Record) -> list[Trial]:
-    """There are none if the judge cannot chat.
-
-    Not through `Judge.score`, which would report each rejected negative case as a failed score.
-    """
-    from pytest_verdict.engine.judge import Judge, with_backend
-
-    async def try_rubric(backend: "Backend") -> list[Trial]:
-        return await judge_trials(record, backend) if "chat" in backend.abilities else []
-
-    return with_backend(Judge(judge) if isinstance(judge, str) else judge, try_rubric)
 
 
 class RecordStore:
@@ -56,7 +42,7 @@ class RecordStore:
 
     def schema(self, task_type: str) -> responses.Schema:
         """What a draft of this type needs, with an example."""
-        return guidance.describe(task_type)
+        return drafts.describe(task_type)
 
     def check(
         self,
@@ -85,10 +71,10 @@ class RecordStore:
 
     def create(self, /, **fields: Any) -> responses.Created:
         """Save a draft, even one whose gold fails its grader. `schema` lists the fields."""
-        record = new_draft(fields)
-        feedback = self._review(record)
+        record = drafts.new_draft(fields)
+        feedback = self._review(record).feedback()
         self._files.write(record)
-        return responses.Created(**dict(feedback), draft_id=record["id"], normalized_record=record)
+        return responses.Created(**feedback, draft_id=record["id"], normalized_record=record)
 
     def get(self, id: str) -> responses.Found:
         entry = self._files.find(id)
@@ -106,14 +92,13 @@ class RecordStore:
         """Change fields by dotted path: all of them or, if one is refused, none."""
         while True:
             draft = self._draft(draft_id)
-            record, changes = patched(draft, set or {}, append or {}, unset or [])
-            record["content_hash"] = content_hash(record)
+            record, changes = drafts.patched(draft, set or {}, append or {}, unset or [])
             # Graders run outside the lock. If the draft changes meanwhile, we start again.
-            feedback = self._review(record)
+            feedback = self._review(record).feedback()
             with self._files.locked():
                 if digest(self._draft(draft_id)) == digest(draft):
                     self._files.write(record)
-                    return responses.Revised(**dict(feedback), record=record, changed=changes)
+                    return responses.Revised(**feedback, record=record, changed=changes)
 
     def discard(self, draft_id: str) -> responses.Discarded:
         self._files.find(draft_id)  # Taking the lock would create a folder that is not there.
@@ -125,7 +110,7 @@ class RecordStore:
 
     def prepare(self, draft_id: str, *, judge: "Judge | str | None" = None) -> responses.Prepared:
         """Run the submit gate and change nothing, to show someone what would be frozen."""
-        return self._pass_gate(self._draft(draft_id), judge)
+        return self._review(self._draft(draft_id), judge).pass_gate()
 
     def submit(
         self, draft_id: str, *, judge: "Judge | str | None" = None, confirmed: str | None = None
@@ -136,9 +121,9 @@ class RecordStore:
         """
         while True:
             draft = self._draft(draft_id)
-            prepared = self._pass_gate(draft, judge)
+            prepared = self._review(draft, judge).pass_gate()
             self._check_confirmation(prepared, confirmed)
-            record = prepared.record | {"status": "submitted", "submitted_at": now()}
+            record = prepared.record | {"status": "submitted", "submitted_at": drafts.now()}
             record["checksum"] = checksum(record)
             with self._files.locked():
                 if digest(self._draft(draft_id)) != digest(draft):
@@ -154,7 +139,7 @@ class RecordStore:
                 checksum=record["checksum"],
                 grader_run=prepared.grader_run,
                 verification=prepared.verification,
-                warnings=guidance.warnings(record),
+                warnings=drafts.warnings(record),
             )
 
     def export(
@@ -167,12 +152,7 @@ class RecordStore:
         path: StrPath | None = None,
     ) -> responses.Exported:
         """Write the submitted records as jsonl, csv, inspect or lm-eval, by default to exports/."""
-        from pytest_verdict.records.export import (
-            export,
-            exporter_named,
-            fresh_path,
-            require_something,
-        )
+        from pytest_verdict.records.export import export, exporter_named, require_something
 
         exporter, selection = exporter_named(format), _selection(domain, task_type, tag)
         entries = [
@@ -180,7 +160,8 @@ class RecordStore:
             for entry in self._files.entries()
             if entry.status == "submitted" and (entry.fault or selection.takes(entry.record))
         ]
-        target = _path(path) if path else fresh_path(self.folder / "exports", exporter)
+        name = f"records-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}{exporter.suffix}"
+        target = _path(path or self.folder / "exports" / name)
         if self._files.is_shelved(target):
             problem = "An export cannot go among the records."
             raise InputError(problem, remedy="Choose another path.", where=target)
@@ -193,33 +174,20 @@ class RecordStore:
             raise _frozen(id)
         return entry.intact()
 
-    def _review(self, draft: Record) -> responses.Feedback:
-        check_task(draft)
-        trials = run_trials(draft)
-        return guidance.feedback(draft, trials, self._refusals(draft, trials)[1])
+    def _review(self, draft: Record, judge: "Judge | str | None" = None) -> drafts.Review:
+        verify.check_task(draft)
+        if judge is not None and verify.needs_judge(draft):
+            from pytest_verdict.engine.judge import Judge, with_backend
 
-    def _pass_gate(self, draft: Record, judge: "Judge | str | None") -> responses.Prepared:
-        check_task(draft)
-        if judge is not None and needs_judge(draft):
-            trials = _trials_by(judge, draft)
+            judge = Judge(judge) if isinstance(judge, str) else judge
+            trials = with_backend(judge, partial(verify.judge_trials, draft))
         else:
-            trials = run_trials(draft)
+            trials = verify.run_trials(draft)
         # A draft may be edited by hand.
-        record, refusals = self._refusals(draft | {"content_hash": content_hash(draft)}, trials)
-        if refusals:
-            raise refusals[0]
-        return responses.Prepared(
-            id=record["id"],
-            draft_hash=digest(record),
-            summary=guidance.question_to_confirm(record),
-            record=record,
-            grader_run=verify.grader_run(trials),
-            verification=verify.verified(record),
-        )
-
-    def _refusals(self, draft: Record, trials: list[Trial]) -> tuple[Record, list[InputError]]:
-        record, unresolved = with_captures(draft, self._captures)
-        return record, [*verify.objections(record, trials), *unresolved, *self._duplicates(record)]
+        draft = draft | {"content_hash": content_hash(draft)}
+        record, unresolved = drafts.with_captures(draft, self._captures)
+        refusals = [*verify.objections(record, trials), *unresolved, *self._duplicates(record)]
+        return drafts.Review(record, trials, refusals)
 
     def _duplicates(self, record: Record) -> list[InputError]:
         other = self._files.submitted_with(record["content_hash"])
@@ -248,7 +216,20 @@ class RecordStore:
         limit: int = 50,
     ) -> responses.Listing:
         """The newest records first. Files that cannot be read are named in `unreadable`."""
-        return list_records(self._files, _selection(domain, task_type, tag), status, limit)
+        selection = _selection(domain, task_type, tag)
+        if status and status not in SHELVES:
+            raise InputError(f"Unknown status {status!r}.", remedy=suggest(status, SHELVES))
+        if limit < 1:
+            raise InputError(f"The limit is {limit}.", remedy="Give a whole number, 1 or more.")
+        rows, unreadable = self._files.rows(selection, status)
+        return responses.Listing(
+            records=[responses.Row.model_validate(row) for row in rows[:limit]],
+            totalCount=len(rows),
+            truncated=len(rows) > limit,
+            shown=min(len(rows), limit),
+            cap=limit,
+            unreadable=unreadable,
+        )
 
 
 def _path(given: StrPath) -> Path:

@@ -3,26 +3,20 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.text import one_line
 from pytest_verdict.graders import Grade, grade, grade_with, needs_chat_judge, parse_grader
 from pytest_verdict.graders.grader import as_text
 from pytest_verdict.graders.numeric import Numeric, has_unit
-from pytest_verdict.records.detect import is_record_export
-from pytest_verdict.records.folder import Entry, read_entry, read_export
-from pytest_verdict.records.responses import GraderRun, Verified
-from pytest_verdict.records.schema import Record, task_type_named
+from pytest_verdict.records.folder import entries_behind as entries_behind
+from pytest_verdict.records.folder import is_from_record as is_from_record
+from pytest_verdict.records.schema import Record, full_prompt, task_type_named
 
 if TYPE_CHECKING:
     from pytest_verdict.judges.backend import Backend
 
-
-# The key of a case's metadata which shows that it came from a record.
-_CHECKSUM = "record_checksum"
 
 Role = Literal["gold", "positive", "negative"]
 _LETTERS = 26
@@ -36,63 +30,6 @@ _REMEDIES = {
     "verification_disagrees_with_gold": "Find out which is wrong, and correct it.",
     "duplicate": "Discard this draft, or change its task.",
 }
-
-
-def full_prompt(record: Record) -> str:
-    """All that the model is shown: the context, the prompt and the lettered choices."""
-    parts = [record.get("context"), record["prompt"]]
-    if choices := record.get("choices"):
-        from pytest_verdict.core.text import lettered
-
-        parts.append(lettered(choices))
-    return "\n\n".join(filter(None, parts))
-
-
-def as_case(entry: Entry) -> Case:
-    if not (record := entry.record):
-        return Case(id=entry.id, origin=entry.origin, metadata={_CHECKSUM: None})
-    metadata = record["metadata"]
-    return Case(
-        id=entry.id,
-        input=full_prompt(record),
-        expected_output=as_text(record["gold"]),
-        context=record.get("context") or None,
-        choices=record.get("choices") or None,
-        grader=record["grader"],
-        tags=metadata["tags"],
-        metadata={
-            "domain": metadata["domain"],
-            "task_type": record["task_type"],
-            _CHECKSUM: record.get("checksum"),
-        },
-        origin=entry.origin,
-    )
-
-
-def is_from_record(case: Case, root: Path) -> bool:
-    if _CHECKSUM not in case.metadata or case.origin is None:
-        return False
-    # A golden set that was exported from such cases has the key too.
-    return case.origin.line is None or is_record_export(root / case.origin.path)
-
-
-def entries_behind(cases: Sequence[Case], root: Path) -> Iterator[Entry]:
-    """The whole records that these cases were made from, read again."""
-    exports: dict[Path, dict[str, Entry]] = {}
-    for case in cases:
-        assert case.origin is not None
-        path = root / case.origin.path
-        if case.origin.line is None:
-            entry = read_entry(path, "submitted")
-        else:
-            if path not in exports:
-                exports[path] = {entry.id: entry for entry in read_export(path)}
-            entry = exports[path].get(case.id or "") or Entry(
-                str(case.id), "submitted", case.origin
-            )
-        if not entry.fault and entry.record.get("checksum") != case.metadata[_CHECKSUM]:
-            entry = replace(entry, fault=InputError("It changed during the run."))
-        yield entry
 
 
 class Trial(NamedTuple):
@@ -135,36 +72,38 @@ def check_task(record: Record) -> None:
     parse_grader(record["grader"])
 
 
-def grade_as_it_stands(record: Record, answer: object) -> Grade:
+def _grade(record: Record, answer: object) -> Grade:
+    """The answer as it stands: nothing is extracted from it."""
     grader = parse_grader(record["grader"])
     return grade(grader, answer, gold=record["gold"], choices=record.get("choices"), extract=False)
 
 
 def run_trials(record: Record) -> list[Trial]:
     """There are none for a rubric, which only `judge_trials` can run."""
-    cases = [] if needs_judge(record) else _cases(record)
-    return [_trial(record, role, answer) for role, answer in cases]
+    if needs_judge(record):
+        return []
+    grader, trials = parse_grader(record["grader"]), []
+    for role, answer in _cases(record):
+        verdict = _grade(record, answer)
+        if role == "negative" and verdict and isinstance(grader, Numeric):
+            # evals-mcp-server subtracts floats, and so admits a negative just at the tolerance.
+            is_theirs = "format" not in record and grader.fails_in_floats(answer)
+            # A record may have been frozen when a number with a unit was no number.
+            if is_theirs or (record.get("status") == "submitted" and has_unit(as_text(answer))):
+                verdict = replace(verdict, outcome="wrong")
+        trials.append(Trial(role, answer, verdict))
+    return trials
 
 
-def _trial(record: Record, role: Role, answer: object) -> Trial:
-    verdict = grade_as_it_stands(record, answer)
-    grader = parse_grader(record["grader"])
-    if role == "negative" and verdict and isinstance(grader, Numeric):
-        # evals-mcp-server subtracts floats, and so admits a negative just at the tolerance.
-        is_theirs = "format" not in record and grader.fails_in_floats(answer)
-        # A record may have been frozen when a number with a unit was no number.
-        if is_theirs or (record.get("status") == "submitted" and has_unit(as_text(answer))):
-            verdict = replace(verdict, outcome="wrong")
-    return Trial(role, answer, verdict)
+async def judge_trials(record: Record, judge: "Backend") -> list[Trial]:
+    """A rubric's trials. There are none if the judge cannot chat.
 
-
-async def judge_trials(record: Record, judge: "Backend | None") -> list[Trial]:
-    import asyncio
-
+    Not through `Judge.score`, which would report each rejected negative case as a failed score.
+    """
     from pytest_verdict.core.concurrency import together
 
-    if judge is None or not needs_judge(record):
-        return await asyncio.to_thread(run_trials, record)
+    if "chat" not in judge.abilities:
+        return []
     grader, prompt, gold = parse_grader(record["grader"]), full_prompt(record), record["gold"]
 
     async def trial(role: Role, answer: object) -> Trial:
@@ -181,13 +120,13 @@ def _cases(record: Record) -> list[tuple[Role, Any]]:
     return cases
 
 
+def duplicate_of(other: str) -> InputError:
+    return _refusal("duplicate", f"The submitted record {other} sets the same task.")
+
+
 def objections(record: Record, trials: Sequence[Trial]) -> list[InputError]:
     """All that the record itself gives cause for, in the gate's order."""
     return [*grader_objections(record, trials), *_verification_objections(record)]
-
-
-def duplicate_of(other: str) -> InputError:
-    return _refusal("duplicate", f"The submitted record {other} sets the same task.")
 
 
 def grader_objections(record: Record, trials: Sequence[Trial]) -> Iterator[InputError]:
@@ -240,34 +179,15 @@ def _disagreements(record: Record) -> Iterator[str]:
         if isinstance(value := capture.get("structuredContent"), str | int | float):
             values.append((f"The capture {shown(capture.get('evals_id'))} holds", value))
     for source, value in [] if needs_judge(record) else values:
-        if not (verdict := grade_as_it_stands(record, value)):
+        if not (verdict := _grade(record, value)):
             yield f"{source} {shown(value)}, which fails the grader. {verdict}"
 
 
-def grader_run(trials: Sequence[Trial]) -> GraderRun:
-    """The summary of trials that all held."""
-    if not trials:
-        skipped = "SKIPPED"
-        return GraderRun(
-            gold="SKIPPED", positives=skipped, negatives=skipped, server_verified=False
-        )
-    positives, negatives = (sum(t.role == r for t in trials) for r in ("positive", "negative"))
-    return GraderRun(
-        gold="PASS",
-        positives=f"{positives}/{positives} PASS",
-        negatives=f"{negatives}/{negatives} REJECTED",
-        server_verified=True,
-    )
-
-
-def verified(record: Record) -> Verified:
-    """The most independent kind of evidence that the record has."""
-    verification = record["verification"]
+def most_independent_evidence(record: Record) -> str:
     by = [f"subagent ({review['model']})" for review in _evidence(record, "subagent_review")]
     by += [f"lookup in {found['source']['server']}" for found in _evidence(record, "source_lookup")]
     by += [f"check with {check['tool']}" for check in _evidence(record, "deterministic_check")]
-    by += [f"the author's note ({verification['method']})"]
-    return Verified(decorrelated_by=by[0], evidence_count=len(verification["evidence"]))
+    return by[0] if by else f"the author's note ({record['verification']['method']})"
 
 
 def _evidence(record: Record, type: str) -> list[Record]:
