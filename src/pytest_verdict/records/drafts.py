@@ -141,7 +141,6 @@ def patched(
     result = as_data(result)
     drop_nulls(result)
     check_authored(result, before=record, reason=_BAD_PATCH)
-    result["content_hash"] = content_hash(result)
     return result, changes
 
 

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import sys
-from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.limits import MAX_NESTING
-from pytest_verdict.core.text import one_line
+from pytest_verdict.core.text import one_line, unique_keys
 
 _CONTENT = ("task_type", "prompt", "context", "gold", "grader", "choices")
 _OUTSIDE_CHECKSUM = ("submitted_at", "checksum")
@@ -83,7 +82,7 @@ def check_size(size: int, where: object = None) -> None:
 
 def parse(content: bytes | str, where: object = None) -> Any:
     try:
-        data = json.loads(content, object_pairs_hook=_unique_keys)
+        data = json.loads(content, object_pairs_hook=unique_keys)
         _check_values(data, MAX_NESTING)
     except json.JSONDecodeError as error:
         cause = f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
@@ -113,13 +112,6 @@ def as_data(value: object) -> Any:
 def encoded(data: object, indent: int | None = None) -> bytes:
     text = json.dumps(data, ensure_ascii=False, indent=indent)
     return f"{text}\n".encode("utf-8", "backslashreplace")
-
-
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(mapping := dict(pairs)) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"the key {one_line(key)!r} is given twice in one object")
-    return mapping
 
 
 def _check_values(data: object, levels_left: int) -> None:

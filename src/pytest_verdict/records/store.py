@@ -93,6 +93,7 @@ class RecordStore:
         while True:
             draft = self._draft(draft_id)
             record, changes = drafts.patched(draft, set or {}, append or {}, unset or [])
+            record["content_hash"] = content_hash(record)
             # Graders run outside the lock. If the draft changes meanwhile, we start again.
             feedback = self._review(record).feedback()
             with self._files.locked():
