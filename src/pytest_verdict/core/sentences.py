@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from pytest_verdict.core.language import suite_language
@@ -12,16 +13,21 @@ _MARKS = re.compile(r"\s*+(?:>+\s++|[-*+–]\s++(?:\[[ xX]\]\s++)?|[•◦▪‣
 _NUMBER_MARK = re.compile(
     r"(?<!\S)(?:\*\*|\()?(\d{1,3}|[a-h])(?:[.)](?:\*\*)?\s++|、|．(?!\d)\s*+)(?=\S)"
 )
+# What every such mark ends in. Most texts have none, and this is far quicker to look for.
+_NUMBER_MARK_END = re.compile(r"[.)、．](?<=[\da-h].)(?<![a-z]{2}.)")
 _UNFINISHED = re.compile(
     r"(?:,|\b(?:an?|the|of|to|in|on|at|by|for|from|with|within|and|or|than|that|is|are))\Z"
 )
+_WIDE_STOPS = "。！？｡।॥۔؟።။។։"
+# `_STOP` is tried only at these signs, since a search for it would be slow.
+_STOP_START = re.compile(f"[`「『（．.!?…:{_WIDE_STOPS}]")
 _STOP = re.compile(
-    r"""
-    `[^`\n]{1,200}+`                                # Inline code is stepped over.
-    | (?P<quote>「[^「」\n]{1,300}+」|『[^『』\n]{1,300}+』|（[^（）\n]{1,300}+）)
-    | (?P<wide>(?:[。！？｡।॥۔؟።။។։]|(?<![\dA-Za-zＡ-Ｚａ-ｚ])．|．(?![\dA-Za-zＡ-Ｚａ-ｚ]))++
+    rf"""
+    `[^`\n]{{1,200}}+`                              # Inline code is stepped over.
+    | (?P<quote>「[^「」\n]{{1,300}}+」|『[^『』\n]{{1,300}}+』|（[^（）\n]{{1,300}}+）)
+    | (?P<wide>(?:[{_WIDE_STOPS}]|(?<![\dA-Za-zＡ-Ｚａ-ｚ])．|．(?![\dA-Za-zＡ-Ｚａ-ｚ]))++
       [」』”’）)"]*+)
-    | (?<![.!?…])(?P<stop>[.!?…]++)(?:["'”’»)\]*_]|\ ?\[\^?\d{1,3}\])*+(?=\s)
+    | (?<![.!?…])(?P<stop>[.!?…]++)(?:["'”’»)\]*_]|\ ?\[\^?\d{{1,3}}\])*+(?=\s)
     | (?P<colon>:)(?=\ 1[.)]\ )                     # A list that starts within the line.
     """,
     re.VERBOSE,
@@ -51,11 +57,14 @@ _OPENER = re.compile(
 )
 
 # German writes an ordinal with a stop, and every noun with a capital, so it has rules of its own.
-_GERMAN = re.compile(
-    r"\b(?:(?P<german>[Dd](?:er|ie|as|e[mn])|[Ee]ine?[mnr]?|und|ist|sind|nicht|[Ff]ür|mit|vo[mn]"
-    r"|zu[mr]?|bis|auf|wird|[Ss]ie|[Ww]ir|[AaIi]m(?= \d\d?\. )|kostet|Mio|Mrd|[a-z]+[äöüß][a-z]+"
-    r"|Januar|Februar|März|Mai|Ju[nl]i|Oktober|Dezember)"
-    r"|[Tt]h(?:e|is|at|ey)|and|is|are|of|to|for|with|on|at|by|I|[Ii]t|[Hh]e|[Ss]he|[Yy]ou|has|have)\b"
+_GERMAN_WORD = re.compile(
+    r"\W(?:[Dd](?:er|ie|as|e[mn])|[Ee]ine?[mnr]?|und|ist|sind|nicht|[Ff]ür|mit|vo[mn]"
+    r"|zu[mr]?|bis|auf|wird|[Ss]ie|[Ww]ir|[AaIi]m(?= \d\d?\. )|kostet|Mio|Mrd|[a-z]++[äöüß][a-z]+"
+    r"|Januar|Februar|März|Mai|Ju[nl]i|Oktober|Dezember)\b"
+)
+_ENGLISH_WORD = re.compile(
+    r"\W(?:[Tt]h(?:e|is|at|ey)|and|is|are|of|to|for|with|on|at|by|I|[Ii]t|[Hh]e|[Ss]he|[Yy]ou|has"
+    r"|have)\b"
 )
 _COUNTED = re.compile(
     r"\s(?:J[aä]n(?:uar|ner)?|Feb(?:ruar)?|März|Apr(?:il)?|Mai|Ju[nl]i|Aug(?:ust)?|Sept?(?:ember)?"
@@ -89,9 +98,15 @@ def split_sentences(text: str, language: str | None = None) -> list[Sentence]:
     """The sentences of `text` that hold a letter or a digit.
 
     A heading, a list item and a table row each end one, and a fenced block of code is one.
-    `language` is the suite's unless given, so a caller that caches the result must pass it.
+    `language` is the suite's unless given.
     """
-    german = _is_german(text, language or suite_language.get() or "")
+    return list(_split(text, language or suite_language.get() or ""))
+
+
+# A case's metrics share its answer and passages, and cases share those that are retrieved often.
+@lru_cache(256)
+def _split(text: str, language: str) -> list[Sentence]:
+    german = _is_german(text, language)
     marks = _numbered_marks(text)
     if german:
         marks = {start: end for start, end in marks.items() if not _is_date(text, end)}
@@ -100,7 +115,7 @@ def split_sentences(text: str, language: str | None = None) -> list[Sentence]:
         spans = _spans(text, block_start, block_end, marks, german) if is_prose else None
         for start, end in spans or [(block_start, block_end)]:
             piece = text[start:end].lstrip()
-            if any(character.isalnum() for character in piece):
+            if any(map(str.isalnum, piece)):
                 start = end - len(piece)
                 piece = piece.rstrip()
                 sentences.append(Sentence(piece, start, start + len(piece)))
@@ -109,8 +124,11 @@ def split_sentences(text: str, language: str | None = None) -> list[Sentence]:
 
 def _is_german(text: str, language: str) -> bool:
     """By its small words. Where they do not tell, by the language that was given."""
-    lead = sum(1 if word["german"] else -1 for word in _GERMAN.finditer(text, 0, 500))
-    return lead > 0 or (lead == 0 and re.split("[-_]", language.lower())[0] == "de")
+    opening = f" {text[:500]}"
+    german = len(_GERMAN_WORD.findall(opening))
+    if language.lower().replace("_", "-").partition("-")[0] == "de":
+        return german >= len(_ENGLISH_WORD.findall(opening))
+    return german > 0 and german > len(_ENGLISH_WORD.findall(opening))
 
 
 def _is_date(text: str, end: int) -> bool:
@@ -119,6 +137,8 @@ def _is_date(text: str, end: int) -> bool:
 
 def _numbered_marks(text: str) -> dict[int, int]:
     """Start to end of what may number a list. A lone "30." is more likely to be an answer."""
+    if not _NUMBER_MARK_END.search(text):
+        return {}
     places = {
         found.span(): int(found[1]) if found[1].isdecimal() else ord(found[1]) - ord("a") + 1
         for found in _NUMBER_MARK.finditer(text)
@@ -158,11 +178,18 @@ def _spans(
     text: str, start: int, end: int, marks: dict[int, int], german: bool
 ) -> Iterator[tuple[int, int]]:
     start = _after_marks(text, start, end, marks)
-    for stop in _STOP.finditer(text, start, end):
+    for stop in _stops(text, start, end):
         if stop.start() >= start and _ends_sentence(text, stop, start, german):
             yield start, stop.end()
             start = _after_marks(text, stop.end(), end, marks)
     yield start, end
+
+
+def _stops(text: str, start: int, end: int) -> Iterator[re.Match[str]]:
+    for sign in _STOP_START.finditer(text, start, end):
+        if sign.start() >= start and (stop := _STOP.match(text, sign.start(), end)):
+            yield stop
+            start = stop.end()
 
 
 def _after_marks(text: str, start: int, end: int, marks: dict[int, int]) -> int:

@@ -1,6 +1,7 @@
-"""Words that several readers of model output must agree on: thinking tags and English numbers."""
+"""Words that readers of model output must agree on: thinking tags, numbers and shared terms."""
 
 import re
+import unicodedata
 
 _THOUGHT = r"(?:(?:seed:)?think|thinking|thought|reasoning|scratchpad|reflection|analysis)"
 # Matches either end of a block of thinking. The group `open` is set for its start.
@@ -32,3 +33,21 @@ def split_thinking(reply: str) -> tuple[str, str]:
     else:
         return "", reply
     return thinking.strip(), rest.lstrip()
+
+
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\u0e00-\u0e7f"
+# Words, and pairs of letters in the scripts that put no space between them.
+# It takes long to compile, so that is left to its first use.
+_TERM = rf"(?=([{_UNSPACED}]{{2}}))|([^\W{_UNSPACED}]{{2,}})"
+
+
+def terms(text: str) -> set[str]:
+    """For telling roughly what two texts have in common."""
+    return {pair or word for pair, word in re.findall(_TERM, text.casefold())}
+
+
+def numbers_in(text: str) -> set[int]:
+    """Every run of digits, and each number that is a word or a character such as 五."""
+    digits = {int(run) for run in re.findall(r"\d{1,18}", text)}
+    words = {NUMBER_WORDS[word] for word in terms(text) & NUMBER_WORDS.keys()}
+    return digits | words | {int(unicodedata.numeric(c)) for c in set(text) if c.isnumeric()}
