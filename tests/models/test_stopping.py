@@ -21,8 +21,8 @@ from support.wire import DROP, HALF, Respond, in_turn
 from pytest_verdict.core.errors import BudgetExceeded, FatalError, InputError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.usage import current_account
-from pytest_verdict.storage import cache, connect
-from pytest_verdict.storage.cache import Cassette, stored_calls
+from pytest_verdict.storage import cache, database
+from pytest_verdict.storage.cache import Cassette, Replies, stored_calls
 from pytest_verdict.storage.database import SQLite
 from pytest_verdict.storage.ledger import Ledger
 
@@ -39,6 +39,11 @@ def short(gateway, text="Hello", model=MODEL):
 def ledger_rows(root, **settings):
     with closing(Ledger(Settings(root=root, **settings))) as ledger:
         return ledger.spending()
+
+
+def holdings(root, **settings):
+    with Replies(Settings(root=root, **settings)) as replies:
+        return replies.holdings()
 
 
 @pytest.mark.parametrize("model", [MODEL, pytest.param("anthropic", marks=pytest.mark.slow)])
@@ -138,8 +143,8 @@ def test_the_process_exits_though_a_target_hangs_in_a_pool(project, call):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setitem(connect._PATIENCE, "cache", 0.3)
-    monkeypatch.setitem(connect._PATIENCE, "ledger", 0.3)
+    monkeypatch.setitem(database._PATIENCE, "cache", 0.3)
+    monkeypatch.setitem(database._PATIENCE, "ledger", 0.3)
 
 
 @contextmanager
@@ -182,9 +187,10 @@ def test_what_a_locked_cache_and_ledger_miss_reaches_them_later(run, wire, tmp_p
         assert (usage.calls, usage.cached, usage.retries) == (2, 1, 0)
         assert run(three, price=PRICE)[1].cached == 3
     assert "Close the program that holds it" in caplog.text
-    assert cache.holdings(Settings(root=tmp_path))[0].replies == 3
+    assert holdings(tmp_path)[0].replies == 3
     assert [ledger_rows(tmp_path)[0].calls for _ in range(2)] == [3, 3]
-    cache.clear(Settings(root=tmp_path), [MODEL])
+    with Replies(Settings(root=tmp_path)) as replies:
+        replies.clear([MODEL])
     assert run(three, price=PRICE)[1].calls == 3
 
 
@@ -217,7 +223,7 @@ def test_a_store_that_fails_midway_loses_nothing(run, wire, tmp_path, postgres, 
         return [(await outcomes([short(gateway, text)]))[0] for text in ("Hello", "b", "c")]
 
     wire.reply, settings = fail, {"store": postgres, "price": PRICE, "total_budget": total}
-    ledger_rows(tmp_path, store=postgres), cache.holdings(Settings(root=tmp_path, store=postgres))
+    ledger_rows(tmp_path, store=postgres), holdings(tmp_path, store=postgres)
     try:
         results, usage = run(in_a_row, **settings)
     finally:

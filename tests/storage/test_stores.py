@@ -11,8 +11,7 @@ from support.suites import scored_suite
 
 from pytest_verdict.cli.main import main
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.storage.connect import connect
-from pytest_verdict.storage.database import StorageError
+from pytest_verdict.storage.database import StorageError, connect
 from pytest_verdict.storage.history import History
 
 JUDGED = "cases: [{id: one, answer: It is., contexts: x}]\nmetrics: [faithfulness]\n"

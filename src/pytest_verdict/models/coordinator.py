@@ -1,39 +1,26 @@
 """What a run's processes share: the budget, the cassette and the count of invalid replies."""
 
 import asyncio
-import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol, TypedDict
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pytest_verdict.core.errors import BudgetExceeded, FatalError
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.models.caps import RUN_CAP, TOTAL_CAP, Caps, no_room
 from pytest_verdict.storage.cache import Cassette
-from pytest_verdict.storage.connect import StorageThread
 from pytest_verdict.storage.database import StorageError
-from pytest_verdict.storage.ledger import Ledger
+from pytest_verdict.storage.ledger import Charge, Ledger
 
 if TYPE_CHECKING:
     from pytest_verdict.models.batch.desk import BatchDesk
 
+RUN_CAP = "this run (--evals-budget)"
+TOTAL_CAP = "all runs (--evals-total-budget)"
 COORDINATOR_METHODS = ("reserve", "settle", "replay", "record", "tally", "batch")
 # Other runs cannot wake this one when they settle, so a wait for them looks again this often.
 _POLL_SECONDS = 0.1
-
-
-class Charge(TypedDict):
-    """One call. `usd` is `None` when its cost is not known."""
-
-    model: str
-    input_tokens: int
-    output_tokens: int
-    usd: float | None
-
-
 _LOST = Charge(model="(lost worker)", input_tokens=0, output_tokens=0, usd=None)
 
 
@@ -66,6 +53,25 @@ class Coordinator(Protocol):
         """Call a method of the run's `BatchDesk`."""
 
 
+class Caps:
+    """What one run has spent and set aside, by the name of a cap.
+
+    A batch's reservation counts as `spent`, as no call should wait hours for it.
+    """
+
+    def __init__(self) -> None:
+        self.spent: defaultdict[str, float] = defaultdict(float)
+        self.held: defaultdict[str, float] = defaultdict(float)
+
+    def room(self, name: str, cap: float) -> float:
+        return cap - self.spent[name] - self.held[name]
+
+
+def no_room(name: str, cap: float, room: float, usd: float) -> str:
+    left = f"${max(0, room):.4f} left, and the next call could cost ${usd:.4f}"
+    return f"The budget of ${cap:g} for {name} has {left}."
+
+
 @dataclass
 class _Reservation:
     owner: str
@@ -82,7 +88,6 @@ class RunCoordinator:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._ledger = Ledger(settings)
-        self._thread = StorageThread("verdict-ledger")
         self._cassette = Cassette(settings.cassette) if settings.cassette else None
         if self._cassette and not (settings.offline or settings.dry_run):
             self._cassette.check_writable()
@@ -91,7 +96,6 @@ class RunCoordinator:
         # Set under `--evals-batch`.
         self.desk: BatchDesk | None = None
         self._settled = asyncio.Event()
-        self._ledger_error: StorageError | None = None
         self._invalid: Counter[str] = Counter()
         self._validated: set[str] = set()
 
@@ -132,16 +136,11 @@ class RunCoordinator:
                 self.caps.held[name] += reservation.usd if held else -reservation.usd
 
     async def _hold(self, ticket: str, usd: float, total: float) -> bool:
-        def hold() -> tuple[bool, float]:
-            try:
-                if not self._ledger_error:
-                    return self._ledger.hold(ticket, usd, total)
-            except StorageError as error:
-                self._ledger_error = error
+        try:
+            held, spent = await self._ledger.run(self._ledger.hold, ticket, usd, total)
+        except StorageError as error:
             problem = "The total budget cannot be checked, so nothing more is spent."
-            raise FatalError(f"{problem} {self._ledger_error}")
-
-        held, spent = await self._thread.run(hold)
+            raise FatalError(f"{problem} {error}") from None
         remedy = "Run `verdict budget reset`, or raise it"
         _check_room(TOTAL_CAP, total, spent, usd, remedy)
         return held
@@ -159,16 +158,7 @@ class RunCoordinator:
                 charge = {**charge, "usd": reservation.usd}
             for name in reservation.caps:
                 self.caps.spent[name] += charge["usd"] or 0.0
-        self._thread.submit(partial(self._enter, ticket, charge))
-
-    def _enter(self, ticket: str | None, charge: Charge | None) -> None:
-        try:
-            self._ledger.settle(ticket, charge)
-        except StorageError as error:
-            if not self._ledger_error:
-                effect = "Spending is not recorded until the ledger can be used again."
-                logging.getLogger("pytest_verdict").warning("%s %s", effect, error)
-            self._ledger_error = error
+        self._ledger.submit(self._ledger.settle, ticket, charge)
 
     async def abandon(self, owner: str) -> None:
         """Close the reservations of a process that died. Its calls were made, so they are spent."""
@@ -204,7 +194,6 @@ class RunCoordinator:
         try:
             self.save_cassette()
         finally:
-            self._thread.finish()
             self._ledger.close()
 
 

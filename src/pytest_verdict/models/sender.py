@@ -16,11 +16,12 @@ from pytest_verdict.core.errors import FatalError, JudgeError, VerdictError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import count, one_line
 from pytest_verdict.core.usage import Usage, current_account
-from pytest_verdict.models.coordinator import Charge, Coordinator
+from pytest_verdict.models.coordinator import Coordinator
 from pytest_verdict.models.faults import Fault
 from pytest_verdict.models.prices import Price
 from pytest_verdict.models.provider import Connection, Reply, Request, Tokens
 from pytest_verdict.models.resolve import Environment, Model
+from pytest_verdict.storage.ledger import Charge
 
 T = TypeVar("T")
 

@@ -5,13 +5,14 @@ The tables are in the ledger's database, so that a batch and its hold on the bud
 
 import json
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
-from pytest_verdict.core.settings import Settings
-from pytest_verdict.storage.database import Database
-from pytest_verdict.storage.ledger import UNTIL_SETTLED, Spending, add_spending, open_ledger
+from pytest_verdict.core.errors import FatalError
+from pytest_verdict.storage.database import Database, StorageError
+from pytest_verdict.storage.ledger import UNTIL_SETTLED, Ledger, Spending, add_spending
+
+T = TypeVar("T")
 
 _SCHEMA = [
     "CREATE TABLE batches (id TEXT PRIMARY KEY, job TEXT NOT NULL, model TEXT NOT NULL,"
@@ -24,9 +25,9 @@ _SCHEMA = [
     "CREATE TABLE batch_answers (key TEXT PRIMARY KEY, job TEXT NOT NULL, answer TEXT NOT NULL,"
     " saved_at DOUBLE PRECISION NOT NULL)",
 ]
+_COSTS = "SELECT key, batch, caps, usd, NULL FROM batch_requests"
 # What nobody came back for is dropped after this long, as the services drop it.
 _KEPT_SECONDS = 30 * 24 * 3600
-_ROWS_A_STATEMENT = 500
 
 
 class Batch(NamedTuple):
@@ -61,40 +62,33 @@ class Entry(NamedTuple):
     outcome: Any = None
 
 
-class BatchBook:
-    """Its methods block, and raise `StorageError`."""
+class BatchBook(Ledger):
+    """The ledger, with the tables of batches."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-
-    @cached_property
-    def _database(self) -> Database:
-        database = open_ledger(self._settings)
+    def _prepare(self, database: Database) -> None:
+        super()._prepare(database)
         database.migrate("batches", _SCHEMA)
-        return database
+
+    async def run(self, method: Callable[..., T], *arguments: object) -> T:
+        try:
+            return await super().run(method, *arguments)
+        except StorageError as error:
+            raise FatalError(f"Batches cannot be kept track of. {error}") from None
 
     def batches(self) -> list[Batch]:
         """Those that are not yet collected, the oldest first."""
-        rows = self._database.execute("SELECT * FROM batches ORDER BY created_at")
-        return [Batch(*row) for row in rows]
+        return [Batch(*row) for row in self._read("SELECT * FROM batches ORDER BY created_at")]
 
     def costs(self, job: str) -> list[Entry]:
         """All that `job` has submitted, without the outcomes."""
-        return self._entries("NULL", "job = ?", [job])
+        return _entries(self.database.execute(f"{_COSTS} WHERE job = ?", [job]))
 
     def entries_of(self, batch: Batch) -> list[Entry]:
-        return self._entries("NULL", "batch = ?", [batch.id])
+        return _entries(self.database.execute(f"{_COSTS} WHERE batch = ?", [batch.id]))
 
     def look_up(self, keys: Sequence[str]) -> list[Entry]:
-        parts = _in_parts(keys)
-        return [e for part in parts for e in self._entries("outcome", _among(part), part)]
-
-    def _entries(self, outcome: str, condition: str, values: Sequence[str]) -> list[Entry]:
-        query = f"SELECT key, batch, caps, usd, {outcome} FROM batch_requests WHERE {condition}"
-        return [
-            Entry(key, batch, json.loads(caps), usd, text and json.loads(text))
-            for key, batch, caps, usd, text in self._database.execute(query, values)
-        ]
+        query = "SELECT key, batch, caps, usd, outcome FROM batch_requests WHERE key IN"
+        return _entries(self.database.execute_for(query, keys))
 
     def enter(
         self, batch: Batch, entries: Sequence[Entry], cap: float | None
@@ -103,14 +97,9 @@ class BatchBook:
 
         Returns the batch as it was entered, if any fitted; those entries; and the room left.
         """
-        database, chosen = self._database, []
-        with database.transaction():
-            ((used,),) = database.execute(
-                "SELECT (SELECT COALESCE(SUM(usd), 0) FROM spending)"
-                " + (SELECT COALESCE(SUM(usd), 0) FROM holds WHERE expires_at > ?)",
-                [time.time()],
-            )
-            room = float("inf") if cap is None else cap - used
+        chosen = []
+        with self.database.transaction():
+            room = float("inf") if cap is None else cap - sum(self._commitments())
             known = {entry.key for entry in self.look_up([entry.key for entry in entries])}
             for entry in entries:
                 if entry.key not in known and (entry.usd or 0) <= max(room, 0) + 1e-12:
@@ -120,60 +109,57 @@ class BatchBook:
                 return None, [], room
             usd = None if chosen[0].usd is None else sum(entry.usd or 0 for entry in chosen)
             batch = batch._replace(size=len(chosen), usd=usd)
-            self._insert("batches", [batch])
-            self._insert("holds", [(batch.id, usd or 0.0, UNTIL_SETTLED)])
-            self._insert("batch_requests", [_row(batch, entry) for entry in chosen])
+            self.database.insert("batches", [batch])
+            self.database.insert("holds", [(batch.id, usd or 0.0, UNTIL_SETTLED)])
+            self.database.insert("batch_requests", [_row(batch, entry) for entry in chosen])
         return batch, chosen, room
 
     def update(self, batch: Batch) -> None:
-        self._database.execute(
+        self.database.execute(
             "UPDATE batches SET remote_id = COALESCE(?, remote_id), sending_until = ? WHERE id = ?",
             [batch.remote_id, batch.sending_until, batch.id],
         )
 
     def settle(self, batch: Batch, entries: Sequence[Entry], spent: Sequence[Spending]) -> None:
         """Keep the outcomes, and put what was `spent` in place of the hold. Twice is as once."""
-        with self._database.transaction():
-            if not self._database.execute("SELECT 1 FROM batches WHERE id = ?", [batch.id]):
+        with self.database.transaction():
+            if not self.database.execute("SELECT 1 FROM batches WHERE id = ?", [batch.id]):
                 return
-            self._database.execute("DELETE FROM batch_requests WHERE batch = ?", [batch.id])
-            self._insert("batch_requests", [_row(batch, entry) for entry in entries])
-            self._database.execute("DELETE FROM batches WHERE id = ?", [batch.id])
-            self._database.execute("DELETE FROM holds WHERE run = ?", [batch.id])
-            add_spending(self._database, spent)
+            self.database.execute("DELETE FROM batch_requests WHERE batch = ?", [batch.id])
+            self.database.insert("batch_requests", [_row(batch, entry) for entry in entries])
+            self.database.execute("DELETE FROM batches WHERE id = ?", [batch.id])
+            self.database.execute("DELETE FROM holds WHERE run = ?", [batch.id])
+            add_spending(self.database, spent)
 
     def mark_taken(self, keys: Sequence[str]) -> None:
         """These outcomes have reached their cases, and are needed only until the job is over."""
-        for part in _in_parts(keys):
-            query = f"UPDATE batch_requests SET taken = 1 WHERE {_among(part)}"
-            self._database.execute(query, part)
+        self.database.execute_for("UPDATE batch_requests SET taken = 1 WHERE key IN", keys)
 
     def forget(self, keys: Sequence[str]) -> None:
-        for part in _in_parts(keys):
-            query = f"DELETE FROM batch_requests WHERE outcome IS NOT NULL AND {_among(part)}"
-            self._database.execute(query, part)
+        query = "DELETE FROM batch_requests WHERE outcome IS NOT NULL AND key IN"
+        self.database.execute_for(query, keys)
 
     def answers(self, job: str) -> dict[str, str]:
         query = "SELECT key, answer FROM batch_answers WHERE job = ?"
-        return dict(self._database.execute(query, [job]))
+        return dict(self.database.execute(query, [job]))
 
     def keep_answers(self, job: str, answers: Mapping[str, str]) -> None:
         rows = [(key, job, answer, time.time()) for key, answer in answers.items()]
         replacing = "ON CONFLICT (key) DO UPDATE SET job = excluded.job, answer = excluded.answer"
-        self._insert("batch_answers", rows, replacing)
+        self.database.insert("batch_answers", rows, replacing)
 
     def jobs(self) -> set[str]:
-        return {job for (job,) in self._database.execute("SELECT DISTINCT job FROM batch_requests")}
+        return {job for (job,) in self._read("SELECT DISTINCT job FROM batch_requests")}
 
     def end_job(self, job: str, answers: Sequence[str] | None = None) -> None:
         """Forget the outcomes that were used, and these `answers` or else all of the job's.
 
         What is left is for cases that were not run, and counts against no later run's caps.
         """
-        database, old = self._database, time.time() - _KEPT_SECONDS
+        database, old = self.database, time.time() - _KEPT_SECONDS
         with database.transaction():
-            for part in _in_parts(list(self.answers(job)) if answers is None else answers):
-                database.execute(f"DELETE FROM batch_answers WHERE {_among(part)}", part)
+            keys = list(self.answers(job)) if answers is None else answers
+            database.execute_for("DELETE FROM batch_answers WHERE key IN", keys)
             database.execute("DELETE FROM batch_answers WHERE saved_at < ?", [old])
             database.execute(
                 "DELETE FROM batch_requests WHERE outcome IS NOT NULL"
@@ -183,25 +169,14 @@ class BatchBook:
             database.execute("UPDATE batch_requests SET caps = '[]' WHERE job = ?", [job])
         database.compact()
 
-    def _insert(self, table: str, rows: Sequence[Sequence[object]], ending: str = "") -> None:
-        for part in _in_parts(rows):
-            places = ", ".join([f"({', '.join('?' * len(part[0]))})"] * len(part))
-            values = [value for row in part for value in row]
-            self._database.execute(f"INSERT INTO {table} VALUES {places} {ending}", values)
-
-    def close(self) -> None:
-        if database := self.__dict__.pop("_database", None):
-            database.close()
-
 
 def _row(batch: Batch, entry: Entry) -> tuple[object, ...]:
     caps, outcome = json.dumps(entry.caps), entry.outcome and json.dumps(entry.outcome)
     return entry.key, batch.id, batch.job, caps, entry.usd, outcome, 0, time.time()
 
 
-def _in_parts(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
-    return (items[n : n + _ROWS_A_STATEMENT] for n in range(0, len(items), _ROWS_A_STATEMENT))
-
-
-def _among(keys: Sequence[str]) -> str:
-    return f"key IN ({', '.join('?' * len(keys))})"
+def _entries(rows: list[Any]) -> list[Entry]:
+    return [
+        Entry(key, batch, json.loads(caps), usd, outcome and json.loads(outcome))
+        for key, batch, caps, usd, outcome in rows
+    ]

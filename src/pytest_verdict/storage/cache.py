@@ -1,5 +1,6 @@
 """Model replies by a hash of all that shaped them: in the cache, or in a cassette to commit."""
 
+import asyncio
 import hashlib
 import json
 import logging
@@ -7,26 +8,25 @@ import os
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
-
-from filelock import SoftFileLock, Timeout
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.files import write_whole, writing_to
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.storage.connect import Outbox, StorageThread, open_part, shared_store
-from pytest_verdict.storage.database import Database, StorageError
+from pytest_verdict.storage.database import Database, Outbox, StorageError, Store, shared_store
 
 T = TypeVar("T")
 _SCHEMA = [
     "CREATE TABLE replies (key TEXT PRIMARY KEY, model TEXT NOT NULL, reply TEXT NOT NULL,"
     " saved_at DOUBLE PRECISION NOT NULL)",
 ]
+_REPLACING = "ON CONFLICT (key) DO UPDATE SET reply = excluded.reply, saved_at = excluded.saved_at"
+_UNLESS_OLDER = f"{_REPLACING} WHERE excluded.saved_at > replies.saved_at"
 
 _FORMAT = 1
 # How many characters of a key a run keeps, to find its calls again.
@@ -51,41 +51,6 @@ class Holding(NamedTuple):
     newest: float
 
 
-def _open(settings: Settings) -> Database:
-    """The cache, with the replies that an earlier run could not put in it."""
-    database = open_part(settings, "cache", _SCHEMA)
-    with closing(Outbox(settings, "cache", _SCHEMA)) as outbox, suppress(StorageError):
-        outbox.hand_over("replies", partial(_insert, database, unless_newer=True))
-    return database
-
-
-def _insert(database: Database, rows: Sequence[Any], *, unless_newer: bool = False) -> None:
-    database.execute(
-        f"INSERT INTO replies VALUES {', '.join(['(?, ?, ?, ?)'] * len(rows))} ON CONFLICT (key)"
-        " DO UPDATE SET reply = excluded.reply, saved_at = excluded.saved_at"
-        + " WHERE excluded.saved_at > replies.saved_at"
-        * unless_newer,
-        [value for row in rows for value in row],
-    )
-
-
-def _select(database: Database, key: str) -> Any:
-    with suppress(ValueError):
-        for (reply,) in database.execute("SELECT reply FROM replies WHERE key = ?", [key]):
-            return json.loads(reply)
-    return None
-
-
-def holdings(settings: Settings) -> list[Holding]:
-    """What the cache holds. Raises `StorageError`."""
-    with closing(_open(settings)) as database:
-        rows = database.execute(
-            "SELECT model, COUNT(*), SUM(LENGTH(reply)), MAX(saved_at) FROM replies"
-            " GROUP BY model ORDER BY model"
-        )
-    return [Holding(*row) for row in rows]
-
-
 class StoredCall(NamedTuple):
     """`request` is the messages, with any `questions` beside them; `None` if it was not kept."""
 
@@ -94,56 +59,93 @@ class StoredCall(NamedTuple):
     reply: str
 
 
-def stored_calls(settings: Settings, keys: Sequence[str]) -> list[StoredCall | None]:
-    """For the start of each key, the call that the cache holds. Raises `StorageError`."""
-    if not (shared_store(settings) or (settings.home / "cache.db").exists()):
-        return [None] * len(keys)
+class Replies(Store):
+    """The cache's table, as commands use it."""
 
-    def find(key: str) -> StoredCall | None:
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, "cache", _SCHEMA)
+
+    def _prepare(self, database: Database) -> None:
+        super()._prepare(database)
+        with Outbox(self._settings, "cache", _SCHEMA) as left, suppress(StorageError):
+            left.hand_over("replies", lambda rows: database.insert("replies", rows, _UNLESS_OLDER))
+
+    def holdings(self) -> list[Holding]:
+        rows = self._read(
+            "SELECT model, COUNT(*), SUM(LENGTH(reply)), MAX(saved_at) FROM replies"
+            " GROUP BY model ORDER BY model"
+        )
+        return [Holding(*row) for row in rows]
+
+    def call(self, start_of_key: str) -> StoredCall | None:
         query = "SELECT model, reply FROM replies WHERE key BETWEEN ? AND ? LIMIT 1"
-        for model, text in database.execute(query, [key, key.ljust(64, "f")]):
+        for model, text in self._read(query, [start_of_key, start_of_key.ljust(64, "f")]):
             with suppress(ValueError, LookupError, TypeError):
                 entry = json.loads(text)
                 return StoredCall(model, reply=entry["text"], request=entry.get("request"))
             return StoredCall(model, None, text)
         return None
 
-    with closing(_open(settings)) as database:
-        return [find(key) for key in keys]
+    def clear(self, models: Sequence[str]) -> None:
+        self.database.execute_for("DELETE FROM replies WHERE model IN", models)
+        self.database.compact()
 
 
-def clear(settings: Settings, models: Iterable[str]) -> None:
-    """Delete the replies of `models`. Raises `StorageError`."""
-    with closing(_open(settings)) as database:
-        for model in models:
-            database.execute("DELETE FROM replies WHERE model = ?", [model])
-        database.compact()
+def stored_calls(settings: Settings, keys: Sequence[str]) -> list[StoredCall | None]:
+    """For the start of each key, the call that the cache holds. Raises `StorageError`."""
+    with Replies(settings) as replies:
+        return [replies.call(key) for key in keys]
 
 
-class Cache:
-    """Obeys `--evals-cache`. A cache that cannot be used is a miss, never a failed run.
+class Cache(Replies):
+    """A run's cache, for one event loop. It obeys `--evals-cache`.
 
-    On an event loop use `fetch` and `keep`, since `get` and `put` may block.
+    A cache that cannot be used is a miss, never a failed run.
     """
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._thread = StorageThread("verdict-cache")
+        super().__init__(settings)
         self._takes_writes = True
         self._resting_until = 0.0
         self._warnings: set[str] = set()
+        self._looking = asyncio.Lock()
+        self._wanted: list[str] = []
+        self._next_look: asyncio.Task[dict[str, str]] | None = None
+
+    async def fetch(self, key: str) -> Any:
+        """The JSON data kept under `key`, or `None`."""
+        if self._settings.cache != "use":
+            return None
+        if self._next_look is None or self._next_look.done():
+            self._next_look = asyncio.create_task(self._look())
+        self._wanted.append(key)
+        found = await asyncio.shield(self._next_look)
+        with suppress(KeyError, ValueError):
+            return json.loads(found[key])
+        return None
+
+    async def _look(self) -> dict[str, str]:
+        """Keys gather while the last look is out: a trip to the thread costs more than a query."""
+        async with self._looking:
+            keys, self._wanted, self._next_look = self._wanted, [], None
+            return await self.run(self._get, keys)
+
+    def keep(self, key: str, model: str, reply: object) -> None:
+        """Returns at once. A later `fetch` finds the reply."""
+        if self._settings.cache != "off":
+            self.submit(self._put, (key, model, json.dumps(reply), time.time()))
 
     @cached_property
-    def _database(self) -> Database | None:
+    def _usable(self) -> Database | None:
         try:
-            return _open(self._settings)
+            return self.database
         except StorageError as error:
             self._takes_writes = False
             if shared_store(self._settings):
                 with suppress(StorageError):
-                    local = _open(replace(self._settings, store=None))
+                    self._opened = Replies(replace(self._settings, store=None)).database
                     self._warn("Using the local cache in place of the shared one.", error)
-                    return local
+                    return self._opened
             self._warn("Running without the cache.", error)
             return None
 
@@ -151,45 +153,29 @@ class Cache:
     def _outbox(self) -> Outbox:
         return Outbox(self._settings, "cache", _SCHEMA)
 
-    async def fetch(self, key: str) -> Any:
-        if self._settings.cache != "use":
-            return None
-        return await self._thread.run(partial(self.get, key))
-
-    def keep(self, key: str, model: str, reply: object) -> None:
-        """Returns at once. A later `fetch` finds the reply."""
-        if self._settings.cache != "off":
-            self._thread.submit(partial(self.put, key, model, reply))
-
-    def get(self, key: str) -> Any:
-        """The JSON data kept under `key`, or `None`."""
-        if self._settings.cache != "use":
-            return None
-        database = self._database
-        with suppress(StorageError):
-            if self._outbox.exists and (found := _select(self._outbox.open(), key)) is not None:
-                return found
-        if database and time.monotonic() >= self._resting_until:
+    def _get(self, keys: Sequence[str]) -> dict[str, str]:
+        query, found = "SELECT key, reply FROM replies WHERE key IN", dict[str, str]()
+        if (database := self._usable) and time.monotonic() >= self._resting_until:
             try:
-                return _select(database, key)
+                found.update(database.execute_for(query, keys))
             except StorageError as error:
                 self._takes_writes = False
                 self._resting_until = time.monotonic() + _REST_SECONDS
                 self._warn("The cache cannot be read, so its replies are asked for again.", error)
-        return None
+        if self._outbox.exists:
+            with suppress(StorageError):
+                found.update(self._outbox.database.execute_for(query, keys))
+        return found
 
-    def put(self, key: str, model: str, reply: object) -> None:
-        if self._settings.cache == "off":
-            return None
-        rows = [(key, model, json.dumps(reply), time.time())]
-        if (database := self._database) and self._takes_writes:
+    def _put(self, row: Sequence[object]) -> None:
+        if (database := self._usable) and self._takes_writes:
             try:
-                return _insert(database, rows)
+                return database.insert("replies", [row], _REPLACING)
             except StorageError as error:
                 self._takes_writes = False
                 self._warn("New replies are set aside until the cache can take them.", error)
         try:
-            _insert(self._outbox.open(), rows)
+            self._outbox.database.insert("replies", [row], _REPLACING)
         except StorageError as error:
             self._warn("New replies are not kept, so another run will pay for them again.", error)
 
@@ -199,10 +185,10 @@ class Cache:
             _log.warning("%s %s", effect, cause)
 
     def close(self) -> None:
-        self._thread.finish()
-        for name in ("_database", "_outbox"):
-            if opened := self.__dict__.pop(name, None):
-                opened.close()
+        super().close()
+        vars(self).pop("_usable", None)
+        if outbox := vars(self).pop("_outbox", None):
+            outbox.close()
 
 
 class Cassette:
@@ -242,6 +228,8 @@ class Cassette:
     @contextmanager
     def _turn(self) -> Iterator[None]:
         """Runs that share the file, as shards do, take turns. This lock leaves no file behind."""
+        from filelock import SoftFileLock, Timeout
+
         self._path.parent.mkdir(parents=True, exist_ok=True)
         path = self._path.with_name(f".{self._path.name}.lock")
         lock = SoftFileLock(path)
@@ -306,10 +294,10 @@ class MemoryCache(Cache):
         super().__init__(settings)
         self._replies = replies
 
-    def get(self, key: str) -> Any:
-        found = self._replies.get(key)
-        return super().get(key) if found is None else found
+    async def fetch(self, key: str) -> Any:
+        found = self._replies.get(key) if self._settings.cache == "use" else None
+        return await super().fetch(key) if found is None else found
 
-    def put(self, key: str, model: str, reply: object) -> None:
+    def keep(self, key: str, model: str, reply: object) -> None:
         if self._settings.cache == "use":
             self._replies.put(key, reply)

@@ -4,14 +4,13 @@ import logging
 import zlib
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, Self
+from typing import Any
 
 from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.core.run import NewerFormat, Run
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import printable
-from pytest_verdict.storage.connect import open_part, shared_store
-from pytest_verdict.storage.database import Database, StorageError
+from pytest_verdict.storage.database import StorageError, Store
 
 _log = logging.getLogger(__name__)
 
@@ -61,21 +60,15 @@ def is_sound(run: Run) -> bool:
     return run.is_whole and not run.dry_run and not run.interruptions and not any(lacking)
 
 
-class History:
-    """Raises `StorageError`. Reading a history that does not exist yet creates nothing."""
-
+class History(Store):
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._database: Database | None = None
+        super().__init__(settings, "history", _SCHEMA)
         # By run id, why the last listing left a run out.
         self.unreadable: dict[str, VerdictError] = {}
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        if self._database:
-            self._database.close()
+    @property
+    def exists(self) -> bool:
+        return self._settings.store != "none" and super().exists
 
     @property
     def place(self) -> str:
@@ -88,10 +81,9 @@ class History:
         body = zlib.compress(run.model_dump_json(exclude=_NOT_KEPT).encode(), 1)
         outline = run.model_dump_json(exclude=_NOT_IN_OUTLINE)
         row = [run.run_id, run.started_at.timestamp(), run.label, int(is_sound(run)), outline]
-        database = self._open()
-        with database.transaction():
-            database.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?)", row)
-            database.execute("INSERT INTO run_bodies VALUES (?, ?)", [run.run_id, body])
+        with self.database.transaction():
+            self.database.insert("runs", [row])
+            self.database.insert("run_bodies", [(run.run_id, body)])
 
     def runs(self, limit: int | None = None, *, label: str | None = None) -> list[Run]:
         """Outlines, the newest first: figures and gates, but no cases.
@@ -121,7 +113,7 @@ class History:
         return runs
 
     def count(self) -> int:
-        return sum(row[0] for row in self._read("SELECT COUNT(*) FROM runs", []))
+        return sum(row[0] for row in self._read("SELECT COUNT(*) FROM runs"))
 
     def load(self, reference: str, *, as_baseline: bool = False) -> Run:
         """The run with this id, label or unique start of an id; or the `latest`."""
@@ -133,7 +125,7 @@ class History:
 
     def prune(self, *, keep: int = 0, before: datetime | None = None) -> int:
         """Delete all but the newest `keep` runs, if older than `before`. Baselines stay."""
-        rows = self._read(f"SELECT id, started_at, label, sound FROM runs {_NEWEST_FIRST}", [])
+        rows = self._read(f"SELECT id, started_at, label, sound FROM runs {_NEWEST_FIRST}")
         baselines = {label: run_id for run_id, _, label, sound in reversed(rows) if label and sound}
         doomed = [
             run_id
@@ -141,12 +133,10 @@ class History:
             if baselines.get(label) != run_id and (not before or started_at < before.timestamp())
         ]
         if doomed:
-            database = self._open()
-            with database.transaction():
-                for run_id in doomed:
-                    database.execute("DELETE FROM runs WHERE id = ?", [run_id])
-                    database.execute("DELETE FROM run_bodies WHERE id = ?", [run_id])
-            database.compact()
+            with self.database.transaction():
+                self.database.execute_for("DELETE FROM runs WHERE id IN", doomed)
+                self.database.execute_for("DELETE FROM run_bodies WHERE id IN", doomed)
+            self.database.compact()
         return len(doomed)
 
     def _identify(self, reference: str, condition: str) -> str:
@@ -164,7 +154,7 @@ class History:
                 reason="not_found",
             )
         if reference == "latest":
-            found = self._read(f"SELECT id FROM runs WHERE 1 = 1 {newest}", [])
+            found = self._read(f"SELECT id FROM runs WHERE 1 = 1 {newest}")
         elif reference:
             starting = "SELECT id FROM runs WHERE SUBSTR(id, 1, ?) = ? LIMIT 2"
             found = self._read(starting, [len(reference), reference])
@@ -178,18 +168,12 @@ class History:
                 reason="not_found",
             )
         if not found:
-            raise _unknown(reference)
+            raise InputError(
+                f"There is no run or label {reference!r}.",
+                remedy="`verdict runs` lists the saved runs. A result file's name ends in .json.",
+                reason="not_found",
+            )
         return str(found[0][0])
-
-    def _read(self, query: str, values: list[Any]) -> list[Any]:
-        settings = self._settings
-        local = settings.store is None and (settings.home / "history.db").exists()
-        return self._open().execute(query, values) if local or shared_store(settings) else []
-
-    def _open(self) -> Database:
-        if self._database is None:
-            self._database = open_part(self._settings, "history", _SCHEMA)
-        return self._database
 
 
 def _parse(run_id: str, data: str | bytes) -> Run:
@@ -206,12 +190,4 @@ def _damaged(run_id: str) -> StorageError:
         "This saved run is damaged.",
         remedy="Name another, which `verdict runs` lists, or run the evals again.",
         where=f"run {run_id}",
-    )
-
-
-def _unknown(reference: str) -> InputError:
-    return InputError(
-        f"There is no run or label {reference!r}.",
-        remedy="`verdict runs` lists the saved runs. A result file's name ends in .json.",
-        reason="not_found",
     )

@@ -1,16 +1,16 @@
 """What all runs have spent since the last reset, and what live runs have set aside."""
 
+import logging
 import threading
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.storage.connect import Outbox, open_part
-from pytest_verdict.storage.database import Database, StorageError
+from pytest_verdict.storage.database import Database, Outbox, StorageError, Store
 
 _SCHEMA = [
     "CREATE TABLE spending (model TEXT PRIMARY KEY, calls BIGINT NOT NULL,"
@@ -25,6 +25,15 @@ _LEASE_SECONDS, _RENEW_SECONDS = 5.0, 1.0
 UNTIL_SETTLED = 1e12
 
 
+class Charge(TypedDict):
+    """One call. `usd` is `None` when its cost is not known."""
+
+    model: str
+    input_tokens: int
+    output_tokens: int
+    usd: float | None
+
+
 class Spending(NamedTuple):
     """One model's totals. `usd` leaves out the `unpriced_calls`; `since` is a Unix time."""
 
@@ -37,103 +46,92 @@ class Spending(NamedTuple):
     since: float
 
 
-def open_ledger(settings: Settings) -> Database:
-    return open_part(settings, "ledger", _SCHEMA)
-
-
-class Ledger:
-    """One run's view of the ledger. It opens nothing until used, and raises `StorageError`."""
+class Ledger(Store):
+    """One run's view of the ledger."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        super().__init__(settings, "ledger", _SCHEMA)
         self._run = uuid.uuid4().hex
         self._holds: dict[str, float] = {}
-        self._unopened: StorageError | None = None
-        self._failed = False
+        # After the first it is not tried again: each try can take seconds, for every call.
+        self._failure: StorageError | None = None
         self._closing = threading.Event()
         self._renewer: threading.Thread | None = None
-
-    @cached_property
-    def _database(self) -> Database:
-        # Tried only once: each try can take seconds, and there would be one for every call.
-        if self._unopened:
-            raise self._unopened.with_traceback(None)
-        try:
-            database = open_ledger(self._settings)
-            try:
-                self._outbox.hand_over("spending", partial(add_spending, database))
-            except StorageError:
-                database.close()
-                raise
-        except StorageError as error:
-            self._unopened = error
-            raise
-        return database
 
     @cached_property
     def _outbox(self) -> Outbox:
         return Outbox(self._settings, "ledger", _SCHEMA)
 
+    def _prepare(self, database: Database) -> None:
+        super()._prepare(database)
+        with Outbox(self._settings, "ledger", _SCHEMA) as left:
+            left.hand_over("spending", partial(add_spending, database))
+
     def hold(self, ticket: str, usd: float, cap: float) -> tuple[bool, float]:
         """Set `usd` aside if it fits under `cap`. Returns whether it did, and the total spent."""
+        if self._failure:
+            raise self._failure.with_traceback(None)
         try:
-            return self._hold(ticket, usd, cap)
-        except StorageError:
-            self._failed = True
+            with self.database.transaction():
+                spent, others = self._commitments()
+                if spent + others + sum(self._holds.values()) + usd > cap + 1e-12:
+                    return False, spent
+                self._holds[ticket] = usd
+                self._publish_holds()
+        except StorageError as error:
+            self._failure = error
             raise
-
-    def _hold(self, ticket: str, usd: float, cap: float) -> tuple[bool, float]:
-        with self._database.transaction():
-            ((spent, others),) = self._database.execute(
-                # A batch's hold counts as spent, since no call should wait hours for it.
-                "SELECT (SELECT COALESCE(SUM(usd), 0) FROM spending)"
-                " + (SELECT COALESCE(SUM(usd), 0) FROM holds WHERE expires_at = ?),"
-                " (SELECT COALESCE(SUM(usd), 0) FROM holds"
-                " WHERE run <> ? AND expires_at > ? AND expires_at < ?)",
-                [UNTIL_SETTLED, self._run, time.time(), UNTIL_SETTLED],
-            )
-            if spent + others + sum(self._holds.values()) + usd > cap + 1e-12:
-                return False, spent
-            self._holds[ticket] = usd
-            self._publish_holds()
         if self._renewer is None:
             self._renewer = threading.Thread(target=self._renew, name="verdict-ledger", daemon=True)
             self._renewer.start()
         return True, spent
 
-    def settle(self, ticket: str | None, charge: Mapping[str, Any] | None) -> None:
+    def _commitments(self) -> tuple[float, float]:
+        """What is spent, and what other runs hold.
+
+        A batch's hold counts as spent, since no call should wait hours for it.
+        """
+        ((spent, others),) = self.database.execute(
+            "SELECT (SELECT COALESCE(SUM(usd), 0) FROM spending)"
+            " + (SELECT COALESCE(SUM(usd), 0) FROM holds WHERE expires_at = ?),"
+            " (SELECT COALESCE(SUM(usd), 0) FROM holds"
+            " WHERE run <> ? AND expires_at > ? AND expires_at < ?)",
+            [UNTIL_SETTLED, self._run, time.time(), UNTIL_SETTLED],
+        )
+        return spent, others
+
+    def settle(self, ticket: str | None, charge: Charge | None) -> None:
         """Drop the ticket's hold, if any, and add the charge, if any, as one step.
 
-        From the first failure on, charges are set aside for the next run to enter.
+        It never raises. From the first failure on, charges are set aside for the next run to enter.
         """
         was_held = self._holds.pop(ticket or "", None) is not None
         rows = [_spending(**charge)] if charge else []
-        try:
-            if not self._failed:
+        if not self._failure:
+            try:
                 # One statement needs no transaction, which saves round trips to a shared store.
-                with self._database.transaction() if was_held else nullcontext():
+                with self.database.transaction() if was_held else nullcontext():
                     if was_held:
                         self._publish_holds()
-                    add_spending(self._database, rows)
-        except StorageError:
-            self._failed = True
-            raise
-        finally:
-            if self._failed and rows:
-                add_spending(self._outbox.open(), rows)
+                    add_spending(self.database, rows)
+            except StorageError as error:
+                self._failure = error
+                effect = "Spending is not recorded until the ledger can be used again."
+                logging.getLogger("pytest_verdict").warning("%s %s", effect, error)
+        if self._failure and rows:
+            with suppress(StorageError):
+                add_spending(self._outbox.database, rows)
 
     def _publish_holds(self) -> None:
-        self._database.execute(
-            "INSERT INTO holds VALUES (?, ?, ?) ON CONFLICT (run)"
-            " DO UPDATE SET usd = excluded.usd, expires_at = excluded.expires_at",
-            [self._run, sum(self._holds.values(), 0.0), time.time() + _LEASE_SECONDS],
-        )
+        row = (self._run, sum(self._holds.values(), 0.0), time.time() + _LEASE_SECONDS)
+        updating = "DO UPDATE SET usd = excluded.usd, expires_at = excluded.expires_at"
+        self.database.insert("holds", [row], f"ON CONFLICT (run) {updating}")
 
     def _renew(self) -> None:
         # On a thread, since a user's code may keep the event loop busy for longer than the lease.
         while not self._closing.wait(_RENEW_SECONDS):
             with suppress(StorageError):
-                self._database.execute(
+                self.database.execute(
                     "UPDATE holds SET expires_at = ? WHERE run = ?",
                     [time.time() + _LEASE_SECONDS, self._run],
                 )
@@ -141,41 +139,39 @@ class Ledger:
     def spending(self) -> list[Spending]:
         """Each model's totals, the costliest first."""
         columns = ", ".join(Spending._fields)
-        rows = self._database.execute(f"SELECT {columns} FROM spending ORDER BY usd DESC, model")
+        rows = self._read(f"SELECT {columns} FROM spending ORDER BY usd DESC, model")
         return [Spending(*row) for row in rows]
 
     def held_by_batches(self) -> float:
-        query = "SELECT COALESCE(SUM(usd), 0) FROM holds WHERE expires_at = ?"
-        return float(self._database.execute(query, [UNTIL_SETTLED])[0][0])
+        query = "SELECT usd FROM holds WHERE expires_at = ?"
+        return float(sum(usd for (usd,) in self._read(query, [UNTIL_SETTLED])))
 
     def reset(self) -> list[Spending]:
         """Start again from zero, and return the totals that were dropped."""
-        with self._database.transaction():
+        if not self.exists:
+            return []
+        with self.database.transaction():
             dropped = self.spending()
-            self._database.execute("DELETE FROM spending")
+            self.database.execute("DELETE FROM spending")
         return dropped
 
     def close(self) -> None:
+        self.finish()
         self._closing.set()
         # A ledger that has failed is not waited for again: the hold lapses by itself.
-        if self._failed:
+        if self._failure:
             self._outbox.close()
-            threading.Thread(target=self._disconnect, daemon=True).start()
+            threading.Thread(target=super().close, daemon=True).start()
             return
         if renewer := self._renewer:
             self._renewer = None
             renewer.join()
             with suppress(StorageError):
-                self._database.execute(
+                self.database.execute(
                     "DELETE FROM holds WHERE run = ? OR expires_at < ?",
                     [self._run, time.time() - 24 * 3600],
                 )
-        self._disconnect()
-
-    def _disconnect(self) -> None:
-        for name in ("_database", "_outbox"):
-            if opened := self.__dict__.pop(name, None):
-                opened.close()
+        super().close()
 
 
 def _spending(model: str, input_tokens: int, output_tokens: int, usd: float | None) -> Spending:
@@ -186,9 +182,4 @@ def _spending(model: str, input_tokens: int, output_tokens: int, usd: float | No
 
 def add_spending(database: Database, rows: Sequence[Spending]) -> None:
     sums = ", ".join(f"{n} = spending.{n} + excluded.{n}" for n in Spending._fields[1:-1])
-    if rows:
-        database.execute(
-            f"INSERT INTO spending VALUES {', '.join(['(?, ?, ?, ?, ?, ?, ?)'] * len(rows))}"
-            f" ON CONFLICT (model) DO UPDATE SET {sums}",
-            [value for row in rows for value in row],
-        )
+    database.insert("spending", rows, f"ON CONFLICT (model) DO UPDATE SET {sums}")

@@ -20,10 +20,10 @@ from pytest_verdict.core.errors import FatalError, VerdictError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import count
 from pytest_verdict.models.batch.apis import Outcome
-from pytest_verdict.models.batch.service import LEASE_SECONDS, BatchService, Store, describe
-from pytest_verdict.models.caps import TOTAL_CAP, Caps, no_room
+from pytest_verdict.models.batch.service import LEASE_SECONDS, BatchService, describe
+from pytest_verdict.models.coordinator import TOTAL_CAP, Caps, no_room
 from pytest_verdict.models.faults import Fault
-from pytest_verdict.storage.batches import Batch, Entry
+from pytest_verdict.storage.batches import Batch, BatchBook, Entry
 
 _SUBMISSIONS = 5
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0
@@ -46,8 +46,7 @@ class BatchDesk:
     def __init__(self, settings: Settings, job: str, caps: Caps) -> None:
         self.say: Callable[[str], None] = logging.getLogger("pytest_verdict").info
         self._settings, self._job, self._caps = settings, job, caps
-        self._store = Store(settings)
-        self._book = self._store.book
+        self._book = BatchBook(settings)
         wait = settings.batch_wait
         self._until = math.inf if wait is None else time.monotonic() + wait
         self._opened = Once[None]()
@@ -76,11 +75,11 @@ class BatchDesk:
         self._new_answers[key] = answer
 
     async def _open(self) -> None:
-        costs = await self._store(self._book.costs, self._job)
+        costs = await self._book.run(self._book.costs, self._job)
         self._is_used = bool(costs)
         self._count(costs)
         if costs:
-            self._old_answers = await self._store(self._book.answers, self._job)
+            self._old_answers = await self._book.run(self._book.answers, self._job)
             for name, usd in json.loads(self._old_answers.get(self._direct_key, "{}")).items():
                 self._caps.spent[name] += usd
 
@@ -117,34 +116,34 @@ class BatchDesk:
         """Take the outcomes that there are, and submit what no batch has. Returns those outcomes,
         and the batches to wait for. `seen` gains the keys that were in a batch.
         """
-        store, book = self._store, self._book
-        entries = {entry.key: entry for entry in await store(book.look_up, list(orders))}
+        book = self._book
+        entries = {entry.key: entry for entry in await book.run(book.look_up, list(orders))}
         # A cancellation is for the run that was waiting. A later one asks afresh.
         cancelled = [
             key
             for key, entry in entries.items()
             if key not in seen and entry.outcome and entry.outcome["status"] == "cancelled"
         ]
-        await store(book.forget, cancelled)
+        await book.run(book.forget, cancelled)
         for key in cancelled:
             del entries[key]
-        mine = await store(book.costs, self._job)
+        mine = await book.run(book.costs, self._job)
         self._count([*mine, *entries.values()], without=orders)
         found = {key: entry.outcome for key, entry in entries.items() if entry.outcome}
-        await store(book.mark_taken, list(found))
+        await book.run(book.mark_taken, list(found))
         # Another run has collected these and ended, or their batch never arrived.
         gone = (orders.keys() & seen) - entries.keys()
         found |= dict.fromkeys(gone, Outcome(status="gone", body=""))
         seen.update(entries)
 
         refused = await self._submit(spec, [orders[key] for key in orders if key not in seen])
-        pending = await store(book.look_up, [key for key in orders if key not in found])
+        pending = await book.run(book.look_up, [key for key in orders if key not in found])
         seen.update(entry.key for entry in pending)
         if any(entry.outcome for entry in pending):
             return found, []  # Another run has just collected them.
         wanted = {entry.batch for entry in pending}
         # What a batch leaves of its reservation may be enough for those that were refused.
-        batches = await store(book.batches)
+        batches = await book.run(book.batches)
         for name in self.waiting.keys() - {batch.id for batch in batches}:
             # It was collected before its follower could say so. One that was given up on stays.
             if not (name in self._followed and self._followed[name].done()):
@@ -183,9 +182,9 @@ class BatchDesk:
             now = time.time()
             wanted = Batch(secrets.token_hex(6), self._job, service.model.name, spec, 0, None, now)
             wanted = wanted._replace(sending_until=now + LEASE_SECONDS)
-            await self._store(self._book.keep_answers, self._job, self._to_keep())
+            await self._book.run(self._book.keep_answers, self._job, self._to_keep())
             entries = [_entry(order) for order in part]
-            batch, chosen, room = await self._store(self._book.enter, wanted, entries, total)
+            batch, chosen, room = await self._book.run(self._book.enter, wanted, entries, total)
             keys = {entry.key for entry in chosen}
             others = [order for order in part if order["key"] not in keys]
             self._count([], without=[order["key"] for order in others])
@@ -204,7 +203,7 @@ class BatchDesk:
 
     async def _send(self, service: BatchService, batch: Batch, bodies: dict[str, str]) -> None:
         if self._failed_submissions >= _SUBMISSIONS:
-            await self._store(self._book.settle, batch, [], [])
+            await self._book.run(self._book.settle, batch, [], [])
             raise FatalError(self._gave_up, remedy="Run again later.")
         self.waiting[batch.id] = batch
         try:
@@ -220,7 +219,7 @@ class BatchDesk:
             self.say(f"Submitting to {batch.model} failed ({fault.detail}); trying again.")
             pause = fault.wait or _FIRST_PAUSE * 2 ** (self._failed_submissions - 1)
             await asyncio.sleep(min(pause, _LONGEST_PAUSE))
-            await self._store(self._book.update, batch._replace(sending_until=0.0))
+            await self._book.run(self._book.update, batch._replace(sending_until=0.0))
         else:
             self._failed_submissions = 0
             self.say(f"Submitted {describe(batch, with_age=False)}")
@@ -247,7 +246,7 @@ class BatchDesk:
 
     def _service(self, spec: str) -> BatchService:
         if spec not in self._services:
-            self._services[spec] = BatchService(spec, self._settings, self._store)
+            self._services[spec] = BatchService(spec, self._settings, self._book)
         return self._services[spec]
 
     async def aclose(self) -> None:
@@ -256,7 +255,7 @@ class BatchDesk:
 
     def close(self, *, interrupted: bool) -> None:
         """The job is over, unless a batch is still out or cases were left unjudged."""
-        self._store.finish()
+        self._book.finish()
         with suppress(VerdictError):
             if self._is_used and (self.waiting or interrupted):
                 self._book.keep_answers(self._job, self._to_keep())

@@ -14,7 +14,7 @@ from pytest_verdict.core.usage import Usage, current_account
 from pytest_verdict.models.batch.apis import Batchable, Outcome
 from pytest_verdict.models.batch.desk import Order
 from pytest_verdict.models.batch.service import service_spec
-from pytest_verdict.models.caps import RUN_CAP
+from pytest_verdict.models.coordinator import RUN_CAP
 from pytest_verdict.models.faults import Fault, http_fault
 from pytest_verdict.models.prices import Price
 from pytest_verdict.models.provider import Reply, Request

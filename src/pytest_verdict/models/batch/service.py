@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
-from typing import TypeVar, cast
+from functools import cached_property
+from typing import cast
 
 from pytest_verdict.core.errors import FatalError
 from pytest_verdict.core.settings import Settings
@@ -19,11 +19,7 @@ from pytest_verdict.models.provider import Connection, Request, Tokens
 from pytest_verdict.models.resolve import Environment, Model
 from pytest_verdict.models.spec import ModelSpec
 from pytest_verdict.storage.batches import Batch, BatchBook, Entry
-from pytest_verdict.storage.connect import StorageThread
-from pytest_verdict.storage.database import StorageError
 from pytest_verdict.storage.ledger import Spending
-
-T = TypeVar("T")
 
 LEASE_SECONDS = 5.0
 # A look at a batch follows the last by a tenth of its age, within these bounds.
@@ -31,23 +27,6 @@ _LEAST_PAUSE, _MOST_PAUSE = 0.5, 60.0
 _LEAST_SILENCE, _MOST_SILENCE = 10.0, 300.0
 _FAILED_LOOKS = 10
 _PASSING = ("rate_limit", "server", "dropped", "timeout", "unreachable")
-
-
-class Store:
-    """The `BatchBook`, for an event loop."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.book = BatchBook(settings)
-        self._thread = StorageThread("verdict-batches")
-
-    async def __call__(self, method: Callable[..., T], *arguments: object) -> T:
-        try:
-            return await self._thread.run(partial(method, *arguments))
-        except StorageError as error:
-            raise FatalError(f"Batches cannot be kept track of. {error}") from None
-
-    def finish(self) -> None:
-        self._thread.finish()
 
 
 class BatchLost(FatalError):
@@ -66,11 +45,11 @@ def service_spec(model: Model, url: str, settings: Settings) -> str:
 class BatchService:
     """One model's batches. `spec` is from `service_spec`."""
 
-    def __init__(self, spec: str, settings: Settings, store: Store) -> None:
+    def __init__(self, spec: str, settings: Settings, book: BatchBook) -> None:
         given = json.loads(spec)
         self.model = Model.resolve(ModelSpec(**given["model"]), Environment(settings.env_file))
         self.limits = BATCH_APIS[self.model.provider.name]
-        self._settings, self._store, self._book = settings, store, store.book
+        self._settings, self._book = settings, book
         self._price = Price(self.model, replace(settings, price=given["price"]), batch=True)
 
     @cached_property
@@ -87,7 +66,7 @@ class BatchService:
         async def renew() -> None:
             while True:
                 leased = batch._replace(sending_until=time.time() + LEASE_SECONDS)
-                await self._store(self._book.update, leased)
+                await self._book.run(self._book.update, leased)
                 await asyncio.sleep(LEASE_SECONDS / 5)
 
         renewing = asyncio.create_task(renew())
@@ -96,7 +75,7 @@ class BatchService:
                 batch = batch._replace(remote_id=await self._api.create(batch, bodies))
         except Fault as fault:
             if fault.kind not in ("server", "dropped", "timeout"):
-                await self._store(self._book.settle, batch, [], [])
+                await self._book.run(self._book.settle, batch, [], [])
             if fault.kind in _PASSING:
                 raise Fault(fault.kind, self._quote(fault), wait=fault.wait) from None
             remedy = "Leave out --evals-batch if this server has no batch API."
@@ -106,7 +85,7 @@ class BatchService:
             ) from None
         finally:
             renewing.cancel()
-        await asyncio.shield(self._store(self._book.update, batch))
+        await asyncio.shield(self._book.run(self._book.update, batch))
         return batch
 
     async def follow(
@@ -115,7 +94,7 @@ class BatchService:
         """Whether the batch was collected, or never arrived, by the `time.monotonic()` `until`."""
         failures, next_word = 0, 0.0
         while batch := next(
-            (each for each in await self._store(self._book.batches) if each.id == name), None
+            (each for each in await self._book.run(self._book.batches) if each.id == name), None
         ):
             age = max(0.0, time.time() - batch.created_at)
             try:
@@ -144,11 +123,11 @@ class BatchService:
                 return "being submitted"
             remote_id, undecided = await self._api.search(batch)
             if remote_id:
-                await self._store(self._book.update, batch._replace(remote_id=remote_id))
+                await self._book.run(self._book.update, batch._replace(remote_id=remote_id))
             elif undecided:
                 return "to be told from others of its size once it ends"
             else:
-                await self._store(self._book.settle, batch, [], [])
+                await self._book.run(self._book.settle, batch, [], [])
                 return None
         status = await self._api.status(remote_id)
         if cancel and not status.ended:
@@ -159,7 +138,7 @@ class BatchService:
             return status.progress
         outcomes = await self._api.outcomes(batch, remote_id)
         left_out = outcomes.get("", Outcome(status="failed", body="its batch ended without it"))
-        entries = await self._store(self._book.entries_of, batch)
+        entries = await self._book.run(self._book.entries_of, batch)
         priced = [self._priced(entry, outcomes.get(entry.key, left_out)) for entry in entries]
         billed = [(entry.usd, tokens) for entry, tokens in priced if tokens]
         spent = Spending(
@@ -172,7 +151,7 @@ class BatchService:
             since=batch.created_at,
         )
         entries = [entry for entry, _ in priced]
-        await self._store(self._book.settle, batch, entries, [spent] if billed else [])
+        await self._book.run(self._book.settle, batch, entries, [spent] if billed else [])
         await self._api.tidy(remote_id)
         return None
 
@@ -191,7 +170,7 @@ class BatchService:
         """Give up a batch that cannot be collected. It counts as all that was held for it."""
         unpriced = batch.size if batch.usd is None else 0
         spent = Spending(batch.model, batch.size, unpriced, 0, 0, batch.usd or 0.0, time.time())
-        await self._store(self._book.settle, batch, [], [spent])
+        await self._book.run(self._book.settle, batch, [], [spent])
 
     def _refusal(self, batch: Batch, fault: Fault) -> FatalError:
         problem = f"{self.model.name} does not give batch {batch.name} ({self._quote(fault)})."
