@@ -126,9 +126,9 @@ def test_the_process_exits_though_a_target_hangs_in_a_pool(project, call):
         "bot.py",
         f"""
         import asyncio, concurrent.futures, threading
-        from pytest_verdict.plugin import ending
+        from pytest_verdict.plugin import process
 
-        ending._EXIT_SECONDS = 0.2
+        process._EXIT_SECONDS = 0.2
         hang, pool = threading.Event().wait, concurrent.futures.ThreadPoolExecutor(1)
         pool.submit(int).result()
 
