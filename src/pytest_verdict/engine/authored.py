@@ -1,6 +1,7 @@
-"""Metrics in plain words, and where their steps are kept so that scores do not drift.
+"""A project's metrics in plain words, and the list of them beside the registered ones.
 
-For good, in a file to review, `metrics/NAME.metric.yaml`; or else for the length of one run.
+Their steps are kept, so that scores do not drift: for good in `metrics/NAME.metric.yaml`, which is
+there to be reviewed, or else for the length of a run.
 """
 
 import asyncio
@@ -23,12 +24,12 @@ from pytest_verdict.core.score import DEFAULT_THRESHOLD, Fraction
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import one_line, plain
 from pytest_verdict.core.usage import charging
-from pytest_verdict.core.validation import SuiteSource
+from pytest_verdict.core.validation import SuiteSource, keys_of
 from pytest_verdict.datasets.yaml import read_yaml
 from pytest_verdict.judges.backend import Backend
+from pytest_verdict.judges.registry import kinds_able_to
 from pytest_verdict.metrics.criteria import Criteria, StepSource, criteria_metric, write_steps
-from pytest_verdict.metrics.metric import Metric, plain_name
-from pytest_verdict.metrics.registry import registered_metrics
+from pytest_verdict.metrics.metric import Metric, Options, plain_name, registered_metrics
 from pytest_verdict.storage.cache import cache_key
 
 _log = logging.getLogger(__name__)
@@ -203,3 +204,41 @@ def _last_steps(file: Path) -> dict[str, Any]:
         return dict(json.loads(file.read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}
+
+
+class MetricInfo(NamedTuple):
+    """`judges` is empty when none is needed. `path` is the file of an authored metric."""
+
+    name: str
+    description: str
+    needs: tuple[str, ...]
+    judges: tuple[str, ...]
+    threshold: float
+    options: tuple[str, ...]
+    version: str
+    path: str | None
+
+
+def list_metrics(root: Path, folder: Path | None = None) -> list[MetricInfo]:
+    """The registered metrics, then those authored for `folder`. Judged ones come first."""
+    built_in = sorted(registered_metrics().values(), key=lambda m: (m.asks is None, m.name))
+    files = sorted(authored_files(folder or root, root).items())
+    return [
+        *(_describe(metric) for metric in built_in if metric.name not in dict(files)),
+        *(_describe(load_authored(name, path), str(path)) for name, path in files),
+    ]
+
+
+def _describe(metric: Metric, path: str | None = None) -> MetricInfo:
+    model = metric.options_model
+    usual_needs = model.model_construct().needs() if model and issubclass(model, Options) else ()
+    return MetricInfo(
+        metric.name,
+        metric.description,
+        metric.needs + usual_needs,
+        kinds_able_to(metric.asks),
+        metric.threshold,
+        tuple(keys_of(model)) if model else (),
+        metric.version,
+        path,
+    )

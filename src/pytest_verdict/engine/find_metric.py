@@ -1,11 +1,11 @@
-"""Which metrics a project can name, and from a name and options to one that is ready to score."""
+"""From a metric's name and options to a `Metric` that is ready to score."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
@@ -23,15 +23,22 @@ from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.engine.user_modules import import_function
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.checks import spelt_out
-from pytest_verdict.metrics.criteria import Criteria, Example, criteria_metric
-from pytest_verdict.metrics.examples import with_examples
-from pytest_verdict.metrics.metric import Metric, Options, plain_name
-from pytest_verdict.metrics.registry import find_metric, registered_metrics
-from pytest_verdict.metrics.rubric.constraints import ConstraintReader
-from pytest_verdict.metrics.rubric.definitions import OUTPUT_FORMAT, format_metric, rubric_metrics
-from pytest_verdict.metrics.rubric.rating import Rater
-from pytest_verdict.metrics.rubric.reading import read_rubric
+from pytest_verdict.metrics.criteria import Criteria, Example, criteria_metric, with_examples
+from pytest_verdict.metrics.metric import (
+    Metric,
+    Options,
+    find_metric,
+    plain_name,
+    registered_metrics,
+)
 
+# The rubric's code is imported only for the suites that use it.
+if TYPE_CHECKING:
+    from pytest_verdict.metrics.rubric.constraints import ConstraintReader
+    from pytest_verdict.metrics.rubric.rating import Rater
+    from pytest_verdict.metrics.rubric.reading import Rubric
+
+_OUTPUT_FORMAT = "output_format"
 _DEFINING_KEYS = {"criteria", "steps"}
 
 # Given a metric's name and an id, that row's labelled answers as examples.
@@ -144,7 +151,7 @@ class MetricFinder:
 
     def _names_a_metric(self, entry: object) -> bool:
         entries = _as_metrics(entry) if entry else {}
-        known = [*self.known_names, OUTPUT_FORMAT]
+        known = [*self.known_names, _OUTPUT_FORMAT]
         return isinstance(entries, dict) and any(
             (isinstance(given, dict) and given.keys() & {*_DEFINING_KEYS, "metric"})
             or any(mark in str(name) for mark in (":", "@", RUBRIC))
@@ -172,14 +179,18 @@ class MetricFinder:
         return metrics
 
     @cached_property
-    def constraints(self) -> ConstraintReader:
+    def constraints(self) -> "ConstraintReader":
+        from pytest_verdict.metrics.rubric.constraints import ConstraintReader
+
         return ConstraintReader(self._folders)
 
     @cached_property
-    def rater(self) -> Rater:
+    def rater(self) -> "Rater":
+        from pytest_verdict.metrics.rubric.rating import Rater
+
         name = str(self.source.data.get("rubric") or _USUAL_RUBRIC)
         with self.source.at("rubric"):
-            return Rater(read_rubric(_find_rubric(name, self._folders), name), self.constraints)
+            return Rater(_rubric_named(name, self._folders), self.constraints)
 
     @property
     def _folders(self) -> tuple[Path, ...]:
@@ -194,7 +205,9 @@ class MetricFinder:
             root = self.runtime.settings.root
             return self._custom(import_function(name, self.source.folder, root))
         plain = plain_name(name)
-        if plain == OUTPUT_FORMAT:
+        if plain == _OUTPUT_FORMAT:
+            from pytest_verdict.metrics.rubric.constraints import format_metric
+
             return format_metric(self.constraints)
         if plain.startswith(RUBRIC):
             return self._of_rubric(plain)
@@ -210,9 +223,10 @@ class MetricFinder:
         return custom_metric(function, self.runtime, self.timeout, self.lend_judge)
 
     def _of_rubric(self, name: str) -> Metric:
+        from pytest_verdict.metrics.rubric.rating import rubric_metrics
+
         rubric = self.rater.rubric
-        usual = partial(read_rubric, _find_rubric(_USUAL_RUBRIC, ()), _USUAL_RUBRIC)
-        consistency = rubric.consistency or usual().consistency
+        consistency = rubric.consistency or _rubric_named(_USUAL_RUBRIC, ()).consistency
         assert consistency is not None
         metrics = rubric_metrics(self.rater, consistency)
         if name not in metrics:
@@ -299,35 +313,33 @@ def require_ability(metric: Metric, judge: Backend) -> None:
 def _with_options(
     metric: Metric, given: Mapping[str, Any], source: SuiteSource, key: object
 ) -> Metric:
-    accepted = _accepted_options(metric, given)
-    for name in sorted(given.keys() - set(accepted)):
-        remedy = suggest(name, accepted + _BESIDE)
+    model = metric.options_model
+    fields = model.model_fields if model else {}
+    own = metric.function if isinstance(metric.function, CustomFunction) else None
+    known = own.options if own else list(fields)
+    unknown = set() if own and own.takes_any_option else given.keys() - known
+    # A model knows its own aliases, and refuses the rest.
+    for name in sorted(unknown & _DEFINING_KEYS if model else unknown):
+        remedy = suggest(name, known + _BESIDE)
         if name == "examples" and not metric.asks:
             remedy = "Examples are for a chat judge, and this metric asks none."
         if name in _DEFINING_KEYS:
             remedy = "That name is taken: to define a metric by criteria, give it another."
-        raise InputError(
-            f"Unknown key {name!r} for {metric.name}.",
-            remedy=remedy,
-            where=source.where("metrics", key, name),
-        )
-    if metric.options_model is None:
-        if isinstance(metric.function, CustomFunction):
-            _refuse_missing(
-                metric, [name for name in metric.function.required if name not in given]
-            )
-        return replace(metric, options={name: typed(value) for name, value in given.items()})
-    # Only what the model does not declare as text is typed, so that `text: 007` stays 007.
-    fields = metric.options_model.model_fields
+        where = source.where("metrics", key, name)
+        raise InputError(f"Unknown key {name!r} for {metric.name}.", remedy=remedy, where=where)
+    # Only what a model does not declare as text is typed, so that `text: 007` stays 007.
     options = {
         name: value if name in fields and "str" in str(fields[name].annotation) else typed(value)
-        for name, value in {**metric.options, **given}.items()
+        for name, value in {**(metric.options if model else {}), **given}.items()
     }
+    if model is None:
+        _refuse_missing(metric, [name for name in own.required if name not in given] if own else [])
+        return replace(metric, options=options)
     if "k" in metric.options and options["k"] != metric.options["k"]:
         raise InputError(f"{metric.name} is given another k.", remedy="Give k in the name alone.")
     if not options:
         _refuse_missing(metric, [name for name, field in fields.items() if field.is_required()])
-    parsed = source.parse(metric.options_model, options, "metrics", key, beside=_BESIDE)
+    parsed = source.parse(model, options, "metrics", key, beside=_BESIDE)
     needs = metric.needs + (parsed.needs() if isinstance(parsed, Options) else ())
     return replace(metric, options=dict(parsed), needs=needs)
 
@@ -340,22 +352,14 @@ def _refuse_missing(metric: Metric, missing: list[str]) -> None:
         raise InputError(problem, remedy=f"Write it as `{example}`.")
 
 
-def _accepted_options(metric: Metric, given: Mapping[str, Any]) -> list[str]:
-    if metric.options_model is not None:
-        # The model knows its own aliases, and refuses the rest.
-        fields = metric.options_model.model_fields
-        return [*fields, *(given.keys() - _DEFINING_KEYS)]
-    if not isinstance(metric.function, CustomFunction):
-        return []
-    return list(given if metric.function.takes_any_option else metric.function.options)
-
-
-def _find_rubric(name: str, folders: tuple[Path, ...]) -> Path:
+def _rubric_named(name: str, folders: tuple[Path, ...]) -> "Rubric":
     """`name` is a path, or a version: a file in the project's `rubrics`, or else in ours."""
+    from pytest_verdict.metrics.rubric.reading import read_rubric
+
     places = [*(folder / "rubrics" for folder in folders), *_SHIPPED_RUBRICS]
     paths = [*(folder / name for folder in folders), *(place / f"{name}.md" for place in places)]
     if found := next(filter(Path.is_file, paths), None):
-        return found
+        return read_rubric(found, name)
     versions = {file.stem for place in places for file in place.glob("*.md")}
     remedy = f"Give a path from the suite's folder, or a version. {suggest(name, versions)}"
     raise InputError(f"There is no rubric {name!r}.", remedy=remedy)

@@ -1,12 +1,13 @@
 """The judge as tests and scripts use it."""
 
 import asyncio
+import logging
 import sys
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pytest_verdict.analysis.explain import explain, headline
 from pytest_verdict.analysis.outcomes import decide_outcome
@@ -33,11 +34,21 @@ MetricName = str | Callable[..., Any]
 Scores = dict[str, Score]
 
 
+class _Place(NamedTuple):
+    """Where a judge works: the `card` takes its scores, and metrics are sought from `caller`."""
+
+    runtime: Runtime
+    card: Scorecard | None
+    caller: Path
+
+
 class Judge:
     """Scores cases. `spec` is `local`, `jev` or `PROVIDER:MODEL`; by default, the run's judge.
 
     Under `pytest --evals` it shares the run's cache and budget, and its scores reach the reports.
     """
+
+    _own_place: _Place | None = None
 
     def __init__(
         self, spec: str | Mapping[str, Any] | None = None, *, decomposer: str | None = None
@@ -73,7 +84,7 @@ class Judge:
         scores = {metric.name: result.scores.get(metric.name, idle) for metric in asked}
         if result.outcome == "passed":
             return scores
-        if card := self._card:
+        if card := self._place.card:
             if result.outcome == "not_applicable":
                 card.not_applicable = headline(result)
                 return scores
@@ -89,77 +100,89 @@ class Judge:
         return self.score("faithfulness", case, threshold=threshold)
 
     @property
-    def _caller(self) -> Path:
-        """The file from which metrics are looked for."""
-        return self._card.path if self._card else Path.cwd() / "script"
-
-    @property
-    def _runtime(self) -> Runtime:
-        return scope.current_runtime()
-
-    @property
-    def _card(self) -> Scorecard | None:
-        return scope.test
+    def _place(self) -> _Place:
+        """By default, the run and the test that are under way."""
+        if self._own_place:
+            return self._own_place
+        card = scope.test
+        return _Place(scope.current_runtime(), card, card.path if card else Path.cwd() / "script")
 
     def _backend(self) -> Backend:
-        settings = self._runtime.settings
+        runtime, card, _ = self._place
+        settings = runtime.settings
         decomposer = self._decomposer or settings.decomposer
-        return self._runtime.backend(
+        return runtime.backend(
             self._source({}).parse(ModelSpec, self._spec or settings.judge),
             decomposer=ModelSpec(model=decomposer) if decomposer else None,
             prompts=settings.prompts,
-            capped=bool(self._card and self._card.caps),
+            capped=bool(card and card.caps),
         )
 
     def _wait(self, case: Case, metrics: Sequence[Metric]) -> CaseResult:
         __tracebackhide__ = True
-        return _called(lambda: self._runtime.wait(self._start(case, metrics)))
+        return _called(lambda: self._place.runtime.wait(self._start(case, metrics)))
 
     def _start(self, case: Case, metrics: Sequence[Metric]) -> Future[CaseResult]:
         if not isinstance(case, Case):
             remedy = "Pass Case(input=..., actual_output=..., retrieval_context=[...])."
             raise InputError(f"A {type(case).__name__} is not a case.", remedy=remedy)
-        backend = self._backend()
-        for metric in metrics:
-            require_ability(metric, backend)
-        return self._submit(partial(self._evaluate, case, metrics, backend, self._card))
+        backend, card = self._backend(), self._place.card
+        _vet(metrics, case, backend, card)
+        return self._submit(partial(_evaluate, case, metrics, backend, card))
 
     def _source(self, entries: Mapping[Any, Any]) -> SuiteSource:
-        return SuiteSource("", self._caller, {"metrics": dict(entries)}, points_at_lines=False)
+        data = {"metrics": dict(entries)}
+        return SuiteSource("", self._place.caller, data, points_at_lines=False)
 
-    def _metrics(self, entries: Mapping[Any, Any], case: object = None) -> list[Metric]:
+    def _metrics(self, entries: Mapping[Any, Any], case: Any = None) -> list[Metric]:
         """Those of `entries`, and with a `case`, its own checks."""
-        source, runtime = self._source(entries), self._runtime
+        source, runtime = self._source(entries), self._place.runtime
         finder = metric_finder(source, runtime, runtime.settings.timeout)
         specs = source.parse(MetricsSection, source.data).metrics
         metrics = [finder.resolve(key, spec) for key, spec in specs.items()]
         checks = finder.row_checks([case]) if isinstance(case, Case) and case.checks else None
-        for metric in checks.metrics if checks else ():
-            require_ability(metric, self._backend())
-        return [*metrics, checks.as_metric()] if checks else metrics
+        if not checks:
+            return metrics
+        _vet(checks.metrics, case, self._backend(), self._place.card)
+        return [*metrics, checks.as_metric()]
 
     def _submit(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Future[T]:
-        return self._runtime.submit(work)
+        return self._place.runtime.submit(work)
 
-    async def _evaluate(
-        self, case: Case, metrics: Sequence[Metric], backend: Backend, card: Scorecard | None
-    ) -> CaseResult:
-        evaluator = Evaluator({metric.name: metric for metric in metrics}, Panel.of(backend))
-        charged = {"usage": card.usage, "caps": card.caps} if card else {}
-        with charging(**charged, call_keys=set()) as account:
-            result = await evaluator.evaluate(case)
-        result.calls = sorted(account.call_keys)
-        if any(score.error == "dry_run" for score in result.scores.values()):
-            raise VerdictError("Nothing is judged in a dry run.", reason="dry_run")
-        result.id = case.id or ""
-        result.outcome = decide_outcome(result, SuitePlan(name=""))
-        if card:
-            card.record(case, result.scores, result.calls)
-            for metric in metrics:
-                card.metrics[metric.name] = plan = plan_metric(metric, backend)
-                if plan.judge and backend.caveat:
-                    card.notes[backend.caveat] = None
-        return result
+
+def _vet(metrics: Sequence[Metric], case: Case, backend: Backend, card: Scorecard | None) -> None:
+    """Refuse, or warn of, what a suite would before its run."""
+    for metric in metrics:
+        require_ability(metric, backend)
+        if "tools_called" in metric.needs:
+            from pytest_verdict.metrics.tools import idle_patterns
+
+            for warning in idle_patterns(metric, [case]):
+                if card:
+                    card.notes[warning] = None
+                else:
+                    logging.getLogger(__name__).warning(warning.removeprefix("Warning: "))
+
+
+async def _evaluate(
+    case: Case, metrics: Sequence[Metric], backend: Backend, card: Scorecard | None
+) -> CaseResult:
+    evaluator = Evaluator({metric.name: metric for metric in metrics}, Panel.of(backend))
+    charged = {"usage": card.usage, "caps": card.caps} if card else {}
+    with charging(**charged, call_keys=set()) as account:
+        result = await evaluator.evaluate(case)
+    result.calls = sorted(account.call_keys)
+    if any(score.error == "dry_run" for score in result.scores.values()):
+        raise VerdictError("Nothing is judged in a dry run.", reason="dry_run")
+    result.id = case.id or ""
+    result.outcome = decide_outcome(result, SuitePlan(name=""))
+    if card:
+        card.record(case, result.scores, result.calls)
+        for metric in metrics:
+            card.metrics[metric.name] = plan = plan_metric(metric, backend)
+            if plan.judge and backend.caveat:
+                card.notes[backend.caveat] = None
+    return result
 
 
 def _called(function: Callable[[], T]) -> T:
@@ -173,7 +196,7 @@ def _called(function: Callable[[], T]) -> T:
 
 def with_backend(judge: Judge, work: Callable[[Backend], Coroutine[Any, Any, T]]) -> T:
     """Do other work than scoring with `judge`'s model, through its cache and budget."""
-    return judge._runtime.wait(judge._submit(partial(work, judge._backend())))
+    return judge._place.runtime.wait(judge._submit(partial(work, judge._backend())))
 
 
 def metric_finder(source: SuiteSource, runtime: Runtime, timeout: float | None) -> MetricFinder:
@@ -207,8 +230,8 @@ class BoundJudge(Judge):
         folder: Path | None = None,
     ) -> None:
         super().__init__(spec, decomposer=decomposer)
-        self._bound = runtime
         self._scorecard = Scorecard((folder or runtime.settings.root) / "request")
+        self._own_place = _Place(runtime, self._scorecard, self._scorecard.path)
 
     @property
     def notes(self) -> list[str]:
@@ -227,18 +250,10 @@ class BoundJudge(Judge):
 
     def author(self, name: str, keys: Mapping[str, Any], *, overwrite: bool = False) -> Authored:
         """See `author_metric`."""
-        folder = self._caller.parent
+        folder = self._place.caller.parent
         return with_backend(
             self, lambda backend: author_metric(name, keys, backend, folder, overwrite=overwrite)
         )
-
-    @property
-    def _runtime(self) -> Runtime:
-        return self._bound
-
-    @property
-    def _card(self) -> Scorecard:
-        return self._scorecard
 
 
 class InnerJudge(Judge):
@@ -248,19 +263,8 @@ class InnerJudge(Judge):
         self, runtime: Runtime, caller: Path, backend: Backend, clock: PausableClock
     ) -> None:
         super().__init__(backend.name)
-        self._lender, self._path, self._lent, self._clock = runtime, caller, backend, clock
-
-    @property
-    def _caller(self) -> Path:
-        return self._path
-
-    @property
-    def _runtime(self) -> Runtime:
-        return self._lender
-
-    @property
-    def _card(self) -> None:
-        return None
+        self._own_place = _Place(runtime, None, caller)
+        self._lent, self._clock = backend, clock
 
     def _backend(self) -> Backend:
         return self._lent
@@ -274,4 +278,4 @@ class InnerJudge(Judge):
                 return await work()
 
         # Straight to the loop, as the case already has its turn.
-        return self._runtime.loop.submit(off_the_clock())
+        return self._place.runtime.loop.submit(off_the_clock())

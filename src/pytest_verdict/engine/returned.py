@@ -80,8 +80,7 @@ def read_returned(returned: object, case: Case) -> dict[str, Any]:
     except InputError as error:
         problem = f"returned {a_kind(returned)} that cannot be read. {error.problem}"
         raise InputError(problem, remedy=error.remedy) from None
-    found = {name for name in fields.keys() & OUTPUTS if fields[name] is not None}
-    if not found - {"latency", "target_usage"}:
+    if not _has_output(fields):
         what = "" if isinstance(returned, Mapping) else f" in its {type(returned).__name__}"
         failure = f" Its error: {one_line(str(keys['error']), 300)}" if keys.get("error") else ""
         raise InputError(
@@ -100,7 +99,8 @@ def keys_of(given: Any) -> dict[Any, Any] | None:
     """The public fields of a mapping or a record. `None` for what has none."""
     if isinstance(given, Mapping):
         return dict(given)
-    if isinstance(given, BaseException | type):
+    # A case that is yielded, or stands for an answer, would bring the row's own answers along.
+    if isinstance(given, BaseException | type | Case):
         return None
     if isinstance(given, BaseModel):
         names = [*type(given).model_fields, *type(given).model_computed_fields]
@@ -120,15 +120,29 @@ def is_answer_key(key: object) -> bool:
 
 
 def _from_case(returned: Case, given: Case) -> dict[str, Any]:
-    fields = {name: getattr(returned, name) for name in (*OUTPUTS, "metadata")}
+    """It may be the target's own `case` argument, whose recorded fields are not the target's."""
+    fields = {
+        name: value
+        for name in (*OUTPUTS, "metadata")
+        if (value := getattr(returned, name)) is not None
+        # Set by the target, or changed in place.
+        and (name in returned.model_fields_set or getattr(given, name) not in (None, value))
+    }
     if returned.transcript == given.transcript:
-        fields["transcript"] = None
-    if returned.context != given.context and returned.retrieval_context in (
-        None,
-        given.retrieval_context,
-    ):
+        fields.pop("transcript", None)
+    if "transcript" in fields and "actual_output" not in fields:
+        _add_turns(fields, fields["transcript"], given)
+    has_new_passages = returned.retrieval_context not in (None, given.retrieval_context)
+    if returned.context not in (None, given.context) and not has_new_passages:
         fields["retrieval_context"] = returned.context
-    return {name: value for name, value in fields.items() if value is not None}
+    if not _has_output(fields):
+        remedy = "Return the text, or `case.replace(actual_output=...)`."
+        raise InputError("returned a case to which it gave no answer.", remedy=remedy)
+    return fields
+
+
+def _has_output(fields: Mapping[str, Any]) -> bool:
+    return any(fields.get(name) is not None for name in OUTPUTS - {"latency", "target_usage"})
 
 
 def _is_evidence(key: object) -> bool:
@@ -218,7 +232,7 @@ def _answer_key(keys: Mapping[Any, Any]) -> object:
 
 def _read_answer(answer: object, case: Case) -> dict[str, Any]:
     """What stands under `answer`: text, data, or what a model or a framework gave."""
-    if not isinstance(answer, str | int | float) and not _is_own_data(answer):
+    if not isinstance(answer, str | int | float | Case) and not _is_own_data(answer):
         keys = keys_of(answer)
         is_message = _as_messages(answer, keys) is not None
         if is_message or _run_messages(answer) or "source_nodes" in (keys or ()):
@@ -260,7 +274,7 @@ def _data(value: Any, *, nested: bool = False) -> Any:
     writer = next(kind for kind in type(value).__mro__ if "__str__" in vars(kind))
     if writer not in (object, BaseModel) and not isinstance(value, BaseException | type):
         return str(value)
-    if isinstance(value, BaseModel):
+    if isinstance(value, BaseModel) and not isinstance(value, Case):
         return value.model_dump(mode="json")
     if dataclasses.is_dataclass(value):
         return _data(keys_of(value))

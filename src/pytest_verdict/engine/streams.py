@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
 
+from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.messages import field, holds_messages, read_transcript, read_usage
 from pytest_verdict.core.text import one_line
@@ -138,7 +139,7 @@ class _Joiner:
 
     def _add_message(self, piece: object) -> bool:
         """A whole message, or one of the partial ones that Gemini and Ollama send."""
-        if field(piece, "messages") is not None:
+        if isinstance(piece, Case) or field(piece, "messages") is not None:
             return False
         given = next((e for e in (piece, field(piece, "message")) if holds_messages(e)), None)
         if given is None:
