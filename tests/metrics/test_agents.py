@@ -83,6 +83,44 @@ def test_limits_name_the_turn(score, metric, entry, called, at_fault):
     assert len(faults(found)) == len(at_fault)
 
 
+BOTH = [call("verify", "ok"), call("refund", "ok")]
+ASKED = [{"id": name, "function": {"name": name}} for name in ("verify", "refund")]
+DONE = ("assistant", "Done.")
+
+
+def says(text, calls):
+    return {"role": "assistant", "content": text, "tool_calls": calls}
+
+
+@pytest.mark.parametrize(
+    ("messages", "too_early"),
+    [
+        ([says("", BOTH), DONE], [(1, 1)]),
+        ([says("One moment.", BOTH), DONE], [(1, 1)]),
+        ([says("", ASKED)], [(1, 1)]),
+        ([says("One moment.", ASKED)], [(1, 1)]),
+        (
+            [{"type": "function_call", "call_id": n, "name": n} for n in ("verify", "refund")],
+            [(1, 1)],
+        ),
+        ([says("", BOTH[:1]), says("", BOTH), DONE], []),
+        # A reply that lists what was done for it, as DeepEval's turns do.
+        ([says("Done.", BOTH)], []),
+    ],
+)
+def test_a_call_in_parallel_has_not_waited(score, messages, too_early):
+    found = score("tool_order", ["verify", "refund"], transcript=[("user", "Go."), *messages])
+    assert [(claim.turn, claim.call) for claim in found.claims] == too_early
+    assert found.value == (not too_early)
+
+
+def test_calls_that_a_target_lists_are_in_order(project):
+    project.write("bot.py", 'reply = lambda text: {"answer": "Done.", "tools_called": ["a", "b"]}')
+    suite = "{target: 'bot:reply', cases: [{turns: [Go.]}], metrics: {tool_order: [a, b]}}"
+    project.write("agent.eval.yaml", suite)
+    assert project.run().ret == 0
+
+
 def used(model=None, tokens=(1_000_000, 0), **more):
     return {"model": model, "input_tokens": tokens[0], "output_tokens": tokens[1], **more}
 

@@ -19,12 +19,18 @@ _FIGURE = re.compile(r"(?<=: )\d+(?:\.\d+)?(?=,|\.?$)", re.MULTILINE)
 _CONSTANTS = {True: "yes", False: "no", None: "unknown"}
 
 
+def speaks_before_calling(turns: Sequence[Turn], index: int) -> bool:
+    """A model speaks and then calls, and is given another turn to read the results.
+
+    Where it has no other, the turn sums up calls that were made before it spoke.
+    """
+    return index + 1 < len(turns) and turns[index + 1].role == "assistant"
+
+
 def in_order_seen(turns: Sequence[Turn]) -> Iterator[tuple[int, Turn | ToolCall | str]]:
     """Each passage, call and message, with its turn's index, in the order that the agent met it."""
     for index, turn in enumerate(turns):
-        # A model speaks and then calls, and is given another turn to read the results. Where it
-        # has no other, the turn sums up calls that were made before it spoke.
-        speaks_first = index + 1 < len(turns) and turns[index + 1].role == "assistant"
+        speaks_first = speaks_before_calling(turns, index)
         said = [turn] if turn.content.strip() else []
         events: list[Turn | ToolCall | str] = [*turn.passages]
         events += [*said, *turn.tool_calls] if speaks_first else [*turn.tool_calls, *said]

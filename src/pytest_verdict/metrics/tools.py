@@ -19,6 +19,7 @@ from pytest_verdict.core.text import count, one_line
 from pytest_verdict.core.transcript import ToolCall, calls_in
 from pytest_verdict.datasets.scalars import typed
 from pytest_verdict.judges.backend import Backend
+from pytest_verdict.judges.conversation import speaks_before_calling
 from pytest_verdict.metrics.checks import Texts
 from pytest_verdict.metrics.metric import Metric, Options, built_in
 
@@ -293,15 +294,31 @@ async def tool_order(
 ) -> Score:
     """No tool was called before those listed ahead of it."""
     calls, faults = _calls_made(case), []
-    done: set[int] = set()
+    # The first call that worked, for each step.
+    done: dict[int, _Call] = {}
     for call in calls:
         steps = [step for step, pattern in enumerate(tools) if _fits(call.name, [pattern])]
-        if skipped := [tools[step] for step in range(min(steps, default=0)) if step not in done]:
+        ahead = range(min(steps, default=0))
+        if skipped := [tools[step] for step in ahead if step not in done]:
             why = f"It came before any call of {' or '.join(skipped)} that worked."
             faults.append(call.judged("too_early", faulty=True, why=why))
-        if not call.failed:
-            done.update([step for step in steps if step not in done][:1])
+        elif beside := [done[step].name for step in ahead if _at_once(done[step], call, case)]:
+            why = f"It was made in parallel with {' and '.join(beside)}, and did not wait."
+            faults.append(call.judged("too_early", faulty=True, why=why))
+        if not call.failed and (new := [step for step in steps if step not in done]):
+            done[new[0]] = call
     return _free_of(faults, f"{len(faults)} of {count(len(calls), 'call')} made too early.")
+
+
+def _at_once(first: _Call, second: _Call, case: Case) -> bool:
+    """Whether one message made both calls, so that neither could wait for the other's result."""
+    if first.turn is None or first.turn != second.turn:
+        return False
+    turns = case.transcript or []
+    turn = turns[first.turn]
+    # An id with no result is a model's request, even beside words that nothing follows.
+    is_pending = all(call.id and call.result is None for call in turn.tool_calls)
+    return is_pending or not turn.is_reply or speaks_before_calling(turns, first.turn)
 
 
 @_limit
