@@ -13,12 +13,12 @@ from pytest_verdict.core.sentences import Sentence, split_sentences
 from pytest_verdict.core.transcript import ToolCall, Turn
 from pytest_verdict.judges.backend import Backend, Question, Relevancy
 from pytest_verdict.judges.conversation import in_order_seen
-from pytest_verdict.judges.examples import examples_for
 from pytest_verdict.judges.prompting import (
     BATCH_SIZE,
     INTEGER,
     TEXT,
     Prompts,
+    examples_for,
     for_each,
     in_batches,
     in_order,
@@ -50,8 +50,6 @@ _LEAD_IN_CHARACTERS = 1000
 # A conversation is sent again with each batch, so its batches grow to keep to this many calls.
 _CALLS_FOR_TEN_REPLIES = 3
 _LARGEST_BATCH = 60
-# A case's metrics share its passages, and cases share those that are retrieved often.
-_passage_sentences = lru_cache(256)(split_sentences)
 
 
 class ChatJudge(Backend):
@@ -217,7 +215,7 @@ def _citable(passages: Sequence[str]) -> tuple[str, list[str]]:
 
 def _marked(passage: str, sources: list[str]) -> str:
     pieces, done = [], 0
-    for sentence in _passage_sentences(passage, suite_language.get()):
+    for sentence in split_sentences(passage):
         sources.append(sentence.text)
         pieces.append(f"{passage[done : sentence.start]}§{len(sources)} ")
         done = sentence.start

@@ -1,11 +1,13 @@
-"""Putting a question to a chat judge: prompt files, messages, and reply schemas.
+"""Putting a question to a chat judge: prompt files, examples, messages and reply schemas.
 
 The schemas keep to the part of JSON Schema that every provider enforces.
 """
 
 import hashlib
 import json
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -41,6 +43,10 @@ TEXT: Schema = {"type": "string"}
 INTEGER: Schema = {"type": "integer"}
 # Keeps a schema within every provider's limits, and a reply short enough to be done with care.
 BATCH_SIZE = 20
+
+# These only take a text apart or plan the judging, and give no verdict.
+_WITHOUT_A_VERDICT = ("decompose", "key_points", "steps")
+_examples: ContextVar[Sequence[str]] = ContextVar("verdict_examples", default=())
 
 
 class Prompts:
@@ -91,6 +97,21 @@ class Prompts:
                 remedy=f"It is a Jinja template with the variables {', '.join(variables)}.",
                 where=f"{self._files[name]}:{line}" if line else self._files[name],
             ) from None
+
+
+@contextmanager
+def showing(examples: Sequence[str]) -> Iterator[None]:
+    """Show a chat judge these examples of how people judged, beside whatever is asked."""
+    token = _examples.set(examples)
+    try:
+        yield
+    finally:
+        _examples.reset(token)
+
+
+def examples_for(prompt: str) -> str:
+    """One a line, or nothing."""
+    return "" if prompt in _WITHOUT_A_VERDICT else "\n".join(_examples.get())
 
 
 def messages(instructions: str, material: Mapping[str, str]) -> list[dict[str, str]]:

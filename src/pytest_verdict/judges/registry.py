@@ -68,7 +68,7 @@ def _open_jev(setup: JudgeSetup) -> Backend:
 
 
 def _open_embedded(setup: JudgeSetup) -> Backend:
-    from pytest_verdict.judges.local import LocalJudge
+    from pytest_verdict.judges.local.embedded import LocalJudge
 
     model = setup.spec.name
     if model and setup.folder and (setup.folder / model).is_dir():

@@ -120,7 +120,7 @@ async def abstention(case: Case, judge: Backend) -> Score:
 
 
 def _stance_in_words(text: str) -> str:
-    from pytest_verdict.judges.local.asides import abstains, asserts
+    from pytest_verdict.judges.local.multilingual import abstains, asserts
 
     sentences = [sentence.text for sentence in split_sentences(text)]
     if any(map(asserts, sentences)):

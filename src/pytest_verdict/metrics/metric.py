@@ -19,7 +19,7 @@ from pytest_verdict.core.hooks import contributions, hookimpl
 from pytest_verdict.core.score import DEFAULT_THRESHOLD, Score
 from pytest_verdict.core.sentences import split_sentences
 from pytest_verdict.judges.backend import Ability, Backend
-from pytest_verdict.judges.examples import showing
+from pytest_verdict.judges.prompting import showing
 from pytest_verdict.metrics.verdicts import is_conversation, with_caveats
 
 Scorer = TypeVar("Scorer", bound=Callable[..., Awaitable[Score]])
@@ -165,7 +165,7 @@ def _is_hollow(data: object) -> bool:
 
 def opens_by_declining(output: str) -> bool:
     """Whether a sentence such as "I don't know" comes before any that asserts something."""
-    from pytest_verdict.judges.local.asides import abstains, asserts
+    from pytest_verdict.judges.local.multilingual import abstains, asserts
 
     sentences = (sentence.text for sentence in split_sentences(output))
     return any(map(abstains, takewhile(lambda sentence: not asserts(sentence), sentences)))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_verdict.judges.local.asides import abstains, asserts
+from pytest_verdict.judges.local.multilingual import abstains, asserts
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,14 @@ import json
 
 import pytest
 
-from pytest_verdict.judges.local.english import terms
+from pytest_verdict.judges.local.english import ENGLISH, terms
 from pytest_verdict.judges.local.evidence import Passages
 
 FILLER = [f"Aisle {n} holds garden furniture and paint." for n in range(100, 400)]
 
 
 def quoted(passages, claim, room=100):
-    return Passages(passages).evidence_for(claim, room).quoted.splitlines()
+    return Passages(passages, ENGLISH).evidence_for(claim, room).quoted.splitlines()
 
 
 def test_the_best_sentence_comes_first_and_verbatim():
@@ -33,7 +33,9 @@ def test_an_item_brings_its_lead_in_and_a_pronoun_its_subject():
 
 
 def test_the_model_reads_evidence_in_order_and_once():
-    passages = Passages(["# Pets\nCats are banned. Dogs are fine.", "# Pets\nCats are banned."])
+    passages = Passages(
+        ["# Pets\nCats are banned. Dogs are fine.", "# Pets\nCats are banned."], ENGLISH
+    )
     assert passages.evidence_for("dogs", 600).premise == "Pets. Cats are banned. Dogs are fine."
 
 
@@ -51,12 +53,14 @@ def test_terms_ignore_spelling(one, other):
 
 
 def test_only_a_whole_sentence_is_repeated():
-    passages = Passages(["How long? 30 days. Few say that returns are free. Dogs are **fine**!"])
+    passages = Passages(
+        ["How long? 30 days. Few say that returns are free. Dogs are **fine**!"], ENGLISH
+    )
     assert passages.repeated_by("dogs are fine.") == "Dogs are **fine**!"
     assert not any(map(passages.repeated_by, ["30 days.", "Returns are free.", "Dogs are fine?"]))
 
 
 def test_stretches_hold_every_sentence_and_start_with_the_likeliest():
-    stretches = Passages([" ".join(FILLER)]).stretches("aisle 250", 100)
+    stretches = Passages([" ".join(FILLER)], ENGLISH).stretches("aisle 250", 100)
     assert "Aisle 250" in stretches[0].premise
     assert sorted(line for one in stretches for line in one.quoted.splitlines()) == FILLER

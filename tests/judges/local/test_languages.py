@@ -4,11 +4,10 @@ import pytest
 
 from pytest_verdict.core.errors import JudgeError
 from pytest_verdict.core.language import suite_language
-from pytest_verdict.judges.local.assertions import find_statements
 from pytest_verdict.judges.local.evidence import Passages
 from pytest_verdict.judges.local.languages import first_not_in_english, require_known_language
-from pytest_verdict.judges.local.multilingual import figures, readable
-from pytest_verdict.judges.local.reading import ANY_LANGUAGE
+from pytest_verdict.judges.local.multilingual import ANY_LANGUAGE, figures, readable
+from pytest_verdict.judges.local.statements import find_statements
 
 ENGLISH = "You can return any unused item within 30 days of delivery."
 

@@ -1,7 +1,7 @@
 """What `local:large` asks of its second model. Both models are scripted."""
 
+from pytest_verdict.judges.local.checking import EnglishChecker
 from pytest_verdict.judges.local.model import Logits
-from pytest_verdict.judges.local.support import EnglishChecker
 
 PASSAGE = "The shop does sell apples, bread, cheese, dates, eggs and figs."
 ANSWER = " ".join(f"The shop does sell {food}." for food in ("apples", "bread", "cheese", "dates"))

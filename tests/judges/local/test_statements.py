@@ -1,10 +1,11 @@
 import pytest
 
-from pytest_verdict.judges.local.assertions import LONGEST_PART, find_statements
+from pytest_verdict.judges.local.english import ENGLISH
+from pytest_verdict.judges.local.statements import LONGEST_PART, find_statements
 
 
 def asserted(text, question=""):
-    return [" ".join(statement.parts) for statement in find_statements(text, question)]
+    return [" ".join(statement.parts) for statement in find_statements(text, question, ENGLISH)]
 
 
 @pytest.mark.parametrize(
@@ -142,13 +143,13 @@ def test_table_cells_take_their_column_names():
     ],
 )
 def test_a_bare_yes_or_no_is_a_statement(text, agrees):
-    assert [statement.agrees for statement in find_statements(text, "")] == [agrees]
+    assert [statement.agrees for statement in find_statements(text, "", ENGLISH)] == [agrees]
 
 
 @pytest.mark.parametrize("separator", [" ", ", ", ""])
 def test_a_long_sentence_is_judged_whole_in_parts(separator):
     text = separator.join(f"word{n}" for n in range(2000))
-    (statement,) = find_statements(text, "")
+    (statement,) = find_statements(text, "", ENGLISH)
     assert max(map(len, statement.parts)) <= LONGEST_PART
     assert "".join(statement.parts).replace(" ", "") == text.replace(" ", "")
 

@@ -8,20 +8,20 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import asdict, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from pytest_verdict.core.errors import FatalError, JudgeError
 from pytest_verdict.core.language import suite_language
 from pytest_verdict.core.score import Claim
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.judges.backend import Backend, LoadedModels, Relevancy
-from pytest_verdict.judges.local.checkpoint import LARGE_MODEL, MULTILINGUAL_MODEL, Checkpoint
-from pytest_verdict.judges.local.deberta import DebertaModel
+from pytest_verdict.judges.local.checking import (
+    EnglishChecker,
+    MultilingualChecker,
+    check_relevancy,
+)
 from pytest_verdict.judges.local.languages import first_not_in_english, require_known_language
-from pytest_verdict.judges.local.model import LazyModel
-from pytest_verdict.judges.local.relevancy import check_relevancy
-from pytest_verdict.judges.local.support import EnglishChecker, MultilingualChecker
-from pytest_verdict.judges.local.t5 import T5Model
+from pytest_verdict.judges.local.model import LARGE_MODEL, MULTILINGUAL_MODEL, Checkpoint, Model
 from pytest_verdict.storage.cache import cache_key
 
 if TYPE_CHECKING:
@@ -30,8 +30,6 @@ if TYPE_CHECKING:
 # Each takes working memory, and a container may see far more cores than it is allowed.
 _MOST_CORES = 8
 _MULTILINGUAL = "local:multilingual"
-
-M = TypeVar("M", bound=LazyModel[Any])
 
 _log = logging.getLogger("pytest_verdict")
 
@@ -59,19 +57,19 @@ class LocalJudge(Backend):
         self.name = f"local:{model}" if model else "local"
         self._gateway, self._models = gateway, models
         self._cores = min(max(1, _usable_cores() // workers), _MOST_CORES)
-        self._in_use: list[tuple[Checkpoint, LazyModel[Any]]] = []
-        self._english: T5Model | None = None
-        self._large: T5Model | None = None
+        self._in_use: list[tuple[Checkpoint, Model]] = []
+        self._english: Model | None = None
+        self._large: Model | None = None
         self._has_told = False
         named = Checkpoint(model, settings)
         if named.is_multilingual:
             self.abilities = frozenset({"claims"})
-            self._multilingual = self._use(DebertaModel, named)
+            self._multilingual = self._use(named)
         else:
             if named.name == LARGE_MODEL:
-                self._large, named = self._use(T5Model, named), Checkpoint("", settings)
-            self._english = self._use(T5Model, named)
-            self._multilingual = self._use(DebertaModel, _multilingual_checkpoint(settings))
+                self._large, named = self._use(named), Checkpoint("", settings)
+            self._english = self._use(named)
+            self._multilingual = self._use(_multilingual_checkpoint(settings))
         # These threads mostly wait for the model's own, and a spare one keeps those fed.
         self._threads = ThreadPoolExecutor(self._cores + 1, "verdict-local")
 
@@ -95,9 +93,10 @@ class LocalJudge(Backend):
         """Drop the questions that wait, and return once the prompts being read are done."""
         self._threads.shutdown(cancel_futures=True)
 
-    def _use(self, kind: type[M], checkpoint: Checkpoint) -> M:
+    def _use(self, checkpoint: Checkpoint) -> Model:
         """It is loaded when it is first asked, which may be never."""
-        model = self._models.get(f"local:{checkpoint.name}", partial(kind, checkpoint, self._cores))
+        make = partial(Model, checkpoint, self._cores)
+        model = self._models.get(f"local:{checkpoint.name}", make)
         self._in_use.append((checkpoint, model))
         return model
 

@@ -7,9 +7,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pytest_verdict.judges.local.assertions import pieces, read_lines
 from pytest_verdict.judges.local.multilingual import width
-from pytest_verdict.judges.local.reading import ENGLISH, Reading
+from pytest_verdict.judges.local.statements import Reading, pieces, read_lines
 
 _LONGEST_EXCERPT = 400
 _CANDIDATES = 40
@@ -36,7 +35,7 @@ class Evidence(NamedTuple):
 
 
 class Passages:
-    def __init__(self, passages: Sequence[str], reading: Reading = ENGLISH) -> None:
+    def __init__(self, passages: Sequence[str], reading: Reading) -> None:
         self._reading = reading
         self._excerpts: list[_Excerpt] = []
         self._holders: dict[str, list[int]] = defaultdict(list)

@@ -2,12 +2,11 @@
 
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from pytest_verdict.core.score import Claim
 from pytest_verdict.core.sentences import Sentence, split_sentences
-from pytest_verdict.judges.local.reading import ENGLISH, Reading
 
 _TITLE = re.compile(r"\*\*[^*.!]+\*\*|.*:[*_]*", re.DOTALL)
 _TABLE_RULE = re.compile(r"\s*+\|[ :]*+--")
@@ -27,6 +26,26 @@ _ANNOUNCEMENT = re.compile(
 _ABOUT_THE_ANSWER = """follows following steps ways summary summarize article news answer question
     key main points few brief short requested example tips know less list details passages overview
     instructions found proper possible potential conclude infer differences similarities"""
+
+
+class Reading(NamedTuple):
+    """How text is read: as English, or without regard to language."""
+
+    readable: Callable[[str], str]
+    # What texts are compared by.
+    terms: Callable[[str], list[str]]
+    # Those of them that say something when the passages lack them.
+    telling_terms: Callable[[str], list[str]]
+    figures: Callable[[str], list[str]]
+    without_asides: Callable[[str], str]
+    # Whether it is too little to be a sentence.
+    is_fragment: Callable[[str], bool]
+    # A bare reply. The group `yes` is set if it agrees.
+    yes_or_no: re.Pattern[str]
+    # A question that takes such a reply. Its group is what a yes would assert.
+    closed_question: re.Pattern[str]
+    # A lead-in that is no sentence without what follows it.
+    incomplete: re.Pattern[str]
 
 
 class Line(NamedTuple):
@@ -92,7 +111,7 @@ class Statement(NamedTuple):
         )
 
 
-def find_statements(text: str, question: str, reading: Reading = ENGLISH) -> list[Statement]:
+def find_statements(text: str, question: str, reading: Reading) -> list[Statement]:
     """A bare yes or no is a statement only in an answer that has no other."""
     lines, replies = [], []
     signature = _SIGNATURE.search(text, max(0, len(text) - 100))

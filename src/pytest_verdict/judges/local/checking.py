@@ -1,19 +1,28 @@
-"""Whether each claim of a text is supported: a model's verdict, weighed with the words."""
+"""Whether each statement is supported, or relevant: a model's verdict, weighed with the words."""
 
 import math
 import re
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pytest_verdict.core.errors import JudgeError
 from pytest_verdict.core.score import Claim
 from pytest_verdict.core.sentences import split_sentences
-from pytest_verdict.judges.local.assertions import LONGEST_PART, Statement, find_statements, pieces
-from pytest_verdict.judges.local.english import is_foreign, terms
+from pytest_verdict.core.text import one_line
+from pytest_verdict.judges.local.english import ENGLISH, readable, terms
 from pytest_verdict.judges.local.evidence import Evidence, Passages
-from pytest_verdict.judges.local.languages import Language, language_of
-from pytest_verdict.judges.local.model import EntailmentModel, probability
-from pytest_verdict.judges.local.reading import ANY_LANGUAGE, ENGLISH, Reading
+from pytest_verdict.judges.local.languages import Language, first_not_in_english, language_of
+from pytest_verdict.judges.local.model import Model, probability
+from pytest_verdict.judges.local.multilingual import ANY_LANGUAGE
+from pytest_verdict.judges.local.statements import (
+    LONGEST_PART,
+    Reading,
+    Statement,
+    find_statements,
+    pieces,
+)
 
 # Characters of evidence for a sentence, for a second look at a doubtful one, and for a clause.
 _ROOM, _WIDE_ROOM, _CLAUSE_ROOM = 600, 1200, 450
@@ -60,6 +69,16 @@ _BASE = _Weights(lenience=2.1, length=0.3, new_terms=5, spare_terms=2)
 _LARGE = _Weights(lenience=2.25, length=0.3, new_terms=8, spare_terms=2)
 _MULTILINGUAL = _Weights(lenience=4, length=1, new_terms=8, spare_terms=6)
 
+_RELEVANCY_PROMPT = (
+    'Does the sentence "{statement}" answer the question "{asked}"?\n\nOPTIONS:\n- yes\n- no'
+)
+
+# The model says yes only to a whole answer, so its log-odds are raised by this much.
+_RELEVANCY_LENIENCE = 3.0
+# And by this much for a word shared with the question, and for a tie to a relevant statement.
+_TIE = 2.0
+_FOLLOWS_ON = re.compile(r"(?:its?|they|their|he|she|this|that|these|otherwise)\b", re.IGNORECASE)
+
 
 class _Finding(NamedTuple):
     # Log-odds.
@@ -72,7 +91,7 @@ class _Finding(NamedTuple):
 class _Checker(ABC):
     reading: Reading
 
-    def __init__(self, model: EntailmentModel, passages: Sequence[str], question: str) -> None:
+    def __init__(self, model: Model, passages: Sequence[str], question: str) -> None:
         self._model = model
         self._passages = Passages(passages, self.reading)
         self._question = self.reading.readable(question)
@@ -158,10 +177,10 @@ class EnglishChecker(_Checker):
 
     def __init__(
         self,
-        model: EntailmentModel,
+        model: Model,
         passages: Sequence[str],
         question: str,
-        large: EntailmentModel | None = None,
+        large: Model | None = None,
     ) -> None:
         super().__init__(model, passages, question)
         self._large = large
@@ -195,7 +214,7 @@ class EnglishChecker(_Checker):
                 note=f'The weakest part is "{clause.rstrip(".")}".' if weakest.support < 0 else "",
             )
         for term in terms(claim):
-            if term not in self._passages and any(map(is_foreign, term)):
+            if term not in self._passages and any(map(_is_foreign, term)):
                 # To the model, all words of another script look alike.
                 return finding._replace(support=-math.inf, note=f"The passages lack {term}.")
         return finding
@@ -204,7 +223,7 @@ class EnglishChecker(_Checker):
 class MultilingualChecker(_Checker):
     reading = ANY_LANGUAGE
 
-    def __init__(self, model: EntailmentModel, passages: Sequence[str], question: str) -> None:
+    def __init__(self, model: Model, passages: Sequence[str], question: str) -> None:
         super().__init__(model, passages, question)
         self._languages = [(language_of(text), text) for text in passages if text.strip()]
         self._language = Language("")
@@ -254,7 +273,7 @@ class MultilingualChecker(_Checker):
         return finding
 
 
-def _ask(model: EntailmentModel, evidence: Evidence, claim: str, denied: bool) -> _Finding:
+def _ask(model: Model, evidence: Evidence, claim: str, denied: bool) -> _Finding:
     if not evidence.premise:
         return _Finding(-math.inf, False, evidence)
     yes, no, cannot_tell = model.entails(evidence.premise, claim)
@@ -282,3 +301,56 @@ def _clauses(sentence: str) -> list[str]:
         else:
             clauses.append(clause)
     return clauses
+
+
+def _is_foreign(character: str) -> bool:
+    return character.isalpha() and "LATIN" not in unicodedata.name(character, "")
+
+
+def check_relevancy(model: Model, text: str, question: str) -> list[Claim]:
+    if foreign := first_not_in_english(text) or first_not_in_english(question):
+        raise JudgeError(
+            f'The embedded judge rates relevancy in English alone, not "{one_line(foreign, 40)}".',
+            remedy="Choose a chat judge with --evals-judge PROVIDER:MODEL.",
+        )
+    question = readable(question)
+    statements = find_statements(text, question, ENGLISH)
+    # A long question, such as a whole chat, is met by its end or by the piece most like the answer.
+    question_pieces = {piece: set(terms(piece)) for piece in pieces(question, 2 * LONGEST_PART)}
+    last_piece = next(reversed(question_pieces))
+
+    def by_itself(statement: Statement) -> float:
+        words = _words(statement)
+        nearest = max(question_pieces, key=lambda piece: len(question_pieces[piece] & words))
+        replies = [
+            model.ask(_RELEVANCY_PROMPT.format(statement=part, asked=piece))
+            for part in statement.parts
+            for piece in {nearest, last_piece}
+        ]
+        is_tied = statement.agrees is not None or bool(question_pieces[nearest] & words)
+        return max(reply.yes - reply.no for reply in replies) + _RELEVANCY_LENIENCE + _TIE * is_tied
+
+    scores = model.map(by_itself, statements)
+    return [
+        statement.judged("relevant" if likelihood >= 0.5 else "irrelevant", likelihood)
+        for statement, likelihood in zip(statements, _in_context(statements, scores), strict=True)
+    ]
+
+
+def _in_context(statements: list[Statement], scores: list[float]) -> list[float]:
+    """A follow-up answers nothing by itself, so it gains from a tie to a statement that does."""
+    relevant = [one for one, score in zip(statements, scores, strict=True) if score >= 0]
+    subject = set().union(*map(_words, relevant))
+    likelihoods: list[float] = []
+    for statement, score in zip(statements, scores, strict=True):
+        if score < 0 and relevant:
+            follows = (
+                likelihoods and likelihoods[-1] >= 0.5 and _FOLLOWS_ON.match(statement.parts[0])
+            )
+            score += _TIE if follows or subject & _words(statement) else _TIE / 2
+        likelihoods.append(probability(score))
+    return likelihoods
+
+
+def _words(statement: Statement) -> set[str]:
+    return set(terms(" ".join(statement.parts)))
