@@ -2,12 +2,11 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
@@ -22,17 +21,17 @@ from pytest_verdict.engine.conversation import (
     simulation_of,
     with_last_references,
 )
-from pytest_verdict.engine.evaluate import Evaluator, plan_metric
-from pytest_verdict.engine.find_metric import MetricFinder, require_ability
+from pytest_verdict.engine.evaluate import Evaluator
+from pytest_verdict.engine.find_metric import MetricFinder, MetricSpec
 from pytest_verdict.engine.judge import metric_finder
 from pytest_verdict.engine.kept_answers import answer_keeper
-from pytest_verdict.engine.labels import Label, LabelJudge
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.engine.source import SuiteSource
 from pytest_verdict.engine.targets import (
     EndpointSpec,
     FunctionTarget,
     ModelTarget,
+    OwnTarget,
     PromptedModel,
     Target,
 )
@@ -41,70 +40,21 @@ from pytest_verdict.engine.user_code import import_function
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.panel import Panel
 from pytest_verdict.judges.registry import CHAT, judge_kind
-from pytest_verdict.metrics.registry import find_metric
 from pytest_verdict.models.spec import ModelSpec
 from pytest_verdict.records.detect import holds_records
-from pytest_verdict.suites.examples import LabelledRows
 from pytest_verdict.suites.keys import Overrides, SuiteSpec
-from pytest_verdict.suites.labels_file import NotLabels, labels_path, read_labels
-from pytest_verdict.suites.loopholes import loopholes
-from pytest_verdict.suites.preflight import refuse_misspelt_columns, require_fields, unrun_columns
-from pytest_verdict.suites.scoring_plan import ScoringPlan
+from pytest_verdict.suites.preflight import loopholes, require_fields
+from pytest_verdict.suites.scoring_plan import ScoringPlan, reads_data
 
 if TYPE_CHECKING:
+    from pytest_verdict.engine.labels import Label
     from pytest_verdict.suites.of_records import RecordCases
 
-
+_Model = TypeVar("_Model", bound=ModelSpec)
 _NO_SIMULATOR = (
     "A simulated user needs a chat model."
     " Name one with `simulator: PROVIDER:MODEL`, or choose a chat judge with --evals-judge."
 )
-
-
-def _added_fields(case: Case) -> list[object]:
-    """What else sets a row's task. Nothing for a plain row, whose suite keeps its hash."""
-    return [case.turns, case.simulate] if is_turn_by_turn(case) else []
-
-
-def choose_target(
-    given: object,
-    source: SuiteSource,
-    *keys: object,
-    runtime: Runtime,
-    timeout: float | None,
-    capped: bool,
-) -> Target:
-    """The target for `given`, which stands under `keys` in the suite."""
-    with source.at(*keys):
-        if callable(given):
-            name = getattr(given, "__qualname__", type(given).__qualname__)
-            return FunctionTarget(given, name, runtime, timeout)
-        if isinstance(given, str):
-            if given.startswith(("http://", "https://")):
-                given = {"url": given}
-            elif _names_a_provider(given):
-                given = {"model": given}
-            elif ":" in given:
-                function = import_function(given, source.folder, runtime.settings.root)
-                return FunctionTarget(function, str(given), runtime, timeout)
-        if not isinstance(given, Mapping):
-            raise InputError(
-                f"{given!r} is not a target.",
-                remedy="Give module:function, an http(s) URL or PROVIDER:MODEL.",
-            )
-        if "url" in given:
-            from pytest_verdict.engine.endpoint import EndpointTarget
-
-            return EndpointTarget(source.parse(EndpointSpec, given, *keys), runtime, timeout)
-        spec = source.parse(PromptedModel, given, *keys, beside=["url"])
-        spec = spec.model_copy(update={"params": typed(spec.params)})
-        return ModelTarget(spec, runtime, capped=capped)
-
-
-def _names_a_provider(text: str) -> bool:
-    from pytest_verdict.models.resolve import provider_names
-
-    return text.partition(":")[0].lower() in provider_names()
 
 
 class NothingToScore(InputError):
@@ -113,23 +63,27 @@ class NothingToScore(InputError):
 
 @dataclass
 class SuiteLoader:
-    """`debugging` lifts the time-out from the user's code, which may be stopped at a breakpoint."""
+    """Loads a suite with one target or none. A comparison's loader is made of the same steps."""
 
     source: SuiteSource
     runtime: Runtime
     overrides: Overrides = field(default_factory=Overrides)
+    # Lifts the time-out from the user's code, which may be stopped at a breakpoint.
     debugging: bool = False
+    labels_file: Path | None = None
     notes: list[str] = field(default_factory=list)
 
     def load(self) -> LoadedSuite:
-        scoring = self.scoring()
-        cases = scoring.assign_labels(self.cases, self.notes)
-        target = self._target()
-        self.check_fields(scoring, target)
-        spec, user = self.spec, self.simulated_user() if target else None
+        spec, scoring = self.spec, self.scoring(self.spec.metrics)
+        cases = scoring.labelled_cases(self.notes)
+        target = self._only_target()
+        self.check_fields(self.cases, scoring, target)
+        user = self.simulated_user() if target else None
         panel = Panel.of(self.judge, spec.judge_repeats, spec.judge_reduce)
-        how = (spec.repeats, spec.language, user, answer_keeper(self.runtime, self.source))
-        evaluator = Evaluator(scoring.metrics, panel, target, *how)
+        keep = answer_keeper(self.runtime, self.source)
+        evaluator = Evaluator(
+            scoring.metrics, panel, target, spec.repeats, spec.language, user, keep
+        )
         evaluate, mutation = evaluator.evaluate, self._mutation()
         if mutation:
             from pytest_verdict.mutation.mutator import Mutator
@@ -137,51 +91,45 @@ class SuiteLoader:
             evaluate = Mutator(evaluator, cases, mutation).evaluate
         labels = [label for label in self.labels if label.metric in scoring.metrics]
         if labels and cases:
+            from pytest_verdict.engine.labels import LabelJudge
+
             evaluate = LabelJudge(evaluator, evaluate, cases, labels).evaluate
-        tasks = [Task(case, evaluate) for case in cases]
-        if self.records:
-            tasks += self.records.failing_tasks(list(scoring.metrics))
         if target and not target.remembers and any(map(is_turn_by_turn, cases)):
             self.notes.append(
                 f"Warning: {target.name} takes neither `messages` nor `session_id`, so it cannot"
                 " tell which conversation a turn belongs to."
             )
-        plan = self.plan(scoring, tasks)
+        tasks = [Task(case, evaluate) for case in cases]
+        suite = self.assemble(scoring, list(scoring.metrics), tasks, [target] if target else [])
+        plan = suite.plan
         if labels:
-            said = sorted((label.key, label.passed) for label in labels)
-            plan.labels_hash = hashlib.sha256(json.dumps(said).encode()).hexdigest()[:16]
-        bars = (self.overrides.min_caught, spec.min_caught)
-        plan.mutation, plan.min_caught = mutation, next((b for b in bars if b is not None), None)
+            plan.labels_hash = short_hash(json.dumps(sorted((it.key, it.passed) for it in labels)))
+        plan.mutation, plan.min_caught = mutation, self._bar("min_caught")
         plan.generator = spec.generator or (target.name if target else None)
-        return LoadedSuite(
-            plan,
-            tasks,
-            caps=self.caps,
-            targets=[target] if target else [],
-            skip=self.reason_to_skip(scoring),
-            live=scoring.runs_python or not isinstance(target, ModelTarget | None),
-            runs_python=scoring.runs_python or isinstance(target, FunctionTarget),
-        )
+        return suite
 
     @cached_property
     def spec(self) -> SuiteSpec:
         return self.source.parse(SuiteSpec, self.source.data)
 
-    @cached_property
-    def records(self) -> "RecordCases | None":
-        with self.source.at("cases"):
-            return records_of(self.spec, self.source)
+    def refusal(self, key: str, problem: str, remedy: str) -> InputError:
+        return InputError(problem, remedy=remedy, where=self.source.where(key))
+
+    # The cases
 
     @cached_property
     def cases(self) -> list[Case]:
-        if self.records:
-            self.notes += self.records.notes
-            return self.records.cases
+        return self.read_cases(self.spec.columns)
+
+    def read_cases(self, columns: Mapping[str, Any] | None) -> list[Case]:
+        if self._records:
+            self.notes += self._records.notes
+            return self._records.cases
         spec = self.spec
         with self.source.at("cases"):
             rows = load_cases(
                 spec.cases,
-                columns=spec.columns,
+                columns=columns,
                 list_separator=spec.list_separator,
                 encoding=spec.encoding,
                 sheet=spec.sheet,
@@ -189,80 +137,54 @@ class SuiteLoader:
                 base=self.source.folder,
                 origin=self.source.where("cases"),
                 notes=self.notes,
-                as_data=self._reads_data,
+                as_data=reads_data(spec.metrics, self.overrides),
             )
-        return list(map(with_last_references, rows))
+        return [with_last_references(row) if row.turns else row for row in rows]
 
     @cached_property
-    def labels(self) -> list[Label]:
-        """Those given with `verdict label`. A suite that a program made up has no file of them."""
-        if not (self.source.path and os.path.isfile(self.source.path)):  # noqa: PTH113 (never raises)
+    def _records(self) -> "RecordCases | None":
+        """None unless `cases:` names folders of records, or their jsonl exports."""
+        spec, folder = self.spec, self.source.folder
+        given = spec.cases if isinstance(spec.cases, list | tuple) else [spec.cases]
+        with self.source.at("cases"):
+            named = source_files([item for item in given if isinstance(item, str | Path)], folder)
+            if not (paths := list(filter(holds_records, named))):
+                if spec.filter:
+                    problem = "Only eval records can be filtered, and these cases are not records."
+                    raise self.refusal("filter", problem, "Remove `filter`.")
+                return None
+            if len(paths) < len(named) or not all(source_files([item], folder) for item in given):
+                problem = "Eval records are mixed with other cases."
+                raise InputError(problem, remedy="Make two suites.")
+            from pytest_verdict.suites.of_records import record_cases
+
+            return record_cases(paths, spec, self.source)
+
+    @cached_property
+    def labels(self) -> "list[Label]":
+        """Those given with `verdict label`."""
+        if not ((path := self.labels_file) and path.exists()):
             return []
-        path = labels_path(self.source.name, self.runtime.settings.root)
+        from pytest_verdict.engine.labels import NotLabels, read_labels
+
         try:
-            found = read_labels(path)
+            return [label for label in read_labels(path) if label.passed is not None]
         except NotLabels as error:
             if not any(case.origin and case.origin.path == str(path) for case in self.cases):
                 self.notes.append(f"Warning: no labels were read. {error}")
             return []
-        return [label for label in found if label.passed is not None]
 
-    @property
-    def _reads_data(self) -> bool:
-        """Whether a metric may want an answer that is a list or mapping whole."""
-        named = [entry.metric or key for key, entry in self.spec.metrics.items()]
-        named += [*self.overrides.thresholds, *(rule.metric for rule in self.overrides.gates)]
-        return any(callable(n) or ":" in str(n) or n in ("json_match", "set_match") for n in named)
-
-    @cached_property
-    def judge(self) -> Backend:
-        settings = self.runtime.settings
-        judge = self._model("judge")
-        assert judge is not None
-        try:
-            return self.open_judge(judge)
-        except InputError as error:
-            place = self.source.where("judge") if self._from_suite("judge") else None
-            error.where = error.where or place or settings.origins.get("judge")
-            raise
-
-    def open_judge(self, spec: ModelSpec) -> Backend:
-        prompts: Path | None = self.runtime.settings.prompts
-        if self.spec.prompts and self._from_suite("prompts"):
-            prompts = self.source.folder / self.spec.prompts
-        return self.runtime.backend(
-            spec,
-            decomposer=self._model("decomposer"),
-            prompts=prompts,
-            capped=bool(self.caps),
-            folder=self.source.folder if self._from_suite("judge") else None,
-        )
-
-    @property
-    def caps(self) -> tuple[Cap, ...]:
-        return () if self.spec.budget is None else (Cap(self.source.name, self.spec.budget),)
-
-    @property
-    def timeout(self) -> float | None:
-        if self.debugging:
-            return None
-        return self.spec.timeout if self._from_suite("timeout") else self.runtime.settings.timeout
+    # What scores them
 
     @cached_property
     def finder(self) -> MetricFinder:
-        return metric_finder(self.source, self.runtime, self.timeout)
+        return metric_finder(self.source, self.runtime, self._timeout)
 
-    def scoring(self) -> ScoringPlan:
-        scoring = ScoringPlan(self.source, self.finder, LabelledRows(self.cases, self.labels))
-        refuse_misspelt_columns(self.cases)
-        scoring.add_row_checks(self.cases, self.spec)
-        scoring.add_declared(self.spec)
-        self.notes += unrun_columns(self.cases, checked=bool(scoring.row_metrics))
-        scoring.add_row_graders(self.cases)
-        scoring.add_overrides(self.overrides, self.cases)
-        scoring.check_tags(self.cases)
+    def scoring(self, entries: Mapping[Any, MetricSpec]) -> ScoringPlan:
+        scoring = ScoringPlan(self.source, self.finder, self.cases, self.labels)
+        scoring.settle(entries, self.overrides)
         with self.source.at("metrics"):
-            self.notes += loopholes(self.cases, [*scoring.metrics.values(), *scoring.row_metrics])
+            self.notes += loopholes(self.cases, scoring.metrics.values(), scoring.row_metrics)
         if not scoring.metrics:
             raise NothingToScore(
                 "There is nothing to score.",
@@ -271,67 +193,31 @@ class SuiteLoader:
             )
         return scoring
 
-    def check_fields(self, scoring: ScoringPlan, target: Target | None) -> None:
-        bare = self.source.data.get("cases") == self.source.path
-        require_fields(self.cases, scoring.metrics.values(), target, bare=bare)
-        if target is not None:
-            self.notes += target.check(self.cases)
-
-    def simulated_user(self) -> SimulatedUser | None:
-        """`None` if no row needs one, or if the suite is to be skipped for want of one."""
-        if not any(map(simulation_of, self.cases)):
-            return None
-        if (model := self._simulator) is None:
-            if self.spec.requires:
-                return None
-            raise InputError(_NO_SIMULATOR, where=self.source.where("cases"), reason="judge_unable")
-        with self.source.at("simulator"):
-            self.runtime.check_model(model, capped=bool(self.caps))
-        return SimulatedUser(model, self.runtime.gateway, self.spec.language)
+    @cached_property
+    def judge(self) -> Backend:
+        model, in_suite = self._model("judge"), self._from_suite("judge")
+        assert model is not None
+        try:
+            return self.open_judge(model, in_suite=in_suite)
+        except InputError as error:
+            place = self.source.where("judge") if in_suite else None
+            error.where = error.where or place or self.runtime.settings.origins.get("judge")
+            raise
 
     @cached_property
-    def _simulator(self) -> ModelSpec | None:
-        if own := self.spec.simulator:
-            return own.model_copy(update={"params": typed(own.params)})
-        models = filter(None, map(self._model, ("judge", "decomposer")))
-        return next((model for model in models if judge_kind(model) is CHAT), None)
+    def judges(self) -> dict[str, Backend]:
+        return {self.judge.name: self.judge}
 
-    def reason_to_skip(self, scoring: ScoringPlan) -> str | None:
-        """Why the judge will not do, if the suite would rather be skipped than refused."""
-        if self.spec.requires and any(map(simulation_of, self.cases)) and not self._simulator:
-            return _NO_SIMULATOR
-        for metric in (*scoring.row_metrics, *scoring.metrics.values()):
-            try:
-                with self.source.at("metrics", scoring.keys.get(metric.name)):
-                    require_ability(metric, self.judge)
-            except InputError as error:
-                if self.spec.requires is None:
-                    raise
-                return f"{error.problem} {error.remedy}"
-        return None
-
-    def plan(self, scoring: ScoringPlan, tasks: Sequence[Task]) -> SuitePlan:
-        metrics = {name: plan_metric(m, self.judge) for name, m in scoring.metrics.items()}
-        for name, metric in scoring.metrics.items():
-            metrics[name].examples = scoring.labelled.shown_to(metric)
-            if (known := find_metric(name)) is None or known.description != metric.description:
-                metrics[name].about = metric.description
-        judged = any(plan.judge for plan in metrics.values())
-        limits = (self.overrides.max_not_applicable, self.spec.max_not_applicable)
-        content = [
-            (case.id, case.input, case.expected_output, *_added_fields(case)) for case in self.cases
-        ]
-        versions = {name: plan.version for name, plan in metrics.items()}
-        return SuitePlan(
-            name=self.source.name,
-            hash=hashlib.sha256(json.dumps([content, versions]).encode()).hexdigest()[:16],
-            cases_hash=hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16],
-            judge=self.judge.name if judged else None,
-            metrics=metrics,
-            rules=list(scoring.rules.values()),
-            max_not_applicable=next((limit for limit in limits if limit is not None), None),
-            all_items=[task.name for task in tasks],
-            notes=[*self.notes, *([self.judge.caveat] if judged and self.judge.caveat else [])],
+    def open_judge(self, model: ModelSpec, *, in_suite: bool) -> Backend:
+        prompts: Path | None = self.runtime.settings.prompts
+        if self.spec.prompts and self._from_suite("prompts"):
+            prompts = self.source.folder / self.spec.prompts
+        return self.runtime.backend(
+            model,
+            decomposer=self._model("decomposer"),
+            prompts=prompts,
+            capped=self._capped,
+            folder=self.source.folder if in_suite else None,
         )
 
     def _mutation(self) -> MutationPlan | None:
@@ -343,56 +229,165 @@ class SuiteLoader:
             raise InputError(problem, remedy="Add --evals-mutate.", where="--evals-gate")
         return None
 
-    def _target(self) -> Target | None:
-        spec = self.spec
-        if spec.target is None:
-            if self.records:
-                raise InputError(
-                    "Eval records hold no outputs, so this suite needs a target.",
-                    remedy="Add `target:`, or name the folder to pytest to check the records.",
-                    where=self.source.where("cases"),
-                )
-            if spec.repeats > 1:
-                raise InputError(
-                    "There is no target to repeat.",
-                    remedy="Add a target, or use judge_repeats to ask the judge again.",
-                    where=self.source.where("repeats"),
-                )
-            return None
-        return self.choose_target(spec.target, "target")
+    # What answers them
 
-    def choose_target(self, given: object, *keys: object) -> Target:
-        capped = bool(self.caps)
-        target = choose_target(
-            given, self.source, *keys, runtime=self.runtime, timeout=self.timeout, capped=capped
-        )
-        if not isinstance(target, ModelTarget):
+    def _only_target(self) -> Target | None:
+        if self.spec.target is not None:
+            return self.open_target(self.spec.target, "target")
+        if self._records:
+            problem = "Eval records hold no outputs, so this suite needs a target."
+            remedy = "Add `target:`, or name the folder to pytest to check the records."
+            raise self.refusal("cases", problem, remedy)
+        if self.spec.repeats > 1:
+            remedy = "Add a target, or use judge_repeats to ask the judge again."
+            raise self.refusal("repeats", "There is no target to repeat.", remedy)
+        return None
+
+    def open_target(self, given: object, *keys: object) -> Target:
+        """The target for `given`, which stands under `keys` in the suite."""
+        with self.source.at(*keys):
+            target = self._target(given, keys)
+        if isinstance(target, OwnTarget):
             self.notes.append("What a Python or HTTP target spends on its own is not counted.")
         return target
+
+    def _target(self, given: object, keys: Sequence[object]) -> Target:
+        source, runtime, timeout = self.source, self.runtime, self._timeout
+        if callable(given):
+            name = getattr(given, "__qualname__", type(given).__qualname__)
+            return FunctionTarget(given, name, runtime, timeout)
+        if isinstance(given, str):
+            from pytest_verdict.models.resolve import provider_names
+
+            if given.startswith(("http://", "https://")):
+                given = {"url": given}
+            elif given.partition(":")[0].lower() in provider_names():
+                given = {"model": given}
+            elif ":" in given:
+                function = import_function(given, source.folder, runtime.settings.root)
+                return FunctionTarget(function, str(given), runtime, timeout)
+        if not isinstance(given, Mapping):
+            remedy = "Give module:function, an http(s) URL or PROVIDER:MODEL."
+            raise InputError(f"{given!r} is not a target.", remedy=remedy)
+        if "url" in given:
+            from pytest_verdict.engine.endpoint import EndpointTarget
+
+            return EndpointTarget(source.parse(EndpointSpec, given, *keys), runtime, timeout)
+        model = source.parse(PromptedModel, given, *keys, beside=["url"])
+        return ModelTarget(with_typed_params(model), runtime, capped=self._capped)
+
+    def check_fields(self, cases: list[Case], scoring: ScoringPlan, target: Target | None) -> None:
+        bare = self.source.data.get("cases") == self.source.path
+        require_fields(cases, scoring.metrics.values(), target, bare=bare)
+        if target is not None:
+            self.notes += target.check(cases)
+
+    def simulated_user(self) -> SimulatedUser | None:
+        """`None` if no row needs one, or if the suite is to be skipped for want of one."""
+        if not any(map(simulation_of, self.cases)):
+            return None
+        if (model := self._simulator) is None:
+            if self.spec.requires:
+                return None
+            raise InputError(_NO_SIMULATOR, where=self.source.where("cases"), reason="judge_unable")
+        with self.source.at("simulator"):
+            self.runtime.check_model(model, capped=self._capped)
+        return SimulatedUser(model, self.runtime.gateway, self.spec.language)
+
+    @cached_property
+    def _simulator(self) -> ModelSpec | None:
+        if self.spec.simulator:
+            return with_typed_params(self.spec.simulator)
+        models = filter(None, map(self._model, ("judge", "decomposer")))
+        return next((model for model in models if judge_kind(model) is CHAT), None)
+
+    # The whole
+
+    def assemble(
+        self, scoring: ScoringPlan, planned: list[str], tasks: list[Task], targets: list[Target]
+    ) -> LoadedSuite:
+        """`planned` names the metrics by which the items pass or fail."""
+        if self._records:
+            tasks += self._records.failing_tasks(planned)
+        budget, custom = self.spec.budget, scoring.runs_python
+        return LoadedSuite(
+            self._plan(scoring, planned, tasks),
+            tasks,
+            caps=() if budget is None else (Cap(self.source.name, budget),),
+            targets=targets,
+            skip=self._reason_to_skip(scoring),
+            live=custom or any(isinstance(target, OwnTarget) for target in targets),
+            runs_python=custom or any(isinstance(target, FunctionTarget) for target in targets),
+        )
+
+    def _plan(self, scoring: ScoringPlan, planned: list[str], tasks: list[Task]) -> SuitePlan:
+        first = next(iter(self.judges.values()))
+        judged_by = ", ".join(judge.name for judge in self.judges.values())
+        metrics = {name: scoring.plan_of(name, first, judged_by) for name in planned}
+        is_judged = any(plan.judge for plan in metrics.values())
+        cases = json.dumps(list(map(_task_of, self.cases)))
+        versions = json.dumps({name: plan.version for name, plan in metrics.items()})
+        return SuitePlan(
+            name=self.source.name,
+            hash=short_hash(f"[{cases}, {versions}]"),
+            cases_hash=short_hash(cases),
+            judge=judged_by if is_judged else None,
+            metrics=metrics,
+            rules=list(scoring.rules.values()),
+            max_not_applicable=self._bar("max_not_applicable"),
+            all_items=[task.name for task in tasks],
+            notes=[*self.notes, *([first.caveat] if is_judged and first.caveat else [])],
+        )
+
+    def _reason_to_skip(self, scoring: ScoringPlan) -> str | None:
+        """Why a judge will not do, if the suite would rather be skipped than refused."""
+        if self.spec.requires and any(map(simulation_of, self.cases)) and not self._simulator:
+            return _NO_SIMULATOR
+        try:
+            for judge in self.judges.values():
+                scoring.require_abilities(judge)
+        except InputError as error:
+            if self.spec.requires is None:
+                raise
+            return f"{error.problem} {error.remedy}"
+        return None
+
+    # Keys that the command line or the settings may give too
 
     def _from_suite(self, name: str) -> bool:
         return getattr(self.spec, name) is not None and not self.runtime.settings.beats_suite(name)
 
     def _model(self, name: str) -> ModelSpec | None:
         if self._from_suite(name):
-            spec: ModelSpec = getattr(self.spec, name)
-            return spec.model_copy(update={"params": typed(spec.params)})
+            own: ModelSpec = getattr(self.spec, name)
+            return with_typed_params(own)
         given = getattr(self.runtime.settings, name)
         return None if given is None else ModelSpec(model=given)
 
+    def _bar(self, name: str) -> float | None:
+        bars = (getattr(keys, name) for keys in (self.overrides, self.spec))
+        return next((bar for bar in bars if bar is not None), None)
 
-def records_of(spec: SuiteSpec, source: SuiteSource) -> "RecordCases | None":
-    """None unless `cases:` names folders of records, or their jsonl exports."""
-    given = spec.cases if isinstance(spec.cases, list | tuple) else [spec.cases]
-    locations = [item for item in given if isinstance(item, str | Path)]
-    named = source_files(locations, source.folder)
-    if not (paths := list(filter(holds_records, named))):
-        if spec.filter:
-            problem = "Only eval records can be filtered, and these cases are not records."
-            raise InputError(problem, remedy="Remove `filter`.", where=source.where("filter"))
-        return None
-    if len(paths) < len(named) or not all(source_files([item], source.folder) for item in given):
-        raise InputError("Eval records are mixed with other cases.", remedy="Make two suites.")
-    from pytest_verdict.suites.of_records import record_cases
+    @property
+    def _timeout(self) -> float | None:
+        if self.debugging:
+            return None
+        return self.spec.timeout if self._from_suite("timeout") else self.runtime.settings.timeout
 
-    return record_cases(paths, spec, source)
+    @property
+    def _capped(self) -> bool:
+        return self.spec.budget is not None
+
+
+def with_typed_params(model: _Model) -> _Model:
+    return model.model_copy(update={"params": typed(model.params)})
+
+
+def short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _task_of(case: Case) -> tuple[object, ...]:
+    """What a row asks. A plain row has only the fields that its suite's hash has always had."""
+    asked = (case.id, case.input, case.expected_output)
+    return (*asked, case.turns, case.simulate) if is_turn_by_turn(case) else asked

@@ -1,31 +1,40 @@
-"""Finding what a golden set lacks before any target is called, with a remedy that works."""
+"""Finding, before any target is called, what a golden set lacks and what could never fail."""
 
 import os
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
+from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from pytest_verdict.core.case import FROM_A_TARGET, Case
 from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.messages import read_call
 from pytest_verdict.core.text import count, one_line
 from pytest_verdict.core.transcript import Turn
 from pytest_verdict.datasets.fields import columns_line, field_named, fold_name, guess_columns
 from pytest_verdict.datasets.paths import quoted
 from pytest_verdict.datasets.shapes import is_listed
-from pytest_verdict.engine.conversation import is_turn_by_turn
+from pytest_verdict.engine.conversation import is_turn_by_turn, script_of
 from pytest_verdict.engine.targets import ModelTarget, Target, generation_params
 from pytest_verdict.metrics.metric import Metric
 
-# Columns that say how a row is scored, each with a key that their values usually have.
-_SCORING_COLUMNS = {"grader": "kind", "constraints": "output_format"}
-# What other tools call a row's own checks.
-_FOREIGN_CHECKS = ("assert", "asserts", "assertions", "metrics", "check")
 # Stand-ins for the fields that a target may fill in.
 _FROM_ANY_TARGET: dict[str, object] = {"actual_output": "Words.", "latency": 0, "target_usage": []}
 _FROM_OWN_CODE: dict[str, object] = {name: [] for name in FROM_A_TARGET} | {
     "transcript": [Turn(role="assistant", content="Words.")]
 }
+
+# Columns that say how a row is scored, each with a key that their values usually have.
+_SCORING_COLUMNS = {"grader": "kind", "constraints": "output_format"}
+# A row is held to less without these, and nothing else would miss them.
+_STRICT_COLUMNS = ("checks", "critical", "unanswerable", "simulate")
+# What we and other tools call a row's own checks.
+_CHECKS = ("checks", "check", "assert", "asserts", "assertions", "metrics")
 
 
 def require_fields(
@@ -124,37 +133,132 @@ def _new_suite(case: Case, metrics: Iterable[Metric], line: str) -> str:
     return f"save this as {suite}, and run that:\n\n" + "\n".join(f"    {each}" for each in lines)
 
 
-def refuse_misspelt_columns(cases: Iterable[Case]) -> None:
-    """A row whose `grader` is spelt `gradr` would otherwise pass without it."""
-    for case in cases:
-        for column, value in case.metadata.items():
-            if not isinstance(value, dict | str):
-                continue
-            for field, key in _SCORING_COLUMNS.items():
-                if key in value and getattr(case, field) is None and _is_near(column, field):
-                    problem = f"The column {one_line(column)!r} looks like a misspelt {field}."
-                    raise InputError(problem, remedy=f"Name it {field}.", where=case.origin)
+def loopholes(
+    cases: Sequence[Case], metrics: Collection[Metric], row_metrics: Collection[Metric]
+) -> Iterator[str]:
+    """A warning for each part of a suite that looks like a bar, and that no output could fail.
 
-
-def _is_near(column: str, field: str) -> bool:
-    return bool(get_close_matches(fold_name(column), [field], cutoff=0.8))
-
-
-def unrun_columns(cases: Sequence[Case], *, checked: bool) -> Iterator[str]:
-    """A warning for each column that looks as if it were scored, and is not.
-
-    `checked` says that the rows' `checks` are run.
+    Raises `InputError` where a name is plainly misspelt.
     """
-    rows: dict[str, int] = {}
+    idle = Counter(
+        (column, *complaint)
+        for case in cases
+        for column, value in {"checks": case.checks, **case.metadata}.items()
+        if value and _resembled(column)
+        for complaint in _complaints(column, value, case, checks_run=bool(row_metrics))
+    )
+    for (column, verb, remedy), rows in idle.items():
+        where = f"the column {one_line(column)} of {count(rows, 'row')}"
+        yield f"Warning: {where} was not {verb}. {remedy}"
+    every = [*metrics, *row_metrics]
+    yield from _unused_references(cases, every)
+    for metric in every:
+        if "tools_called" in metric.needs:
+            yield from _idle_patterns(metric, cases)
+
+
+@cache
+def _resembled(column: str) -> str | None:
+    """The field that sets a row's bar for which this column may have been meant."""
+    name = fold_name(column)
+    if name in _CHECKS:
+        return "checks"
+    if name == "turns":
+        return name
+    if near := get_close_matches(name, _SCORING_COLUMNS, 1, cutoff=0.8):
+        return near[0]
+    if name in ("simulated", "simulator"):
+        return None
+    return next((field for field in _STRICT_COLUMNS if _is_typo(name, field)), None)
+
+
+def _complaints(
+    column: str, value: Any, case: Case, *, checks_run: bool
+) -> Iterator[tuple[str, str]]:
+    """What was not done with this cell, and the remedy."""
+    field = _resembled(column) or ""
+    is_nested, is_absent = isinstance(value, dict | list), not getattr(case, field)
+    if field in _SCORING_COLUMNS:
+        # A row whose `grader` is spelt `gradr` would otherwise pass without it.
+        looks_the_part = isinstance(value, dict | str) and _SCORING_COLUMNS[field] in value
+        if looks_the_part and getattr(case, field) is None:
+            problem = f"The column {one_line(column)!r} looks like a misspelt {field}."
+            raise InputError(problem, remedy=f"Name it {field}.", where=case.origin)
+    elif fold_name(column) not in (field, *_CHECKS):
+        if is_absent:
+            yield "read", f"Did you mean {field}?"
+    elif field == "checks" and is_nested and (is_absent or not checks_run):
+        yield "run", "Write a row's own metrics under `checks`."
+    elif field == "turns" and is_nested and not (is_absent or is_turn_by_turn(case)):
+        yield "run", "A row with an `input` is asked that alone."
+    elif is_absent and (remedy := _right_shape(column, value)):
+        yield "read", remedy
+
+
+def _right_shape(column: str, value: object) -> str | None:
+    """For a column with a field's very name, whose value was meant for it and does not fit."""
+    match column, value:
+        case "checks", str(text) if ":" in text:
+            return 'Write a mapping, such as {"contains": "refund"}.'
+        case "simulate", str(text) if " " in text:
+            return 'Write a mapping, such as {"goal": "Get a refund."}.'
+        case "turns", list(turns) if any(isinstance(t, dict) and "checks" in t for t in turns):
+            return "Give each turn's words under `user`."
+    return None
+
+
+def _unused_references(cases: Sequence[Case], metrics: Collection[Metric]) -> Iterator[str]:
+    is_read = any("expected_output" in need for metric in metrics for need in metric.needs)
+    unused = 0
     for case in cases:
-        for column, value in {"checks": case.checks, **case.metadata}.items():
-            if value and isinstance(value, dict | list):
-                name = fold_name(column)
-                is_unread = name in (*_FOREIGN_CHECKS, "checks") and not (checked and case.checks)
-                if is_unread or (name == "turns" and case.turns and not is_turn_by_turn(case)):
-                    rows[column] = rows.get(column, 0) + 1
-    for column, number in rows.items():
-        remedy = "Write a row's own metrics under `checks`."
-        if fold_name(column) == "turns":
-            remedy = "A row with an `input` is asked that alone."
-        yield f"Warning: the column {column} of {count(number, 'row')} was not run. {remedy}"
+        if script := script_of(case):
+            *earlier, last = script
+            unused += not is_read and any(t.expected_output or t.acceptable for t in earlier)
+            if last.expected_output not in (None, case.expected_output) and not last.checks:
+                problem = "This row and its last turn expect different outputs."
+                raise InputError(problem, remedy="Keep one.", where=case.origin)
+    if unused:
+        yield (
+            f"Warning: no metric reads what the turns of {count(unused, 'row')} expect."
+            " Add one that does, such as `correctness`."
+        )
+
+
+def _idle_patterns(metric: Metric, cases: Sequence[Case]) -> Iterator[str]:
+    """Tools' names are known beforehand only from the rows' `expected_tools`."""
+    names: set[str] = set()
+    for call in (call for case in cases for call in case.expected_tools or ()):
+        with suppress(InputError):
+            names.add(read_call(call).name)
+    options = metric.options
+    ignored = {name for name in names if _fits(name, options.get("ignore") or ())}
+    only = options.get("only") or ()
+    patterns = only or (options.get("tools") if metric.name == "tool_order" else None) or ()
+    spare = sorted(name for name in names - ignored if not _fits(name, patterns))
+    for pattern in (each for each in patterns if not any(_fits(name, [each]) for name in names)):
+        for name in (name for name in spare if _nearly_fits(name, pattern.strip())):
+            problem = f"{pattern!r} under {metric.name} matches no expected tool."
+            if only:
+                remedy = f"Is it meant to match {name}? If not, add that to `ignore`."
+                raise InputError(problem, remedy=remedy)
+            yield f"Warning: {problem} Is it meant to match {name}?"
+    if names and names == ignored.union(spare if only else ()):
+        yield f"Warning: `only` and `ignore` leave {metric.name} no expected call to compare."
+
+
+def _fits(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern.strip()) for pattern in patterns)
+
+
+def _nearly_fits(name: str, pattern: str) -> bool:
+    stem = pattern.strip("*")
+    starts = range(len(name)) if pattern.startswith("*") else [0]
+    ends = range(len(name) + 1) if pattern.endswith("*") else [len(name)]
+    return any(_is_typo(stem, name[start:end]) for start in starts for end in ends)
+
+
+def _is_typo(typed: str, meant: str) -> bool:
+    """Whether a letter's case, or one letter added, lost, changed or moved, tells them apart."""
+    longer = max(len(typed), len(meant))
+    blocks = SequenceMatcher(None, typed.casefold(), meant.casefold()).get_matching_blocks()
+    return longer > 4 and sum(block.size for block in blocks) >= longer - 1

@@ -1,1 +1,0 @@
-"""Comparing candidates: loading such a suite, judging its items, and drawing conclusions."""
