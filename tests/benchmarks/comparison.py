@@ -22,7 +22,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.rubric_judge import by_level
 from support.wire import serve
 
-from pytest_verdict.analysis.significance import conclude, within_margin
+from pytest_verdict.core.statistics import conclude, within_margin
 
 CASES, CONCURRENCY = 100, 16
 NOISES = {

@@ -3,17 +3,19 @@
 from collections.abc import Iterable
 from statistics import fmean
 
-from pytest_verdict.analysis.scorecards import (
-    Paired,
-    Scorecards,
-    lean_in_one_order,
-    spared_losses,
-    tied_by_order,
+from pytest_verdict.analysis.comparing import Paired, Scorecards
+from pytest_verdict.core.comparison import (
+    CONSISTENCY,
+    CRITICAL_ISSUE,
+    OVERALL,
+    PREFERENCE,
+    RUBRIC,
+    VERSUS,
+    Pair,
 )
-from pytest_verdict.analysis.significance import within_margin
-from pytest_verdict.core.comparison import CONSISTENCY, PREFERENCE, RUBRIC, VERSUS
 from pytest_verdict.core.plan import GateRule, item_name
 from pytest_verdict.core.run import Finding, SuiteResult
+from pytest_verdict.core.statistics import within_margin
 from pytest_verdict.core.text import at_most, count, odds, one_line
 
 _AGAINST_ORDER = "Use another judge, or gate on rubric.overall in the absolute or hybrid mode."
@@ -85,14 +87,23 @@ def _only_looks_level(
     """Why these pairs would make any two candidates look level, and the remedy."""
     name, rival, size = rule.candidate or "", rule.rival or "", len(paired.differences)
     cases = count(size, "case")
-    if (flips := tied_by_order(cards, name, rival)) > size / 2:
+    pairs = {result.id: pair for result, pair in cards.pairs if pair.sides.keys() == {name, rival}}
+    ties = {id: pair for id, pair in pairs.items() if pair.winner is None and _answers_differ(pair)}
+    if (flips := sum(map(_turns_on_order, ties.values()))) > size / 2:
         why = f"the verdict changed with the order of the answers in {flips:,} of {cases}"
         return why, _AGAINST_ORDER
     if not holds:
         return None
-    if (lean := lean_in_one_order(cards, name, rival)) > 1 / 2:
+    if (lean := _lean_in_one_order(pairs.values())) > 1 / 2:
         return f"the position bias is {lean:.0%}", "Set `both_orders: true`, or use another judge."
-    if rule.metric == PREFERENCE and (spared := spared_losses(cards, name, rival)):
+    # Ties though the rival led, since an answer with a critical issue cannot win.
+    spared = {
+        id
+        for id, pair in ties.items()
+        if pair.favourite() == rival
+        if all(CRITICAL_ISSUE in cards.answers[n][id].scores[OVERALL].details for n in pair.sides)
+    }
+    if rule.metric == PREFERENCE and spared:
         values = [-1.0 if case in spared else gap for case, gap in paired.differences.items()]
         if not within_margin(values, rule.value, corrected_p=1).holds:
             why = (
@@ -101,6 +112,25 @@ def _only_looks_level(
             )
             return why, "Mend the critical issues, or gate on rubric.overall."
     return None
+
+
+def _answers_differ(pair: Pair) -> bool:
+    return len({side.actual_output for side in pair.sides.values()}) > 1
+
+
+def _turns_on_order(pair: Pair) -> bool:
+    return sum(vote.changed_with_order for vote in pair.votes) > len(pair.votes) / 2
+
+
+def _lean_in_one_order(pairs: Iterable[Pair]) -> float:
+    """The position bias over the pairs of unlike answers, if each was shown only once."""
+    leans = [
+        vote.lean if _answers_differ(pair) else 0
+        for pair in pairs
+        for vote in pair.votes
+        if len(vote.chosen) == 1
+    ]
+    return abs(fmean(leans)) if leans else 0.0
 
 
 def _is_judged_in_pairs(metric: str, suite: SuiteResult) -> bool:

@@ -79,6 +79,16 @@ class Vote(BaseModel):
     chosen: list[str | None]
     winner: str | None
 
+    @property
+    def changed_with_order(self) -> bool:
+        return len(set(self.chosen)) > 1
+
+    @property
+    def lean(self) -> int:
+        """Towards the first answer. A verdict on the merits cancels out, over orders or cases."""
+        orders = zip(self.chosen, self.shown_first, strict=True)
+        return sum(1 if chosen == first else -1 for chosen, first in orders if chosen)
+
 
 class Pair(BaseModel):
     """Two answers to one case. A pair that could not be judged has no votes."""
@@ -90,6 +100,12 @@ class Pair(BaseModel):
     winner: str | None = None
     # The candidate that people preferred, or `tie`.
     label: str | None = None
+
+    def favourite(self, judge: str | None = None) -> str | None:
+        """The one with more votes: of this judge, or of all."""
+        winners = [vote.winner for vote in self.votes if judge in (None, vote.judge)]
+        lead = winners.count(self.candidate) - winners.count(self.rival)
+        return None if lead == 0 else self.candidate if lead > 0 else self.rival
 
 
 class Record(BaseModel):

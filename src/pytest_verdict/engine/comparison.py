@@ -77,7 +77,7 @@ class PairJudge:
         winner = self.panel.elect(votes)
         shown = [showing for own in sittings.values() for each in own for showing in each]
         reason = next((each.why for each in shown if each.chosen == winner), "")
-        if winner is None and any(len(set(vote.chosen)) > 1 for vote in votes):
+        if winner is None and any(vote.changed_with_order for vote in votes):
             reason = "The verdict changed with the order of the answers."
         elif winner is None and any(vote.winner for vote in votes):
             reason = "The verdicts were divided."

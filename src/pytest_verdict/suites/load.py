@@ -100,6 +100,8 @@ class SuiteLoader:
                 " tell which conversation a turn belongs to."
             )
         tasks = [Task(case, evaluate) for case in cases]
+        if self.records:
+            tasks += self.records.failing_tasks(list(scoring.metrics))
         suite = self.assemble(scoring, list(scoring.metrics), tasks, [target] if target else [])
         plan = suite.plan
         if labels:
@@ -122,9 +124,9 @@ class SuiteLoader:
         return self.read_cases(self.spec.columns)
 
     def read_cases(self, columns: Mapping[str, Any] | None) -> list[Case]:
-        if self._records:
-            self.notes += self._records.notes
-            return self._records.cases
+        if self.records:
+            self.notes += self.records.notes
+            return self.records.cases
         spec = self.spec
         with self.source.at("cases"):
             rows = load_cases(
@@ -142,7 +144,7 @@ class SuiteLoader:
         return [with_last_references(row) if row.turns else row for row in rows]
 
     @cached_property
-    def _records(self) -> "RecordCases | None":
+    def records(self) -> "RecordCases | None":
         """None unless `cases:` names folders of records, or their jsonl exports."""
         spec, folder = self.spec, self.source.folder
         given = spec.cases if isinstance(spec.cases, list | tuple) else [spec.cases]
@@ -234,7 +236,7 @@ class SuiteLoader:
     def _only_target(self) -> Target | None:
         if self.spec.target is not None:
             return self.open_target(self.spec.target, "target")
-        if self._records:
+        if self.records:
             problem = "Eval records hold no outputs, so this suite needs a target."
             remedy = "Add `target:`, or name the folder to pytest to check the records."
             raise self.refusal("cases", problem, remedy)
@@ -307,8 +309,6 @@ class SuiteLoader:
         self, scoring: ScoringPlan, planned: list[str], tasks: list[Task], targets: list[Target]
     ) -> LoadedSuite:
         """`planned` names the metrics by which the items pass or fail."""
-        if self._records:
-            tasks += self._records.failing_tasks(planned)
         budget, custom = self.spec.budget, scoring.runs_python
         return LoadedSuite(
             self._plan(scoring, planned, tasks),

@@ -70,6 +70,10 @@ class ComparisonLoader(SuiteLoader):
             self.overrides = Overrides(max_not_applicable=self.overrides.max_not_applicable)
         if self.runtime.settings.mutate:
             self.notes.append("Faults are not planted in a comparison.")
+        # Were a damaged record left out, a candidate could win without it.
+        for entry in self.records.damaged if self.records else ():
+            assert entry.fault is not None
+            raise entry.fault
         targets = self._targets()
         for case in self.cases:
             self.finder.constraints.read(case)
@@ -240,7 +244,8 @@ class ComparisonLoader(SuiteLoader):
             metric = scoring.metrics.get(name)
             # A context may come with the answer, so the cases do not yet tell.
             cases = (case.model_copy(update={"context": ["Any."]}) for case in self.cases)
-            if entry.model_fields_set and metric and not any(map(metric.concerns, cases)):
+            has_bar = entry.model_fields_set
+            if has_bar and metric and metric.condition and not any(map(metric.concerns, cases)):
                 raise InputError(
                     f"{metric.name} has a bar, but no case calls for it.",
                     remedy="Give the cases the constraints or reference it needs, or remove it.",
