@@ -103,7 +103,7 @@ def _transcript(given: str) -> object:
 def _metrics(args: argparse.Namespace, case: "Case") -> dict[str, Any]:
     from pytest_verdict.datasets.scalars import Unquoted
     from pytest_verdict.metrics.checks import spelt_out
-    from pytest_verdict.metrics.registry import find_metric
+    from pytest_verdict.metrics.metric import find_metric
 
     values: dict[str, list[str]] = {}
     for text in args.metric:
@@ -211,7 +211,7 @@ def _add_metric(commands: Commands) -> None:
 
 
 def _list(args: argparse.Namespace, settings: Settings) -> int:
-    from pytest_verdict.engine.metric_list import list_metrics
+    from pytest_verdict.engine.authored import list_metrics
     from pytest_verdict.reports.terminal import table
 
     metrics = list_metrics(settings.root, Path.cwd())

@@ -10,9 +10,8 @@ from pytest_verdict.core.comparison import VERSUS, ComparisonPlan
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.plan import GateRule
 from pytest_verdict.core.usage import current_account
-from pytest_verdict.core.validation import Section
+from pytest_verdict.core.validation import Section, SuiteSource
 from pytest_verdict.datasets.fields import fold_name
-from pytest_verdict.engine.source import SuiteSource
 from pytest_verdict.engine.targets import (
     ModelTarget,
     Target,

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, ValidationError
 
@@ -13,15 +13,14 @@ from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.files import write_whole
 from pytest_verdict.core.plan import KnownFailure, KnownFailures
 from pytest_verdict.core.score import Fraction
-from pytest_verdict.core.validation import Section, keys_under, violations
+from pytest_verdict.core.validation import Section, SuiteSource, keys_under, violations
 from pytest_verdict.datasets import source_files
 from pytest_verdict.datasets.loading import suffix_of
 from pytest_verdict.datasets.yaml import read_yaml
-from pytest_verdict.engine.source import SuiteSource
 
 if TYPE_CHECKING:
+    from pytest_verdict.engine.evaluate import LoadedSuite
     from pytest_verdict.engine.runtime import Runtime
-    from pytest_verdict.engine.tasks import LoadedSuite
     from pytest_verdict.suites.keys import Overrides
 
 _YAML = (".yaml", ".yml")
@@ -82,10 +81,10 @@ def load_suite(
 def files_used_by(source: SuiteSource) -> list[Path]:
     if isinstance(dataset := source.data.get("dataset"), Mapping):
         return [Path(str(dataset.get("testcases_path")))]
-    cases = source.data.get("cases")
+    cases: Any = source.data.get("cases")
     # Rows made by a generator can be read only once, and name no file.
-    first = cases[0] if isinstance(cases, list) and cases else cases
-    return source_files(cases, source.folder) if isinstance(first, str | Path) else []
+    is_list = isinstance(cases, list) and cases and not isinstance(cases[0], Mapping)
+    return source_files(cases, source.folder) if is_list or isinstance(cases, str | Path) else []
 
 
 def labels_path(suite: str, root: Path) -> Path:

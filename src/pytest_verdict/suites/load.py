@@ -10,23 +10,18 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.mutation import MutationPlan
 from pytest_verdict.core.plan import SuitePlan
+from pytest_verdict.core.summary import MutationPlan
 from pytest_verdict.core.usage import Cap
+from pytest_verdict.core.validation import SuiteSource
 from pytest_verdict.datasets import load_cases, source_files
 from pytest_verdict.datasets.yaml import typed
-from pytest_verdict.engine.conversation import (
-    SimulatedUser,
-    is_turn_by_turn,
-    simulation_of,
-    with_last_references,
-)
-from pytest_verdict.engine.evaluate import Evaluator
+from pytest_verdict.engine.evaluate import Evaluator, LoadedSuite, Task
 from pytest_verdict.engine.find_metric import MetricFinder, MetricSpec
 from pytest_verdict.engine.judge import metric_finder
 from pytest_verdict.engine.kept_answers import answer_keeper
+from pytest_verdict.engine.rows import is_turn_by_turn, simulation_of, with_last_references
 from pytest_verdict.engine.runtime import Runtime
-from pytest_verdict.engine.source import SuiteSource
 from pytest_verdict.engine.targets import (
     EndpointSpec,
     FunctionTarget,
@@ -35,18 +30,18 @@ from pytest_verdict.engine.targets import (
     PromptedModel,
     Target,
 )
-from pytest_verdict.engine.tasks import LoadedSuite, Task
-from pytest_verdict.engine.user_code import import_function
+from pytest_verdict.engine.user_modules import import_function
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.panel import Panel
 from pytest_verdict.judges.registry import CHAT, judge_kind
 from pytest_verdict.models.spec import ModelSpec
-from pytest_verdict.records.detect import holds_records
+from pytest_verdict.records import holds_records
 from pytest_verdict.suites.keys import Overrides, SuiteSpec
 from pytest_verdict.suites.preflight import loopholes, require_fields
 from pytest_verdict.suites.scoring_plan import ScoringPlan, reads_data
 
 if TYPE_CHECKING:
+    from pytest_verdict.engine.conversation import SimulatedUser
     from pytest_verdict.engine.labels import Label
     from pytest_verdict.suites.of_records import RecordCases
 
@@ -284,7 +279,7 @@ class SuiteLoader:
         if target is not None:
             self.notes += target.check(cases)
 
-    def simulated_user(self) -> SimulatedUser | None:
+    def simulated_user(self) -> "SimulatedUser | None":
         """`None` if no row needs one, or if the suite is to be skipped for want of one."""
         if not any(map(simulation_of, self.cases)):
             return None
@@ -294,6 +289,8 @@ class SuiteLoader:
             raise InputError(_NO_SIMULATOR, where=self.source.where("cases"), reason="judge_unable")
         with self.source.at("simulator"):
             self.runtime.check_model(model, capped=self._capped)
+        from pytest_verdict.engine.conversation import SimulatedUser
+
         return SimulatedUser(model, self.runtime.gateway, self.spec.language)
 
     @cached_property

@@ -17,16 +17,14 @@ from pytest_verdict.core.comparison import (
 )
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.engine.comparison import ComparisonEvaluator, PairJudge
-from pytest_verdict.engine.evaluate import Evaluator
+from pytest_verdict.engine.evaluate import Evaluator, LoadedSuite, Task
 from pytest_verdict.engine.find_metric import MetricSpec
 from pytest_verdict.engine.kept_answers import answer_keeper
 from pytest_verdict.engine.targets import ModelTarget, Target
-from pytest_verdict.engine.tasks import LoadedSuite, Task
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.panel import PacedJudge, Panel
 from pytest_verdict.metrics.metric import plain_name
-from pytest_verdict.metrics.rubric.constraints import stated_constraints
-from pytest_verdict.metrics.rubric.definitions import OUTPUT_FORMAT
+from pytest_verdict.metrics.rubric.constraints import OUTPUT_FORMAT, stated_constraints
 from pytest_verdict.metrics.rubric.rating import is_called_for
 from pytest_verdict.models.resolve import provider_names
 from pytest_verdict.models.spec import ModelSpec

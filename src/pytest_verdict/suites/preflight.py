@@ -3,25 +3,23 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from difflib import SequenceMatcher, get_close_matches
-from fnmatch import fnmatchcase
+from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pytest_verdict.core.case import FROM_A_TARGET, Case
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.messages import read_call
 from pytest_verdict.core.text import count, one_line
 from pytest_verdict.core.transcript import Turn
 from pytest_verdict.datasets.fields import columns_line, field_named, fold_name, guess_columns
 from pytest_verdict.datasets.paths import quoted
 from pytest_verdict.datasets.shapes import is_listed
-from pytest_verdict.engine.conversation import is_turn_by_turn, script_of
+from pytest_verdict.engine.rows import is_turn_by_turn, script_of
 from pytest_verdict.engine.targets import ModelTarget, Target, generation_params
 from pytest_verdict.metrics.metric import Metric
+from pytest_verdict.metrics.tools import idle_patterns, is_typo
 
 # Stand-ins for the fields that a target may fill in.
 _FROM_ANY_TARGET: dict[str, object] = {"actual_output": "Words.", "latency": 0, "target_usage": []}
@@ -154,7 +152,7 @@ def loopholes(
     yield from _unused_references(cases, every)
     for metric in every:
         if "tools_called" in metric.needs:
-            yield from _idle_patterns(metric, cases)
+            yield from idle_patterns(metric, cases)
 
 
 @cache
@@ -169,7 +167,7 @@ def _resembled(column: str) -> str | None:
         return near[0]
     if name in ("simulated", "simulator"):
         return None
-    return next((field for field in _STRICT_COLUMNS if _is_typo(name, field)), None)
+    return next((field for field in _STRICT_COLUMNS if is_typo(name, field)), None)
 
 
 def _complaints(
@@ -222,43 +220,3 @@ def _unused_references(cases: Sequence[Case], metrics: Collection[Metric]) -> It
             f"Warning: no metric reads what the turns of {count(unused, 'row')} expect."
             " Add one that does, such as `correctness`."
         )
-
-
-def _idle_patterns(metric: Metric, cases: Sequence[Case]) -> Iterator[str]:
-    """Tools' names are known beforehand only from the rows' `expected_tools`."""
-    names: set[str] = set()
-    for call in (call for case in cases for call in case.expected_tools or ()):
-        with suppress(InputError):
-            names.add(read_call(call).name)
-    options = metric.options
-    ignored = {name for name in names if _fits(name, options.get("ignore") or ())}
-    only = options.get("only") or ()
-    patterns = only or (options.get("tools") if metric.name == "tool_order" else None) or ()
-    spare = sorted(name for name in names - ignored if not _fits(name, patterns))
-    for pattern in (each for each in patterns if not any(_fits(name, [each]) for name in names)):
-        for name in (name for name in spare if _nearly_fits(name, pattern.strip())):
-            problem = f"{pattern!r} under {metric.name} matches no expected tool."
-            if only:
-                remedy = f"Is it meant to match {name}? If not, add that to `ignore`."
-                raise InputError(problem, remedy=remedy)
-            yield f"Warning: {problem} Is it meant to match {name}?"
-    if names and names == ignored.union(spare if only else ()):
-        yield f"Warning: `only` and `ignore` leave {metric.name} no expected call to compare."
-
-
-def _fits(name: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatchcase(name, pattern.strip()) for pattern in patterns)
-
-
-def _nearly_fits(name: str, pattern: str) -> bool:
-    stem = pattern.strip("*")
-    starts = range(len(name)) if pattern.startswith("*") else [0]
-    ends = range(len(name) + 1) if pattern.endswith("*") else [len(name)]
-    return any(_is_typo(stem, name[start:end]) for start in starts for end in ends)
-
-
-def _is_typo(typed: str, meant: str) -> bool:
-    """Whether a letter's case, or one letter added, lost, changed or moved, tells them apart."""
-    longer = max(len(typed), len(meant))
-    blocks = SequenceMatcher(None, typed.casefold(), meant.casefold()).get_matching_blocks()
-    return longer > 4 and sum(block.size for block in blocks) >= longer - 1

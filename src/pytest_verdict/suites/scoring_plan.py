@@ -9,15 +9,14 @@ from pytest_verdict.analysis.outcomes import label_of, misspelt_labels, with_lab
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.plan import GateRule, MetricPlan
-from pytest_verdict.engine.checks import CHECKS
+from pytest_verdict.core.validation import SuiteSource
 from pytest_verdict.engine.custom import CustomFunction
 from pytest_verdict.engine.evaluate import plan_metric
 from pytest_verdict.engine.find_metric import MetricFinder, MetricSpec, require_ability
-from pytest_verdict.engine.source import SuiteSource
+from pytest_verdict.engine.rows import CHECKS
 from pytest_verdict.judges.backend import Backend
-from pytest_verdict.metrics.examples import labelled_example
-from pytest_verdict.metrics.metric import Metric
-from pytest_verdict.metrics.registry import find_metric
+from pytest_verdict.metrics.criteria import labelled_example
+from pytest_verdict.metrics.metric import Metric, find_metric
 from pytest_verdict.suites.keys import Overrides
 
 if TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 import pytest
 from support.projects import gates
+from support.records import RUBRIC, edit, foreign_store
 from support.rubric_judge import comparison, conclusions, items, recorded
 
 from pytest_verdict.analysis.shards import merge_runs
@@ -174,3 +175,13 @@ def test_a_row_that_cannot_work_is_refused(project, row, message):
     result = project.run()
     assert result.ret == pytest.ExitCode.INTERRUPTED
     assert message in result.text
+
+
+def test_a_damaged_record_is_not_left_out_of_a_comparison(project):
+    shelf = foreign_store(project.path / "data").folder / "submitted"
+    edit(shelf / f"{RUBRIC}.json", gold="?")
+    project.write("bot.py", "def answer(question): return 'B'")
+    suite = "cases: data\nfilter: {tag: mcq}\ncandidates: {old: bot:answer, new: bot:answer}"
+    project.write("s.eval.yaml", suite)
+    result = project.run("s.eval.yaml")
+    assert (result.ret, f"{RUBRIC}.json" in result.text) == (2, True)
