@@ -1,9 +1,9 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.runs import make_case
+from support.runs import make_case, make_run, make_suite
 
-from pytest_verdict.analysis.changes import moved_cases, word_diff
+from pytest_verdict.analysis.differences import word_diff
 from pytest_verdict.core.score import Score
 
 
@@ -50,8 +50,12 @@ def test_new_failures_come_first_and_a_drop_above_the_threshold_is_listed():
         "slipped": (Score(0.8), Score(0.6)),
         "Q&A-1": (Score(1), silent),
     }
-    pairs = [[make_case(id, 1, scores={"m": s}) for s in both] for id, both in moves.items()]
-    assert [(case.title, case.movement) for case in moved_cases(pairs, ["m"])] == [
+    before, after = (
+        [make_case(id, 1, scores={"m": both[side]}) for id, both in moves.items()]
+        for side in (0, 1)
+    )
+    change = make_suite(after, baseline=make_run(make_suite(before))).baseline
+    assert [(case.title, case.movement) for case in change.moved] == [
         ("Q&A-1", "broke"),
         ("slipped", "broke"),
         ("error", "unscored"),

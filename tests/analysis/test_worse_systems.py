@@ -7,8 +7,7 @@ import pytest
 
 from pytest_verdict.analysis.known import accept
 from pytest_verdict.analysis.outcomes import decide_outcome
-from pytest_verdict.analysis.shards import merge_runs
-from pytest_verdict.analysis.summaries import conclude, summarise_suite
+from pytest_verdict.analysis.summaries import conclude, merge_runs, summarise_suite
 from pytest_verdict.core.plan import GateRule, MetricPlan, SuitePlan
 from pytest_verdict.core.run import CaseResult, Repeat, Run
 from pytest_verdict.core.score import Score

@@ -15,11 +15,11 @@ import tempfile
 from pathlib import Path
 
 from pytest_verdict import load_cases
-from pytest_verdict.analysis.changes import marked_lines, marked_texts
-from pytest_verdict.core.mutation import KINDS, MutationPlan
+from pytest_verdict.analysis.differences import marked_lines, marked_texts
+from pytest_verdict.core.summary import KINDS, MutationPlan
 from pytest_verdict.datasets.writing import write_cases
 from pytest_verdict.engine.evaluate import Evaluator
-from pytest_verdict.mutation.mutator import Mutator
+from pytest_verdict.mutation import Mutator
 
 
 def faithful_cases(paths):

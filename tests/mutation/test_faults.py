@@ -5,10 +5,10 @@ import re
 import pytest
 
 from pytest_verdict import Case
-from pytest_verdict.core.mutation import MutationPlan
+from pytest_verdict.core.summary import MutationPlan
 from pytest_verdict.engine.evaluate import Evaluator
 from pytest_verdict.judges.local.asides import abstains
-from pytest_verdict.mutation.mutator import Mutator
+from pytest_verdict.mutation import Mutator
 from pytest_verdict.mutation.phrases import PHRASES
 
 

@@ -30,7 +30,7 @@ def test_it_has_its_tables_its_pairs_side_by_side_and_a_leaderboard(project, wir
     result = project.run("--evals-html=r.html", "--evals-markdown=r.md")
     assert "#### Differences" in (project.path / "r.md").read_text(encoding="utf-8")
     trends = {trend.metric: trend for trend in find_trends([Run.model_validate(result.data)])}
-    assert [rank.point.model for rank in trends["rubric.accuracy"].board.ranks] == ["new", "old"]
+    assert [rank.point.model for rank in trends["rubric.accuracy"].ranks] == ["new", "old"]
 
     # Not the fixture: the model server cannot start or stop while Playwright is up.
     with chromium() as browser:

@@ -12,7 +12,7 @@ def trend_of(*suites):
 
 
 def ranking(trend):
-    return [(point.model, point.mean) for _, point, _ in trend.board.ranks]
+    return [(point.model, point.mean) for _, point, _ in trend.ranks]
 
 
 def test_the_leaderboard_takes_each_models_latest_run_and_not_its_best():
@@ -31,7 +31,7 @@ def test_other_cases_judges_and_versions_are_not_ranked_together():
         make_suite([0.5], generator="now"),
     )
     assert ranking(trend) == [("now", 0.5)]
-    assert list(trend.board.left_out) == ["cases", "judge", "version"]
+    assert [point.model for point in trend.unranked] == ["cases", "judge", "version"]
 
 
 def test_only_whole_results_count():
@@ -58,4 +58,4 @@ def test_a_chart_keeps_the_newest_runs_and_models_and_the_leaderboard_all():
     assert sorted(trend.series) == ["m2", "m3", "m4", "m5", "m6", "m7"]
     assert len(trend.runs) == 60
     assert trend.runs[-1] is trend.points[-1].run
-    assert len(trend.board.ranks) == 8
+    assert len(trend.ranks) == 8

@@ -1,10 +1,15 @@
-"""Saying why a case failed, in no more than a screen."""
+"""One case for a reader: its name, its question, and why it failed, in no more than a screen."""
 
+import json
 import textwrap
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 
 from pytest_verdict.analysis.outcomes import EXPLANATIONS
-from pytest_verdict.core.case import Case
+from pytest_verdict.core.case import Case, told_by
+from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.messages import read_transcript
 from pytest_verdict.core.run import CaseResult
 from pytest_verdict.core.score import Claim, Difference, Score
 from pytest_verdict.core.text import count, one_line, printable
@@ -16,6 +21,56 @@ _MOST_CLAIMS = 3
 _MOST_ERROR_LINES = 24
 _MOST_CALLS = 2
 _LINE = _WIDTH - _LABEL_WIDTH - 2
+
+
+def case_title(case: CaseResult) -> str:
+    """The id as it was written, which a test's name may have had to tidy."""
+    return case.id if case.candidate is None else f"{case.id}/{case.candidate}"
+
+
+def caption(case: CaseResult, limit: int = 60) -> str:
+    """An id may be a hash that is in no spreadsheet, so its question goes with it."""
+    title, question = one_line(case_title(case), 100), short_question(case, limit)
+    return f'{title} "{question}"' if question else title
+
+
+def short_question(case: CaseResult, limit: int) -> str:
+    """On one line. Of a chat, it is the last turn, which is what was answered."""
+    last = case.messages[-1].get("content") if case.messages else None
+    return one_line(last if isinstance(last, str) else case.question, limit)
+
+
+def shown_question(case: Case) -> str:
+    """Of a chat, the end, which is what was answered."""
+    return case.question[-300:] if case.messages else case.question
+
+
+def shown_case(case: CaseResult) -> CaseResult:
+    """Without the copies of its conversation, and with media in a chat as placeholders."""
+    changes: dict[str, Any] = {}
+    if turns := case.transcript:
+        own = {key: value for key, value in case.metadata.items() if not _holds(value, turns)}
+        changes = {"metadata": own, "turns": None}
+        if not case.transcript_is_aside:
+            changes["input"] = short_question(case, 300)
+        own.pop("turns", None)
+        if case.tools_called == told_by(turns)["tools_called"]:
+            changes["tools_called"] = None
+    elif case.messages:
+        with suppress(InputError):
+            chat = read_transcript(case.messages)
+            changes["input"] = [turn.model_dump(exclude_none=True) for turn in chat]
+    return case.model_copy(update=changes) if changes else case
+
+
+def _holds(value: object, turns: list[Turn]) -> bool:
+    """Whether a column is this conversation, in any shape and under any name."""
+    with suppress(InputError, ValueError):
+        if isinstance(value, str) and value.startswith(("[", "{")):
+            value = json.loads(value)
+        if isinstance(value, list | dict) and (read := read_transcript(value)):
+            return list(map(str, read)) == list(map(str, turns))
+    return False
 
 
 def headline(result: CaseResult) -> str:
@@ -65,11 +120,6 @@ def first_fault(result: CaseResult) -> str:
     return one_line(failed[0].reason, 160)
 
 
-def shown_question(case: Case) -> str:
-    """Of a chat, the end, which is what was answered."""
-    return case.question[-300:] if case.messages else case.question
-
-
 def explain(result: CaseResult) -> str:
     """File and line, question, answer, and for each failed score the sentences and the evidence."""
     critical = " (a critical case)" if result.critical and result.outcome == "failed" else ""
@@ -116,11 +166,12 @@ def _turns_around(fault: Claim, turns: list[Turn]) -> Iterator[str]:
         said = ("..." if start else "") + turn.content[start:]
         texts = [(said, _LINE * (3 if is_at_fault else 1))] if said or not turn.tool_calls else []
         first = (fault.call or 0) if is_at_fault else 0
-        for call in turn.tool_calls[first : first + _MOST_CALLS]:
+        calls = turn.tool_calls[first : first + _MOST_CALLS]
+        for call in calls:
             texts.append((f"calls {call}", _LINE))
             if call.failed or call.result:
                 texts.append((f"{'failed' if call.failed else 'gets'}: {call.result or ''}", _LINE))
-        if (more := len(turn.tool_calls) - len(turn.tool_calls[first : first + _MOST_CALLS])) > 0:
+        if more := len(turn.tool_calls) - len(calls):
             texts.append((f"and makes {count(more, 'other call')}", _LINE))
         label = f"{index + 1} {turn.role}"
         lines = [

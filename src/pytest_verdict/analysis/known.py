@@ -3,15 +3,14 @@
 from dataclasses import dataclass, field
 from math import floor
 
-from pytest_verdict.analysis.changes import caption, short_question
-from pytest_verdict.analysis.explain import why_low
-from pytest_verdict.analysis.identity import task_hash
+from pytest_verdict.analysis.explain import caption, short_question, why_low
 from pytest_verdict.analysis.outcomes import (
     failed_checks,
     failed_metrics,
     is_critical,
     is_no_worse,
     known_failure,
+    task_hash,
 )
 from pytest_verdict.core.plan import KnownFailure, KnownFailures, SuitePlan
 from pytest_verdict.core.run import CaseResult, Finding, SuiteResult

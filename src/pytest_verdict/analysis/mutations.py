@@ -1,12 +1,15 @@
-"""What the faults that were planted say about a suite: the tallies, the gate and the advice."""
+"""What the faults that were planted say about a suite: the tallies, the gate, and their report."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from pytest_verdict.core.mutation import KINDS, FaultTally, PlantedFault
+from pytest_verdict.analysis.differences import Sides, marked_texts
+from pytest_verdict.analysis.explain import caption
 from pytest_verdict.core.run import CaseResult, Finding, SuiteResult
 from pytest_verdict.core.score import reaches
 from pytest_verdict.core.statistics import estimate_mean
+from pytest_verdict.core.summary import KINDS, FaultTally, PlantedFault, with_interval
 from pytest_verdict.core.text import at_most, count, decimals
 
 # The metrics that are made to catch each kind, the best first.
@@ -27,6 +30,7 @@ _TIPS = {
     "wrong_argument": "It needs the arguments in the rows' `expected_tools`.",
 }
 _GOOD_SHARE = 0.8
+_CAVEAT = "Planted faults are easier to catch than real ones, so each share is an upper bound."
 
 
 def tally_faults(cases: Sequence[CaseResult]) -> dict[str, FaultTally]:
@@ -51,18 +55,11 @@ def _tally(planted: Iterable[PlantedFault]) -> FaultTally:
     )
 
 
-def survivors(suite: SuiteResult) -> list[tuple[CaseResult, PlantedFault]]:
-    """The faults that every metric let through, with the kinds taking turns."""
-    seen, ranked = Counter[str](), []
-    for case in suite.cases:
-        for fault in case.planted.faults if case.planted else ():
-            if not (fault.caught_by or fault.error):
-                seen[fault.kind] += 1
-                ranked.append((seen[fault.kind], case, fault))
-    return [(case, fault) for _, case, fault in sorted(ranked, key=lambda row: row[0])]
+def _faults(suite: SuiteResult) -> list[tuple[CaseResult, PlantedFault]]:
+    return [(case, fault) for case in suite.cases if case.planted for fault in case.planted.faults]
 
 
-def why_none_planted(suite: SuiteResult) -> str:
+def _why_none_planted(suite: SuiteResult) -> str:
     if any(tally.skipped for tally in (suite.mutations or {}).values()):
         return "none of the passing cases can be spoilt for certain"
     return "none of the sampled cases passed"
@@ -71,10 +68,10 @@ def why_none_planted(suite: SuiteResult) -> str:
 def min_caught(suite: SuiteResult, bar: float) -> Finding:
     if suite.mutations is None:
         return Finding("skipped", "it is applied under --evals-mutate")
-    faults = [(c, fault) for c in suite.cases if c.planted for fault in c.planted.faults]
+    faults = _faults(suite)
     total = _tally(fault for _, fault in faults)
     if not total.planted:
-        return Finding.incomplete(f"no fault was planted, since {why_none_planted(suite)}")
+        return Finding.incomplete(f"no fault was planted, since {_why_none_planted(suite)}")
     if total.errors:
         obstacle = f"{total.errors} of {count(total.planted, 'planted fault')} could not be scored"
         errors = [f"{case.name} ({f.kind}): {f.error}" for case, f in faults if f.error]
@@ -90,10 +87,10 @@ def min_caught(suite: SuiteResult, bar: float) -> Finding:
         return Finding.incomplete("only empty retrievals were planted, which test no judge")
     if reaches(share, bar):
         return Finding("passed", headline)
-    return Finding("failed", headline, list(advice(suite)))
+    return Finding("failed", headline, list(_advice(suite)))
 
 
-def advice(suite: SuiteResult) -> Iterator[str]:
+def _advice(suite: SuiteResult) -> Iterator[str]:
     """For each kind of which too many got through, the worst first."""
     scored = {
         kind: (tally.caught, tally.planted - tally.errors)
@@ -124,3 +121,70 @@ def _remedy(kind: str, suite: SuiteResult) -> str:
         return f"Check the options of `{name}`. {_TIPS.get(kind, '')}".rstrip()
     spare = [guard for guard in guards if guard not in metrics]
     return f"Try another judge for `{name}`" + (f", or add `{spare[0]}`." if spare else ".")
+
+
+def fault_heading(suite: SuiteResult) -> str:
+    assert suite.plan.mutation is not None
+    tallies = (suite.mutations or {}).values()
+    planted, caught = sum(t.planted for t in tallies), sum(t.caught for t in tallies)
+    if not planted:
+        return f"Planted faults: none, since {_why_none_planted(suite)}"
+    plan = suite.plan.mutation
+    sample = f"at most {plan.most_faults:,} are planted; seed {plan.seed}"
+    return f"Planted faults: {caught:,} of {planted:,} caught ({sample})"
+
+
+def fault_table(suite: SuiteResult) -> list[list[str]]:
+    """Empty if none was planted."""
+    rows = [
+        [
+            kind,
+            f"{tally.planted:,}",
+            f"{tally.caught:,}" + (f" ({count(tally.errors, 'error')})" if tally.errors else ""),
+            with_interval(tally.caught / tally.planted, tally.interval),
+            ", ".join(f"{name} {number:,}" for name, number in tally.caught_by.items()) or "-",
+        ]
+        for kind, tally in (suite.mutations or {}).items()
+        if tally.planted
+    ]
+    return rows and [["fault", "planted", "caught", "share [95% interval]", "caught by"], *rows]
+
+
+def fault_remarks(suite: SuiteResult) -> Iterator[str]:
+    """The advice, the kinds that were left out, and how to read the shares."""
+    yield from _advice(suite)
+    absent: dict[str, list[str]] = {}
+    for kind, tally in (suite.mutations or {}).items():
+        if tally.skipped and not tally.planted:
+            absent.setdefault(next(iter(tally.skipped)), []).append(kind)
+    for reason, kinds in absent.items():
+        yield f"Not planted in a case that {reason}: {', '.join(kinds)}."
+    tallies = (suite.mutations or {}).values()
+    if any(t.caught + t.errors < t.planted for t in tallies) and not _uncaught(suite):
+        yield "The history keeps no spoilt copies. `--evals-mutate` shows those that got through."
+    if fault_table(suite):
+        yield _CAVEAT
+
+
+class Survivor(NamedTuple):
+    """A fault that every metric let through."""
+
+    name: str
+    caption: str
+    fault: str
+    sides: Sides
+
+
+def survivors(suite: SuiteResult, limit: int) -> list[Survivor]:
+    """With the kinds taking turns. `limit` is the length of each excerpt."""
+    seen, ranked = Counter[str](), []
+    for case, fault in _uncaught(suite):
+        seen[fault.kind] += 1
+        sides = marked_texts(fault.before, fault.after or "(none)", limit, "planted")
+        found = Survivor(case.name, caption(case), KINDS.get(fault.kind, fault.kind), sides)
+        ranked.append((seen[fault.kind], found))
+    return [found for _, found in sorted(ranked, key=lambda row: row[0])]
+
+
+def _uncaught(suite: SuiteResult) -> list[tuple[CaseResult, PlantedFault]]:
+    return [(case, fault) for case, fault in _faults(suite) if not (fault.caught_by or fault.error)]

@@ -1,11 +1,12 @@
-"""From a case's scores and labels to the outcome of its test, and to the part at fault."""
+"""Reading one case's result: its labels, its outcome, the part at fault, and which task it is."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from operator import attrgetter
 from typing import Literal
 
-from pytest_verdict.analysis.identity import task_hash
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.plan import GateRule, KnownFailure, SuitePlan
@@ -47,6 +48,12 @@ _ANSWERING = (
 )
 
 _UNMET = ("failed", "not_applicable")
+# What makes a case the same task in two runs: what it asks, and what counts as right.
+_TASK_FIELDS = (
+    *("input", "expected_output", "acceptable", "unanswerable", "grader", "choices"),
+    *("relevant_ids", "expected_tools", "turns", "simulate", "checks", "constraints"),
+)
+_task_values = attrgetter(*_TASK_FIELDS)
 
 EXPLANATIONS = {
     "retriever": "the evidence was missing or buried",
@@ -110,7 +117,9 @@ def why_tolerated(metric: str, result: CaseResult, plan: SuitePlan) -> str | Non
     known = known_failure(metric, result, plan)
     if known and is_no_worse(result.scores[metric], known):
         return "a known failure" + (f" ({one_line(known.reason)})" if known.reason else "")
-    gate = covering_gate(metric, result, plan)
+    # A gate decides in the case's place, but a partial run applies none.
+    rules = () if plan.selection == "partial" else plan.rules
+    gate = next((rule for rule in rules if rule.metric == metric and _covers(rule, result)), None)
     return f"gate[{gate.id}] decides" if gate else None
 
 
@@ -157,15 +166,9 @@ def is_critical(result: CaseResult, plan: SuitePlan) -> bool:
     return result.critical and not _is_control(result, plan)
 
 
-def covering_gate(metric: str, result: CaseResult, plan: SuitePlan) -> GateRule | None:
-    """The gate that decides in place of this case's failed score, if one will be applied."""
-    if plan.selection == "partial":
-        return None
-    rules = (rule for rule in plan.rules if rule.candidate in (None, result.candidate))
-    return next((rule for rule in rules if rule.metric == metric and _covers(rule, result)), None)
-
-
-def _covers(rule: GateRule, case: Case) -> bool:
+def _covers(rule: GateRule, case: CaseResult) -> bool:
+    if rule.candidate not in (None, case.candidate):
+        return False
     if rule.kind == "agreement":
         return label_of(case, rule.metric) is not None
     return rule.kind in ("mean", "pass_rate") and rule.selects(case)
@@ -202,15 +205,59 @@ def assign_blame(scores: Mapping[str, Score]) -> Literal["retriever", "generator
 
 
 def tally(metric: str, cases: Iterable[CaseResult]) -> Tally:
-    scores = [case.scores[metric] for case in cases if metric in case.scores]
-    statuses = Counter(score.status for score in scores)
+    return tally_scores([case.scores[metric] for case in cases if metric in case.scores])
+
+
+def tally_scores(scores: Sequence[Score]) -> Tally:
+    statuses = [score.status for score in scores]
     values = [score.value for score in scores if score.value is not None]
     mean = estimate_mean(values) if values else None
     return Tally(
         mean=mean.value if mean else None,
         interval=mean.interval if mean else None,
         scored=len(values),
-        passed=statuses["passed"],
-        errors=statuses["error"],
-        not_applicable=statuses["not_applicable"],
+        passed=statuses.count("passed"),
+        errors=statuses.count("error"),
+        not_applicable=statuses.count("not_applicable"),
     )
+
+
+def is_same_task(old: CaseResult, new: CaseResult) -> bool:
+    if _task_values(old) == _task_values(new):
+        return True
+    before, after = _task(old), _task(new)
+    return all(
+        # A run from before a column had a meaning holds it only as metadata.
+        old.metadata[name] == new.metadata.get(name)
+        if name not in before and name in old.metadata
+        else before.get(name) == after.get(name)
+        for name in before.keys() | after.keys()
+    )
+
+
+def task_hash(case: CaseResult, plan: SuitePlan) -> str:
+    """Committed files hold this, so a field that a case lacks never counts."""
+    more = {"context": case.context, "conversation": plan.conversations.get(case.name)}
+    return _hash(_task(case) | {name: value for name, value in more.items() if value})
+
+
+def conversation_hashes(rows: Iterable[tuple[str, Case]]) -> dict[str, str]:
+    """By item name. The replies in a recorded transcript are its answer, so they do not count."""
+    return {
+        name: _hash([turn.content for turn in case.transcript if turn.role == "user"])
+        for name, case in rows
+        if case.transcript
+    }
+
+
+def _task(case: Case) -> dict[str, object]:
+    fields = zip(_TASK_FIELDS, _task_values(case), strict=True)
+    task = {name: value for name, value in fields if value not in (None, False)}
+    if case.turns or case.simulate:
+        # It is the last turn of a conversation that is held anew in each run.
+        task.pop("input", None)
+    return task
+
+
+def _hash(data: object) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:12]

@@ -1,4 +1,4 @@
-"""The commands on saved runs: `runs`, `show`, `compare`, `prune`, `report` and `plot`."""
+"""The commands on finished runs: to read, compare, draw, merge, accept and prune them."""
 
 import argparse
 import logging
@@ -6,25 +6,23 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_verdict.cli.options import Commands, add_settings, whole_number
 from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.files import REPORT_KINDS, shown_path, withdraw_reports
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.core.text import count, printable
+from pytest_verdict.core.text import at_most, count, printable, some
+
+if TYPE_CHECKING:
+    from pytest_verdict.core.plan import KnownFailures
+    from pytest_verdict.core.run import Run
 
 _RUN = "a run's id or its start, a label, `latest`, or a result file"
-
 RUN_HELP = "a run's id or its start, a label, or a result file (default: latest)"
 
 
 def add_commands(commands: Commands) -> None:
-    _add_runs(commands)
-    _add_report(commands)
-    _add_plot(commands)
-
-
-def _add_runs(commands: Commands) -> None:
     runs = commands.add_parser("runs", help="list the saved runs")
     runs.add_argument("--limit", type=whole_number(1), default=20, help="how many (default: 20)")
     runs.add_argument("--label", help="only the runs with this label")
@@ -52,15 +50,44 @@ def _add_runs(commands: Commands) -> None:
     prune.add_argument("--keep", type=whole_number(0), metavar="N", help="keep the newest N")
     prune.add_argument("--older-than", type=whole_number(0), metavar="DAYS")
 
-    for parser, run in ((runs, _runs), (show, _show), (compare, _compare), (prune, _prune)):
+    report = commands.add_parser("report", help="write the reports of a saved run")
+    report.add_argument("reference", metavar="RUN", nargs="?", default="latest", help=RUN_HELP)
+    add_settings(report, *REPORT_KINDS)
+
+    plot = commands.add_parser("plot", help="draw a run, or a metric's trend, as an image")
+    what = plot.add_mutually_exclusive_group()
+    what.add_argument("reference", metavar="RUN", nargs="?", help=RUN_HELP)
+    what.add_argument("--trend", metavar="METRIC", help="this metric over the saved runs")
+    plot.add_argument("--metric", help="of a run, only this metric")
+    plot.add_argument("--label", help="for a trend, only the runs with this label")
+    plot.add_argument(
+        "-o", "--output", type=Path, default=Path("plot.png"), help="a .png, .svg or .pdf file"
+    )
+
+    merge = commands.add_parser("merge", help="join the result files of shards, and apply gates")
+    merge.add_argument("files", nargs="+", type=Path, metavar="FILE")
+    add_settings(merge, *REPORT_KINDS, "label", "baseline", "accept_baseline")
+
+    accept = commands.add_parser("accept", help="tolerate a run's failures, and fail on any other")
+    accept.add_argument("reference", metavar="RUN", nargs="?", default="latest", help=RUN_HELP)
+
+    parsers = (runs, show, compare, prune, report, plot, merge, accept)
+    handlers = (_runs, _show, _compare, _prune, _report, _plot, _merge, _accept)
+    for parser, handler in zip(parsers, handlers, strict=True):
         add_settings(parser, "store")
-        parser.set_defaults(run=run)
+        parser.set_defaults(run=handler)
 
 
 def _print(lines: Iterable[str]) -> int:
     for line in lines:
         print(printable(line))
     return 0
+
+
+def _find(reference: str, settings: Settings) -> "Run":
+    from pytest_verdict.reports.saving import find_run
+
+    return find_run(reference, settings)
 
 
 def _runs(arguments: argparse.Namespace, settings: Settings) -> int:
@@ -79,14 +106,12 @@ def _runs(arguments: argparse.Namespace, settings: Settings) -> int:
 
 
 def _show(arguments: argparse.Namespace, settings: Settings) -> int:
-    from pytest_verdict.analysis.attention import find_cases
-    from pytest_verdict.analysis.saved_runs import find_run
-    from pytest_verdict.reports.listings import call_lines, case_page, whole_case
+    from pytest_verdict.reports.listings import call_lines, case_page, find_cases, whole_case
     from pytest_verdict.storage.cache import stored_calls
 
     if arguments.calls and arguments.case is None:
         raise InputError("--calls shows the calls of one case.", remedy="Add --case ID.")
-    run = find_run(arguments.reference, settings)
+    run = _find(arguments.reference, settings)
     if arguments.case is None:
         return _print(case_page(run, arguments.metric, page=arguments.page, size=arguments.limit))
     for number, row in enumerate(find_cases(run, arguments.case)):
@@ -97,10 +122,9 @@ def _show(arguments: argparse.Namespace, settings: Settings) -> int:
 
 
 def _compare(arguments: argparse.Namespace, settings: Settings) -> int:
-    from pytest_verdict.analysis.saved_runs import find_run
     from pytest_verdict.reports.terminal import change_lines
 
-    before, after = (find_run(name, settings) for name in (arguments.before, arguments.after))
+    before, after = (_find(name, settings) for name in (arguments.before, arguments.after))
     return _print(change_lines(before, after, most=arguments.limit))
 
 
@@ -116,47 +140,23 @@ def _prune(arguments: argparse.Namespace, settings: Settings) -> int:
         return _print([f"Deleted {count(deleted, 'run')}, and kept {history.count():,}."])
 
 
-def _add_report(commands: Commands) -> None:
-    parser = commands.add_parser("report", help="write the reports of a saved run")
-    parser.add_argument("reference", metavar="RUN", nargs="?", default="latest", help=RUN_HELP)
-    add_settings(parser, "html", "markdown", "json", "store")
-    parser.set_defaults(run=_run_report)
+def _report(arguments: argparse.Namespace, settings: Settings) -> int:
+    from pytest_verdict.reports.saving import check_report_paths, write_reports
 
-
-def _run_report(arguments: argparse.Namespace, settings: Settings) -> int:
-    from pytest_verdict.analysis.saved_runs import find_run
-    from pytest_verdict.reports.write import check_report_paths, write_reports
-
-    run = find_run(arguments.reference, settings)
+    run = _find(arguments.reference, settings)
     # Paths in the ini file are for new runs, whose reports an old run must not replace.
-    kinds = ("html", "markdown", "json")
     paths: dict[str, Any] = {
-        kind: getattr(arguments, f"evals_{kind}") and getattr(settings, kind) for kind in kinds
+        kind: getattr(arguments, f"evals_{kind}") and getattr(settings, kind)
+        for kind in REPORT_KINDS
     }
     if not any(paths.values()):
         paths["html"] = Path.cwd() / "report.html"
     settings = replace(settings, **paths)
     check_report_paths(settings, [Path(arguments.reference), settings.root / arguments.reference])
-    for line in write_reports(run, settings):
-        print(printable(line))
-    return 0
+    return _print(write_reports(run, settings))
 
 
-def _add_plot(commands: Commands) -> None:
-    parser = commands.add_parser("plot", help="draw a run, or a metric's trend, as an image")
-    what = parser.add_mutually_exclusive_group()
-    what.add_argument("reference", metavar="RUN", nargs="?", help=RUN_HELP)
-    what.add_argument("--trend", metavar="METRIC", help="this metric over the saved runs")
-    parser.add_argument("--metric", help="of a run, only this metric")
-    parser.add_argument("--label", help="for a trend, only the runs with this label")
-    parser.add_argument(
-        "-o", "--output", type=Path, default=Path("plot.png"), help="a .png, .svg or .pdf file"
-    )
-    add_settings(parser, "store")
-    parser.set_defaults(run=_run_plot)
-
-
-def _run_plot(arguments: argparse.Namespace, settings: Settings) -> int:
+def _plot(arguments: argparse.Namespace, settings: Settings) -> int:
     path: Path = arguments.output
     format = path.suffix.lower().removeprefix(".")
     if format not in ("png", "svg", "pdf"):
@@ -174,17 +174,94 @@ def _run_plot(arguments: argparse.Namespace, settings: Settings) -> int:
     except OSError as error:
         problem = f"Cannot write {path} ({error.strerror})."
         raise InputError(problem, remedy="Choose another path.") from None
-    print(printable(f"Wrote {path}"))
-    return 0
+    return _print([f"Wrote {path}"])
 
 
 def _draw(arguments: argparse.Namespace, settings: Settings, format: str) -> bytes:
-    from pytest_verdict.analysis.saved_runs import find_run
     from pytest_verdict.reports.plots import plot_run, plot_trend
     from pytest_verdict.storage.history import History
 
     if arguments.trend:
         with History(settings) as history:
             return plot_trend(history.runs(label=arguments.label), arguments.trend, format=format)
-    run = find_run(arguments.reference or "latest", settings)
+    run = _find(arguments.reference or "latest", settings)
     return plot_run(run, arguments.metric, format=format)
+
+
+def _merge(arguments: argparse.Namespace, settings: Settings) -> int:
+    from pytest_verdict.analysis.summaries import merge_runs
+    from pytest_verdict.core.run import Run
+    from pytest_verdict.reports.saving import Outputs
+    from pytest_verdict.reports.terminal import summary_lines
+
+    withdraw_reports(settings, arguments.files)
+    outputs = Outputs(settings, arguments.files)
+    parts = [Run.read(path) for path in arguments.files]
+    run = merge_runs(parts, label=settings.label, baseline=outputs.baseline)
+    written, problems = outputs.write(run)
+    details = [
+        f"gate[{gate.id}]: {detail}"
+        for suite in run.suites
+        for gate in suite.gates
+        for detail in gate.details
+    ]
+    failures = [f"Failed: {test}" for test in run.other_failures]
+    summary = [line.text for line in summary_lines(run)]
+    _print([*details, *failures, *summary, *written, *problems])
+    is_cut = any(suite.plan.selection == "partial" for suite in run.suites)
+    return 0 if run.is_green and not (is_cut or problems) else 1
+
+
+def _accept(arguments: argparse.Namespace, settings: Settings) -> int:
+    from pytest_verdict.analysis.known import accept
+    from pytest_verdict.suites.known_file import known_path, read_known, write_known
+
+    run = _find(arguments.reference, settings)
+    suites = [s for s in run.suites if s.cases and s.plan.kind in ("cases", "comparison")]
+    if not suites:
+        raise InputError(
+            f"Run {run.run_id} judged no suite, and only a suite's failures can be accepted.",
+            remedy="Run `pytest --evals` on a suite first.",
+        )
+    for suite in suites:
+        if not (file := settings.root / suite.name.partition("::")[0]).exists():
+            remedy = "Run this in the project that made the run."
+            raise InputError("This suite is not here.", remedy=remedy, where=shown_path(file))
+    paths = {suite.name: known_path(suite.name, settings.root) for suite in suites}
+    # All are read before any is written, so that a damaged one leaves nothing half done.
+    files = {name: read_known(path) for name, path in paths.items()}
+    refused = [f"{test}: it failed outside its scores" for test in run.other_failures]
+    for suite in run.suites:
+        if suite.name not in paths:
+            red = (case for case in suite.cases if case.outcome in ("failed", "error"))
+            refused += [f"{suite.name}::{case.id}: it is not a suite's case" for case in red]
+            continue
+        before = files[suite.name]
+        done = accept(suite, before or {})
+        refused += [f"{suite.name}::{name}: {why}" for name, why in done.refused.items()]
+        if before is None and not done.entries:
+            _print([f"{suite.name} has no failures to accept."])
+            continue
+        if done.entries != before:
+            write_known(paths[suite.name], done.entries)
+        _print([f"{shown_path(paths[suite.name])}: {_changes(before or {}, done.entries)}"])
+        for gate in suite.gates:
+            if gate.status == "failed" and gate.kind in ("mean", "pass_rate"):
+                still = f"gate[{gate.id}] counts known failures too, and will still fail"
+                _print([f"  {still}: {gate.headline}. Lower or remove it."])
+    _print(f"Not accepted: {line}" for line in at_most(refused))
+    return 1 if refused else 0
+
+
+def _changes(before: "KnownFailures", after: "KnownFailures") -> str:
+    old, new = (
+        {f"{name} on {metric}": entry for name in known for metric, entry in known[name].items()}
+        for known in (before, after)
+    )
+    changes = {
+        "added": [key for key in new if key not in old],
+        "updated": [key for key in new if key in old and new[key] != old[key]],
+        "dropped": [key for key in old if key not in new],
+    }
+    said = (f"\n  {what}: {some(keys)}" for what, keys in changes.items() if keys)
+    return count(len(new), "known failure") + "".join(said)

@@ -28,10 +28,10 @@ def estimate_mean(values: Sequence[float], low: float = 0.0, high: float = 1.0) 
     leave room for a failure that has not been seen yet, where a t interval or a bootstrap would
     claim certainty. Scores that vary little get a narrower interval than passes and fails do.
     """
-    mean, weight = fmean(values), Z * Z / 2 / (high - low)
-    size = len(values) + 2 * weight
-    centre = (math.fsum(values) + weight * (low + high)) / size
-    squares = math.fsum((value - centre) ** 2 for value in values)
+    total, weight = math.fsum(values), Z * Z / 2 / (high - low)
+    mean, size = total / len(values), len(values) + 2 * weight
+    centre = (total + weight * (low + high)) / size
+    squares = math.fsum([(value - centre) ** 2 for value in values])
     squares += weight * ((low - centre) ** 2 + (high - centre) ** 2)
     half = Z * math.sqrt(squares / (size - 1) / size)
     interval = (max(low, min(mean, centre - half)), min(high, max(mean, centre + half)))

@@ -9,9 +9,15 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from pytest_verdict.core.score import Status
-from pytest_verdict.core.text import count
+from pytest_verdict.core.text import count, decimals
 
 Interval = tuple[float, float]
+
+
+def with_interval(value: float | None, interval: Interval | None) -> str:
+    if value is None:
+        return "-"
+    return decimals(value) + (f" [{interval[0]:.2f}, {interval[1]:.2f}]" if interval else "")
 
 
 class Estimate(BaseModel):

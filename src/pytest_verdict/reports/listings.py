@@ -4,19 +4,16 @@ import json
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
-from pytest_verdict.analysis.attention import Placed
-from pytest_verdict.analysis.changes import case_title
-from pytest_verdict.analysis.explain import explain, grounds
+from pytest_verdict.analysis.explain import case_title, explain, grounds, shown_case
 from pytest_verdict.analysis.outcomes import EXPLANATIONS
-from pytest_verdict.analysis.saved_runs import worst_first
-from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.run import CaseResult, Repeat, Run
+from pytest_verdict.core.errors import InputError, suggest
+from pytest_verdict.core.run import CaseResult, Repeat, Run, SuiteResult
 from pytest_verdict.core.score import Claim, Score
 from pytest_verdict.core.text import count, decimals, one_line, printable
 from pytest_verdict.core.transcript import Turn, last_exchange
 from pytest_verdict.reports import wording
-from pytest_verdict.reports.cases import remarks, shown_case
 from pytest_verdict.reports.terminal import summary_lines, table
+from pytest_verdict.reports.wording import Placed, most_urgent_first, pytest_name
 from pytest_verdict.storage.cache import StoredCall
 
 _WIDTH, _LABEL_WIDTH = 110, 18
@@ -37,6 +34,22 @@ def run_table(runs: Sequence[Run]) -> list[str]:
     return table(rows, "")
 
 
+def worst_first(run: Run, metric: str | None = None) -> list[tuple[SuiteResult, CaseResult]]:
+    """Given a `metric`, only the cases that have it, with only that score."""
+    rows = [(suite, case) for suite in run.suites for case in suite.cases]
+    if metric is not None:
+        known = {name for suite in run.suites for name in suite.metrics}
+        if metric not in known:
+            problem = f"Run {run.run_id} has no metric {metric!r}."
+            raise InputError(problem, remedy=suggest(metric, known), reason="not_found")
+        rows = [
+            (suite, case.model_copy(update={"scores": {metric: case.scores[metric]}}))
+            for suite, case in rows
+            if metric in case.scores
+        ]
+    return sorted(rows, key=lambda row: row[1].margin)
+
+
 def case_page(run: Run, metric: str | None, *, page: int, size: int) -> Iterator[str]:
     rows = [] if run.dry_run else worst_first(run, metric)
     pages = max(1, -(-len(rows) // size))
@@ -46,7 +59,7 @@ def case_page(run: Run, metric: str | None, *, page: int, size: int) -> Iterator
         yield f"Run {wording.run_title(run)}, {run.started_at:%Y-%m-%d %H:%M} UTC\n"
         yield from (line.text for line in summary_lines(run, cases=False))
     for suite, case in rows[(page - 1) * size : page * size]:
-        yield f"\n{suite.name}::{one_line(case_title(case))} ({case.outcome.replace('_', ' ')})"
+        yield f"\n{_title(suite, case)}"
         if case.failure or any(score.status != "passed" for score in case.scores.values()):
             yield explain(case)
         else:
@@ -57,11 +70,40 @@ def case_page(run: Run, metric: str | None, *, page: int, size: int) -> Iterator
     yield "--case ID shows one in full."
 
 
+def _title(suite: SuiteResult, case: CaseResult) -> str:
+    return f"{suite.name}::{one_line(case_title(case))} ({case.outcome.replace('_', ' ')})"
+
+
+def find_cases(run: Run, wanted: str) -> list[Placed]:
+    """Those with this id, test name or node id, or else the one whose id starts so."""
+
+    def names(row: Placed) -> set[str]:
+        own = {row.case.id, row.case.name, f"{row.case.id}/{row.case.candidate}"}
+        own.add(pytest_name(row.suite, row.case))
+        return own | {f"{row.suite.name}::{name}" for name in own}
+
+    rows = most_urgent_first(run)
+    # pytest spells a parameter's id in ASCII.
+    spellings = {wanted, wanted.encode("unicode_escape").decode()}
+    if found := [row for row in rows if spellings & names(row)]:
+        return found
+    found = [row for row in rows if wanted and row.case.id.startswith(wanted)]
+    if len({row.case.id for row in found}) == 1:
+        return found
+    problem = f"Run {run.run_id} has no case {wanted!r}."
+    remedy = suggest(wanted, {row.case.id for row in found or rows})
+    if any(wanted in suite.plan.all_items for suite in run.suites):
+        problem, remedy = f"Run {run.run_id} has no result for {wanted!r}.", "It was not run."
+    elif not rows or len(remedy) > 200:
+        remedy = f"`verdict show {run.run_id}` lists its cases."
+    raise InputError(problem, remedy=remedy, reason="not_found")
+
+
 def whole_case(row: Placed) -> Iterator[str]:
     """Nothing is cut."""
     case = shown_case(row.case)
-    yield f"{row.suite.name}::{one_line(case_title(case))} ({case.outcome.replace('_', ' ')})"
-    yield from (textwrap.indent(text, "  ") for _, text in remarks(row))
+    yield _title(row.suite, case)
+    yield from (textwrap.indent(text, "  ") for _, text in row.remarks)
     yield from _field("case", case.origin and str(case.origin))
     if not case.transcript or case.transcript_is_aside:
         yield from _field("question", row.case.question or None)

@@ -4,16 +4,20 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from pytest_verdict.analysis import changes
-from pytest_verdict.analysis.attention import most_urgent_first
-from pytest_verdict.analysis.explain import faulty_claims, headline, shown_question
-from pytest_verdict.analysis.outcomes import EXPLANATIONS
+from pytest_verdict.analysis import differences, mutations
+from pytest_verdict.analysis.explain import (
+    caption,
+    case_title,
+    faulty_claims,
+    headline,
+    shown_question,
+)
 from pytest_verdict.core.run import CaseResult, Run, SuiteResult
-from pytest_verdict.core.summary import BaselineChange, MovedCase, Tally
+from pytest_verdict.core.summary import BaselineChange, MovedCase, Tally, with_interval
 from pytest_verdict.core.text import count, one_line, some
-from pytest_verdict.reports import mutations, wording
+from pytest_verdict.reports import wording
 from pytest_verdict.reports.comparison_tables import comparison_line, comparison_tables, conclusions
-from pytest_verdict.reports.wording import judged, left_out, notes, reasons
+from pytest_verdict.reports.wording import judged, left_out, most_urgent_first, notes, reasons
 
 # An underscore inside a word means nothing, and metrics' names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>&|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?= |$)")
@@ -55,7 +59,7 @@ def render_markdown(run: Run, *, cases: bool = True) -> str:
     if run.dry_run:
         estimate = escape(wording.usage_line(run.usage))
         return f"## Evals: dry run\n\nAbout {estimate}. Nothing was spent or judged.\n"
-    suites = [suite for _, suite in judged(run)]
+    suites = judged(run)
     details = [*map(_moved, suites), _cases(run), *map(_survivors, suites)]
     kept, room = [], LIMIT - len(_CUT)
     for piece in chain(_verdict(run), *map(_suite, suites), *details if cases else ()):
@@ -73,7 +77,7 @@ def _signed(status: str) -> str:
 
 def _verdict(run: Run) -> Iterator[str]:
     yield f"## {_SIGNS[run.verdict]} Evals: {run.verdict}\n"
-    said = [line for _, suite in judged(run) for line in conclusions(suite)[:3]]
+    said = [line for suite in judged(run) for line in conclusions(suite)[:3]]
     said += wording.ungated(run)
     if found := reasons(run):
         yield from (f"- {escape(reason, 600)}" for reason in found[:_MOST_REASONS])
@@ -124,22 +128,20 @@ def _metrics(suite: SuiteResult) -> Iterator[list[str]]:
     for name, metric in suite.metrics.items():
         verdict = _signed(wording.metric_verdict(suite, name))
         yield [name, *_counts(metric, f"{metric.threshold:g}"), verdict]
-        short = [(tag, part) for tag, part in metric.by_tag.items() if part.passed < part.scored]
-        for tag, part in sorted(short, key=lambda pair: pair[1].mean or 0)[:_MOST_TAGS]:
+        for tag, part in wording.tags(metric, only_short=True)[:_MOST_TAGS]:
             yield [f"↳ {tag}", *_counts(part, ""), ""]
 
 
 def _counts(tally: Tally, threshold: str) -> list[str]:
-    mean = wording.with_interval(tally.mean, tally.interval)
+    mean = with_interval(tally.mean, tally.interval)
     passed = f"{tally.passed:,} of {tally.scored:,}"
     return [mean, threshold, passed, f"{tally.errors:,}", f"{tally.not_applicable:,}"]
 
 
 def _findings(suite: SuiteResult) -> Iterator[str]:
     for name, metric in suite.metrics.items():
-        if k := max(metric.pass_at_k, default=0):
-            either, every = map(wording.estimate, (metric.pass_at_k[k], metric.pass_all_k[k]))
-            yield f"{name} over {k} repeats: pass@{k} {either}, pass^{k} {every}"
+        if metric.pass_at_k:
+            yield wording.repeats(name, metric)
         if found := metric.agreement:
             figures = (
                 f"balanced accuracy {wording.estimate(found.balanced_accuracy)},"
@@ -147,40 +149,39 @@ def _findings(suite: SuiteResult) -> Iterator[str]:
                 f" misses {wording.estimate(found.misses)}"
             )
             yield f"{name} against {found.basis}: {found.problem or figures}"
-    for cause, meaning in EXPLANATIONS.items():
-        if names := [changes.caption(case, 40) for case in suite.cases if case.blame == cause]:
-            yield f"{cause.capitalize()} ({meaning}): {some(names)}"
+    for part, meaning, cases in wording.blamed(suite):
+        yield f"{part.capitalize()} ({meaning}): {some([caption(case, 40) for case in cases])}"
 
 
 def _changes(suite: SuiteResult, change: BaselineChange) -> Iterator[str]:
     baseline = change.label or change.run_id
     yield from wording.partial_notes(suite, change)
-    for name, figures, conclusion, basis in changes.readings(change, "→"):
+    for name, figures, conclusion, basis in differences.readings(change, "→"):
         found = f"{figures}. {conclusion} ({basis})" if figures else conclusion
         yield f"{name} against baseline {baseline}: {found}"
-    for kind, names in changes.unpaired(change):
+    for kind, names in differences.unpaired(change):
         yield f"{kind}, so not paired: {some([change.captions.get(n, n) for n in names])}"
 
 
 def _moved(suite: SuiteResult) -> Iterator[str]:
     if not (moved := suite.baseline.moved if suite.baseline else []):
         return
-    yield f"### What changed in {escape(suite.name)}: {changes.movement_counts(moved)}\n"
+    yield f"### What changed in {escape(suite.name)}: {differences.movement_counts(moved)}\n"
     yield from ("\n".join(_moved_case(case)) + "\n" for case in moved[:_MOST_MOVED])
     if more := len(moved[_MOST_MOVED:]):
         yield f"And {more:,} more, which `--evals-html` and `verdict compare` show.\n"
 
 
 def _moved_case(case: MovedCase) -> Iterator[str]:
-    moves = escape(changes.score_moves(case, "→"))
-    yield f"**{escape(case.title)}** {changes.MOVEMENTS[case.movement]}: {moves}"
+    moves = escape(differences.score_moves(case, "→"))
+    yield f"**{escape(case.title)}** {differences.MOVEMENTS[case.movement]}: {moves}"
     if case.question:
         yield f"- Question: {escape(case.question)}"
-    yield from _marked(changes.marked_answers(case, 450))
+    yield from _marked(differences.marked_texts(case.before, case.after, 450))
 
 
 def _survivors(suite: SuiteResult) -> Iterator[str]:
-    if survivors := mutations.marked_survivors(suite, 450):
+    if survivors := mutations.survivors(suite, 450):
         yield f"### {count(len(survivors), 'fault')} got through in {escape(suite.name)}\n"
     for each in survivors[:_MOST_REASONS]:
         title = f"**{each.fault.capitalize()}** in {escape(each.caption)}"
@@ -189,7 +190,7 @@ def _survivors(suite: SuiteResult) -> Iterator[str]:
         yield f"And {more:,} more, which `--evals-html` shows.\n"
 
 
-def _marked(sides: Sequence[tuple[str, list[changes.Piece]]]) -> Iterator[str]:
+def _marked(sides: differences.Sides) -> Iterator[str]:
     for label, pieces in sides:
         # Tags, since Markdown's own marks do not hold inside a word or beside punctuation.
         mark = "<del>{}</del>" if label == "before" else "<ins><b>{}</b></ins>"
@@ -198,7 +199,7 @@ def _marked(sides: Sequence[tuple[str, list[changes.Piece]]]) -> Iterator[str]:
 
 
 def _cases(run: Run) -> Iterator[str]:
-    short = [row for row in most_urgent_first(run) if row.fell_short and not row.is_waiting]
+    short = most_urgent_first(run, only_short=True)
     # One fault, such as a spent budget, can be every case's, and must not crowd out the rest.
     shown = [row for row in short if row.standing == "error"][:_MOST_ERRORS]
     shown += [row for row in short if row.standing != "error"]
@@ -208,7 +209,7 @@ def _cases(run: Run) -> Iterator[str]:
         unit = wording.unit(*(row.suite.plan for row in short))
         yield f"### {share}{count(len(short), unit)} that fell short\n"
     for row in shown:
-        title = escape(changes.case_title(row.case))
+        title = escape(case_title(row.case))
         yield f"**{title}** in {escape(row.suite.name)} ({escape(row.standing_in_words)})"
         yield "\n".join(_case(row.case)) + "\n"
 

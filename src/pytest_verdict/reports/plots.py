@@ -17,10 +17,9 @@ from matplotlib.ticker import MaxNLocator
 
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.run import Run, SuiteResult
-from pytest_verdict.core.summary import Tally
+from pytest_verdict.core.summary import Tally, with_interval
 from pytest_verdict.core.text import count, one_line
 from pytest_verdict.reports.charts import STEPS, Trend, distribution, find_trends
-from pytest_verdict.reports.wording import with_interval
 
 _MOST_METRICS = 16
 _MOST_SUITES = 6
@@ -53,7 +52,7 @@ def plot_run(run: Run, metric: str | None = None, *, format: str = "png") -> byt
         (suite, name, candidate, tally)
         for suite in run.suites
         for name, summary in suite.metrics.items()
-        for candidate, tally in _parts(summary.by_candidate, summary)
+        for candidate, tally in summary.by_candidate.items() or [(None, summary)]
         if tally.scored
     ]
     if not panels:
@@ -92,10 +91,6 @@ def plot_trend(runs: Iterable[Run], metric: str, *, format: str = "png") -> byte
         for number, trend in enumerate(trends, 1):
             _draw_trend(figure.add_subplot(len(trends), 1, number), trend)
         return _image(figure, format)
-
-
-def _parts(by_candidate: dict[str, Tally], whole: Tally) -> Iterable[tuple[str | None, Tally]]:
-    return by_candidate.items() or [(None, whole)]
 
 
 def _require(metric: str, known: set[str]) -> None:

@@ -4,20 +4,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pytest_verdict.analysis import changes
+from pytest_verdict.analysis import differences
 from pytest_verdict.analysis.agreement import disagreement_lines
-from pytest_verdict.analysis.attention import Placed, most_urgent_first
-from pytest_verdict.analysis.explain import first_fault, headline
+from pytest_verdict.analysis.baseline import compare_runs
+from pytest_verdict.analysis.explain import caption, first_fault, headline
 from pytest_verdict.analysis.gates import placed_ids
-from pytest_verdict.analysis.outcomes import EXPLANATIONS
-from pytest_verdict.analysis.saved_runs import compare_runs
 from pytest_verdict.core.plan import GateRule
 from pytest_verdict.core.run import Run, SuiteResult
-from pytest_verdict.core.summary import Agreement, BaselineChange, MetricSummary, Tally
+from pytest_verdict.core.summary import Agreement, BaselineChange, Tally, with_interval
 from pytest_verdict.core.text import at_most, count, decimals, one_line, printable, some
-from pytest_verdict.reports import mutations, wording
-from pytest_verdict.reports.comparison_tables import comparison_line, comparison_tables, conclusions
-from pytest_verdict.reports.wording import estimate, usage_line
+from pytest_verdict.reports import wording
+from pytest_verdict.reports.wording import Placed, estimate, most_urgent_first, usage_line
 
 # Without -v.
 _MOST_CASES = 3
@@ -35,9 +32,12 @@ class Line(NamedTuple):
 
 def summary_lines(run: Run, *, verbose: bool = False, cases: bool = True) -> list[Line]:
     """It ends on the `cases` to look at. Only a `verbose` one has all that there is to say."""
-    lines = list(_estimate(run) if run.dry_run else _summary(run, verbose))
-    if cases and not run.dry_run:
-        lines += _to_look_at(run, verbose)
+    if run.dry_run:
+        return [
+            Line(f"Dry run: about {usage_line(run.usage)}. Nothing was spent or judged.", "title"),
+            Line("Where a target has yet to answer, an output of a usual size was assumed."),
+        ]
+    lines = [*_summary(run, verbose), *(_to_look_at(run, verbose) if cases else ())]
     return [Line(printable(line.text).rstrip(), line.tone) for line in lines]
 
 
@@ -58,11 +58,6 @@ def _width(text: str) -> int:
     from wcwidth import wcswidth
 
     return max(wcswidth(text), 0)
-
-
-def _estimate(run: Run) -> Iterator[Line]:
-    yield Line(f"Dry run: about {usage_line(run.usage)}. Nothing was spent or judged.", "title")
-    yield Line("Where a target has yet to answer, an output of a usual size was assumed.")
 
 
 def _summary(run: Run, verbose: bool) -> Iterator[Line]:
@@ -88,7 +83,7 @@ def _has_nothing_to_show(suite: SuiteResult) -> bool:
         suite.verdict == "passed"
         and not (suite.comparison or suite.mutations)
         and not suite.plan.known
-        and not (change and (change.moved or changes.unpaired(change)))
+        and not (change and (change.moved or differences.unpaired(change)))
         and all(m.passed == m.scored and not m.agreement for m in suite.metrics.values())
         and all(m.pass_all_k[k].value == 1 for m in suite.metrics.values() for k in m.pass_all_k)
     )
@@ -115,42 +110,56 @@ def _suite(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
     yield Line(_heading(suite), "title")
     if plan.selection != "whole":
         later = "left to `verdict merge`" if plan.selection == "shard" else "skipped"
-        size = count(len(plan.all_items), wording.unit(plan))
-        share = f"{len(plan.expected_items):,} of {size} selected"
-        yield Line(f"  {plan.selection}: {share}, so gates are {later}", "partial")
-    yield from (_comparison if plan.comparison else _metrics)(suite, verbose)
+        share = wording.selected_share(plan)
+        yield Line(f"  {plan.selection}: {share} selected, so gates are {later}", "partial")
     in_table = {} if verbose or plan.comparison else _bars_met(suite)
+    if plan.comparison:
+        yield from _comparison(suite, verbose)
+    elif suite.metrics:
+        yield from _metrics(suite, list(in_table.values()), verbose)
     for gate in suite.gates:
         if gate.status != "skipped" and gate.id not in in_table:
             yield Line(f"  gate[{gate.id}] {gate.status}: {gate.finding}", gate.status)
-    if not plan.comparison:
-        yield from _repeats_and_labels(suite, verbose)
+    for name, metric in () if plan.comparison else suite.metrics.items():
+        if metric.pass_at_k:
+            yield Line(f"  {wording.repeats(name, metric)}")
+        if metric.agreement:
+            yield from map(Line, _agreement(suite, name, metric.agreement, verbose))
     if change := suite.baseline:
         yield Line(f"  against baseline {change.label or change.run_id}:")
         lines = _change(suite, change, None if verbose else _MOST_CASES, "-v")
         yield from (Line(f"    {line}") for line in lines)
-    for blame, meaning in EXPLANATIONS.items() if verbose or suite.verdict != "passed" else ():
-        if cases := [case for case in suite.cases if case.blame == blame]:
-            names = [changes.caption(case, 30) for case in cases[: None if verbose else 1]]
-            more = f" and {len(cases) - 1:,} more" if cases[len(names) :] else ""
-            yield Line(f"  {blame} ({meaning}): {', '.join(names)}{more}")
+    for part, meaning, cases in (
+        wording.blamed(suite) if verbose or suite.verdict != "passed" else ()
+    ):
+        names = [caption(case, 30) for case in cases[: None if verbose else 1]]
+        more = f" and {len(cases) - 1:,} more" if cases[len(names) :] else ""
+        yield Line(f"  {part} ({meaning}): {', '.join(names)}{more}")
     if suite.mutations:
         yield from _planted_faults(suite, verbose)
 
 
 def _planted_faults(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
+    from pytest_verdict.analysis import mutations
+
     yield Line(f"  {mutations.fault_heading(suite)}", "title")
     lines = table(mutations.fault_table(suite), "")
-    survivors = mutations.marked_survivors(suite, 300 if verbose else _WIDTH - 20)
+    survivors = mutations.survivors(suite, 300 if verbose else _WIDTH - 20)
     for each in survivors[: None if verbose else _MOST_CASES]:
         lines += [f"{each.fault.capitalize()} got through in {each.caption}"]
-        lines += changes.marked_lines(each.sides)
+        lines += differences.marked_lines(each.sides)
     if not verbose and (more := len(survivors[_MOST_CASES:])):
         lines.append(f"and {more:,} more, which -v shows")
     yield from (Line(f"    {line}") for line in [*lines, *mutations.fault_remarks(suite)])
 
 
 def _comparison(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
+    from pytest_verdict.reports.comparison_tables import (
+        comparison_line,
+        comparison_tables,
+        conclusions,
+    )
+
     assert suite.plan.comparison is not None
     said = conclusions(suite)
     yield from (Line(f"  {line}") for line in said[: None if verbose else _MOST_CASES])
@@ -162,15 +171,6 @@ def _comparison(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
         yield from (Line(first, "title"), *map(Line, rest))
 
 
-def _repeats_and_labels(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
-    for name, metric in suite.metrics.items():
-        if k := max(metric.pass_at_k, default=0):
-            either, every = estimate(metric.pass_at_k[k]), estimate(metric.pass_all_k[k])
-            yield Line(f"  {name} over {k} repeats: pass@{k} {either}, pass^{k} {every}")
-        if found := metric.agreement:
-            yield from map(Line, _agreement(name, metric, found, placed_ids(suite), verbose))
-
-
 def _bars_met(suite: SuiteResult) -> dict[str, GateRule]:
     """By id, the passed gates that a metric's row can state in a few words."""
     passed = {gate.id for gate in suite.gates if gate.status == "passed"}
@@ -178,36 +178,27 @@ def _bars_met(suite: SuiteResult) -> dict[str, GateRule]:
     return {rule.id: rule for rule in rules if rule.id in passed and not rule.tag}
 
 
-def _metrics(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
-    met = [] if verbose else list(_bars_met(suite).values())
+def _metrics(suite: SuiteResult, met: Sequence[GateRule], verbose: bool) -> Iterator[Line]:
     header = ["metric", "mean [95% interval]", "passed", "errors", "n/a", "verdict"]
     rows = [[*header, "gate met" if met else ""]]
     for name, metric in suite.metrics.items():
         verdict = wording.metric_verdict(suite, name)
         bars = ", ".join(f"{rule.kind} {rule.value:g}" for rule in met if rule.metric == name)
         rows.append([name, *_counts(metric), verdict, bars])
-        tags = sorted(metric.by_tag.items(), key=lambda tag: tag[1].mean or 0)
-        if not verbose:
-            short = [(tag, part) for tag, part in tags if part.passed < part.scored]
-            tags = short[: 1 if verdict == "passed" else _MOST_TAGS]
+        most = None if verbose else 1 if verdict == "passed" else _MOST_TAGS
+        tags = wording.tags(metric, only_short=not verbose)[:most]
         rows += [[f"  @{one_line(tag, 30)}", *_counts(part), "", ""] for tag, part in tags]
-    for row, text in zip(rows, table(rows), strict=True) if suite.metrics else ():
+    for row, text in zip(rows, table(rows), strict=True):
         yield Line(text, row[-2] if row[-2] in ("failed", "incomplete") else "")
 
 
-def _counts(counts: Tally) -> list[str]:
-    mean = wording.with_interval(counts.mean, counts.interval)
-    return [
-        mean,
-        f"{counts.passed}/{counts.scored}",
-        str(counts.errors),
-        str(counts.not_applicable),
-    ]
+def _counts(tally: Tally) -> list[str]:
+    mean = with_interval(tally.mean, tally.interval)
+    return [mean, f"{tally.passed}/{tally.scored}", str(tally.errors), str(tally.not_applicable)]
 
 
-def _agreement(
-    name: str, metric: MetricSummary, agreement: Agreement, places: dict[str, str], verbose: bool
-) -> Iterator[str]:
+def _agreement(suite: SuiteResult, name: str, agreement: Agreement, verbose: bool) -> Iterator[str]:
+    places, threshold = placed_ids(suite), suite.metrics[name].threshold
     title = f"  {name} against {agreement.basis}"
     if agreement.problem:
         yield f"{title}: {agreement.problem}"
@@ -223,9 +214,9 @@ def _agreement(
     if agreement.corrected_pass_rate:
         caution = ", if the labelled rows are a random sample"
         rows.append(["corrected pass rate", estimate(agreement.corrected_pass_rate) + caution])
-    if agreement.suggested_threshold not in (None, metric.threshold):
+    if agreement.suggested_threshold not in (None, threshold):
         expected = f"cross-validated balanced accuracy {agreement.suggested_accuracy:.2f}"
-        advice = f"{agreement.suggested_threshold:g} (now {metric.threshold:g}; {expected})"
+        advice = f"{agreement.suggested_threshold:g} (now {threshold:g}; {expected})"
         rows.append(["suggested threshold", advice])
     for label, what in ((True, "failed, labelled pass"), (False, "passed, labelled fail")):
         if ids := [row.title(places) for row in agreement.disagreements if row.label == label]:
@@ -235,7 +226,7 @@ def _agreement(
 
 
 def _to_look_at(run: Run, verbose: bool) -> Iterator[Line]:
-    short = [row for row in most_urgent_first(run) if row.fell_short and not row.is_waiting]
+    short = most_urgent_first(run, only_short=True)
     shown = short if verbose else _varied(short)[:_MOST_TO_LOOK_AT]
     if shown:
         which = f"{len(shown)} of the {len(short):,} that" if short[len(shown) :] else "what"
@@ -247,7 +238,7 @@ def _to_look_at(run: Run, verbose: bool) -> Iterator[Line]:
         standing += f"; cause: {case.blame}" if case.blame else ""
         place = f"{row.suite.name}::"
         room = max(_WIDTH - len(f"  {place}{case.name} '' ({standing})"), 30)
-        yield Line(f"  {place}{changes.caption(case, room)} ({standing})")
+        yield Line(f"  {place}{caption(case, room)} ({standing})")
         said = [case.failure] if case.failure else [headline(case), first_fault(case)]
         said = list(filter(None, said))
         if not verbose and (len(said[0]) < _WIDTH / 3 or len("; ".join(said)) <= _WIDTH - 4):
@@ -290,16 +281,16 @@ def _change(
     yield from wording.partial_notes(suite, change)
     rows = [
         [name, f"{figures}  {conclusion} ({basis})" if figures else conclusion]
-        for name, figures, conclusion, basis in changes.readings(change)
+        for name, figures, conclusion, basis in differences.readings(change)
     ]
-    for kind, names in changes.unpaired(change):
+    for kind, names in differences.unpaired(change):
         listed = [change.captions.get(name, name) for name in names]
         rows.append(
             [kind.lower(), f"{', '.join(listed) if most is None else some(listed)} (not paired)"]
         )
-    rows += [["cases", changes.movement_counts(change.moved)]] if change.moved else []
+    rows += [["cases", differences.movement_counts(change.moved)]] if change.moved else []
     yield from table(rows, "")
     for case in change.moved[:most]:
-        yield from changes.moved_lines(case)
+        yield from differences.moved_lines(case)
     if most is not None and (more := len(change.moved[most:])):
         yield f"and {more:,} more, which {flag} shows"

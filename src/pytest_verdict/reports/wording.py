@@ -1,23 +1,23 @@
-"""What every report says alike: how figures are written, and why a run has its verdict."""
+"""What every report says alike: its figures, why a run has its verdict, and which cases to read."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
-from pytest_verdict.analysis.attention import is_ungated, pytest_name
-from pytest_verdict.analysis.outcomes import fails_item
-from pytest_verdict.analysis.trends import cases_run
+from pytest_verdict.analysis.outcomes import EXPLANATIONS, fails_item, why_tolerated
 from pytest_verdict.core.plan import SuitePlan
-from pytest_verdict.core.run import Run, SuiteResult, Verdict
+from pytest_verdict.core.run import CaseResult, Run, SuiteResult, Verdict
 from pytest_verdict.core.score import Difference
-from pytest_verdict.core.summary import BaselineChange, Estimate, Interval
-from pytest_verdict.core.text import count, decimals, one_line, some
+from pytest_verdict.core.summary import BaselineChange, Estimate, MetricSummary, Tally
+from pytest_verdict.core.summary import with_interval as with_interval
+from pytest_verdict.core.text import count, one_line, some
 from pytest_verdict.core.usage import Usage
 
-
-def with_interval(value: float | None, interval: Interval | None) -> str:
-    if value is None:
-        return "-"
-    return decimals(value) + (f" [{interval[0]:.2f}, {interval[1]:.2f}]" if interval else "")
+# A case whose own test did not fail, but which made a gate fail.
+CAUSE = "cause"
+_URGENCY = {"error": 0, CAUSE: 1, "failed": 2}
+_FINE = ("passed", "not_applicable")
 
 
 def estimate(figure: Estimate | None) -> str:
@@ -36,58 +36,6 @@ def dollars(amount: float | None) -> str:
     return f"${amount:,.2f}" if amount >= 1 or amount == 0 else f"${max(amount, 0.0001):.4f}"
 
 
-def unit(*plans: SuitePlan) -> str:
-    """What one result is called. A comparison has one for each answer to a case, or each pair."""
-    return "item" if any(plan.comparison for plan in plans) else "case"
-
-
-def suite_size(plan: SuitePlan, *, with_share: bool = True) -> str:
-    size = count(len(plan.all_items), unit(plan))
-    if with_share and plan.selection != "whole":
-        size = f"{len(plan.expected_items):,} of {size}"
-    if plan.comparison:
-        cases = {name.rpartition("/")[0] for name in plan.all_items}
-        return f"{count(len(cases), 'case')}, {size}"
-    return size
-
-
-def run_title(run: Run) -> str:
-    return run.run_id + (f" ({one_line(run.label, 40)})" if run.label else "")
-
-
-def run_size(run: Run) -> str:
-    """How many cases have a result, and of how many if that is not all."""
-    suites = [suite for _, suite in judged(run)]
-    ran, size = sum(map(cases_run, suites)), sum(suite.size for suite in suites)
-    return f"{ran:,} of {size:,}" if ran < size else f"{ran:,}"
-
-
-def generators(run: Run) -> str:
-    plans = [suite.plan for _, suite in judged(run)]
-    names = [p.comparison.candidates if p.comparison else [p.generator or ""] for p in plans]
-    return ", ".join(dict.fromkeys(name for own in names for name in own if name))
-
-
-def judges(run: Run) -> str:
-    return ", ".join(dict.fromkeys(s.plan.judge for _, s in judged(run) if s.plan.judge))
-
-
-def partial_notes(suite: SuiteResult, change: BaselineChange) -> list[str]:
-    """That either side of a comparison of two runs is not the whole suite."""
-    found = [change.partial] if change.partial else []
-    if len(suite.cases) < (size := len(suite.plan.all_items)):
-        found.append(f"this run has only {len(suite.cases):,} of {count(size, unit(suite.plan))}")
-    return [f"Partial: {each}." for each in found]
-
-
-def ungated(run: Run) -> list[str]:
-    return [
-        f"Nothing was gated in {suite.name}: it only measures, so a low score passes."
-        for _, suite in judged(run)
-        if is_ungated(suite)
-    ]
-
-
 def usage_line(usage: Usage) -> str:
     parts = [count(usage.calls, "call"), f"{usage.cached:,} cached"]
     if usage.retries:
@@ -100,6 +48,122 @@ def usage_line(usage: Usage) -> str:
     return ", ".join(parts)
 
 
+def repeats(name: str, metric: MetricSummary) -> str:
+    k = max(metric.pass_at_k)
+    either, every = estimate(metric.pass_at_k[k]), estimate(metric.pass_all_k[k])
+    return f"{name} over {k} repeats: pass@{k} {either}, pass^{k} {every}"
+
+
+def tags(metric: MetricSummary, *, only_short: bool) -> list[tuple[str, Tally]]:
+    """The lowest first."""
+    found = sorted(metric.by_tag.items(), key=lambda tag: tag[1].mean or 0)
+    return [(tag, part) for tag, part in found if part.passed < part.scored or not only_short]
+
+
+def blamed(suite: SuiteResult) -> Iterator[tuple[str, str, list[CaseResult]]]:
+    """Each part of the system that is at fault, what that means, and the cases that show it."""
+    known = [case for case in suite.cases if case.blame]
+    for part, meaning in EXPLANATIONS.items():
+        if cases := [case for case in known if case.blame == part]:
+            yield part, meaning, cases
+
+
+def unit(*plans: SuitePlan) -> str:
+    """What one result is called. A comparison has one for each answer to a case, or each pair."""
+    return "item" if any(plan.comparison for plan in plans) else "case"
+
+
+def suite_size(plan: SuitePlan, *, with_share: bool = True) -> str:
+    is_part = with_share and plan.selection != "whole"
+    size = selected_share(plan) if is_part else count(len(plan.all_items), unit(plan))
+    if plan.comparison:
+        cases = {name.rpartition("/")[0] for name in plan.all_items}
+        return f"{count(len(cases), 'case')}, {size}"
+    return size
+
+
+def selected_share(plan: SuitePlan) -> str:
+    return f"{len(plan.expected_items):,} of {count(len(plan.all_items), unit(plan))}"
+
+
+def cases_run(suite: SuiteResult) -> int:
+    if suite.ran is not None:
+        return suite.ran
+    # An earlier release's outline does not say, but its metrics' counts do.
+    if suite.plan.selection == "whole" and suite.verdict != "incomplete":
+        return suite.size
+    return max((m.scored + m.errors + m.not_applicable for m in suite.metrics.values()), default=0)
+
+
+def partial_notes(suite: SuiteResult, change: BaselineChange) -> list[str]:
+    """That either side of a comparison of two runs is not the whole suite."""
+    found = [change.partial] if change.partial else []
+    if len(suite.cases) < (size := len(suite.plan.all_items)):
+        found.append(f"this run has only {len(suite.cases):,} of {count(size, unit(suite.plan))}")
+    return [f"Partial: {each}." for each in found]
+
+
+def judged(run: Run) -> list[SuiteResult]:
+    """The suites that ran, those in trouble first."""
+    suites = [suite for suite in run.suites if suite.plan.selection != "skipped"]
+    return sorted(suites, key=lambda suite: suite.verdict not in ("failed", "incomplete"))
+
+
+def run_title(run: Run) -> str:
+    return run.run_id + (f" ({one_line(run.label, 40)})" if run.label else "")
+
+
+def run_size(run: Run) -> str:
+    """How many cases have a result, and of how many if that is not all."""
+    suites = judged(run)
+    ran, size = sum(map(cases_run, suites)), sum(suite.size for suite in suites)
+    return f"{ran:,} of {size:,}" if ran < size else f"{ran:,}"
+
+
+def generators(run: Run) -> str:
+    plans = [suite.plan for suite in judged(run)]
+    names = [p.comparison.candidates if p.comparison else [p.generator or ""] for p in plans]
+    return ", ".join(dict.fromkeys(name for own in names for name in own if name))
+
+
+def judges(run: Run) -> str:
+    return ", ".join(dict.fromkeys(s.plan.judge for s in judged(run) if s.plan.judge))
+
+
+def notes(run: Run) -> list[str]:
+    of_suites = (note for suite in judged(run) for note in suite.plan.notes)
+    return list(dict.fromkeys([*run.notes, *of_suites]))
+
+
+def left_out(run: Run) -> list[str]:
+    """The suites that did not run, which count neither for nor against."""
+    kinds = {
+        "Skipped": [suite.name for suite in run.suites if suite.plan.selection == "skipped"],
+        "Not selected": run.deselected,
+        "In the baseline, but not in this run": run.only_in_baseline,
+    }
+    return [f"{kind}: {some(names)}" for kind, names in kinds.items() if names]
+
+
+def ungated(run: Run) -> list[str]:
+    return [
+        f"Nothing was gated in {suite.name}: it only measures, so a low score passes."
+        for suite in judged(run)
+        if _is_ungated(suite)
+    ]
+
+
+def _is_ungated(suite: SuiteResult) -> bool:
+    """Whether its scores were only measured, so that none of them could have failed it."""
+    design = suite.plan.comparison
+    if design is None or any(gate.metric for gate in suite.gates):
+        return False
+    return all(
+        name in design.only_measured or not metric.threshold
+        for name, metric in suite.plan.metrics.items()
+    )
+
+
 def metric_verdict(suite: SuiteResult, metric: str) -> Verdict:
     """The suite's verdict, as far as this metric is the cause."""
     cases = [case for case in suite.cases if metric in case.scores]
@@ -109,13 +173,11 @@ def metric_verdict(suite: SuiteResult, metric: str) -> Verdict:
         causes = set(gate.causes)
         if any(case.scores[metric].status != "passed" and case.name in causes for case in cases):
             gates.add(gate.status)
-    if (
-        suite.missing
-        or "incomplete" in gates
-        or any(case.outcome == "error" == case.scores[metric].status for case in cases)
-    ):
+    red = [case for case in cases if case.outcome in ("failed", "error")]
+    has_errors = any(case.outcome == "error" == case.scores[metric].status for case in red)
+    if suite.missing or has_errors or "incomplete" in gates:
         return "incomplete"
-    if "failed" in gates or any(fails_item(metric, case, suite.plan) for case in cases):
+    if "failed" in gates or any(fails_item(metric, case, suite.plan) for case in red):
         return "failed"
     has_evidence = any(case.scores[metric].value is not None for case in cases)
     return "passed" if suite.plan.selection == "whole" and has_evidence else "partial"
@@ -130,27 +192,6 @@ def reasons(run: Run) -> list[str]:
     others = [f"{test} failed" for test in run.other_failures]
     found = each(_unscored, _incomplete_gates, _failed_gates, _failed_cases)
     return [*run.interruptions, *found, *others, *each(_partial)]
-
-
-def left_out(run: Run) -> list[str]:
-    """The suites that did not run, which count neither for nor against."""
-    kinds = {
-        "Skipped": [suite.name for suite in run.suites if suite.plan.selection == "skipped"],
-        "Not selected": run.deselected,
-        "In the baseline, but not in this run": run.only_in_baseline,
-    }
-    return [f"{kind}: {some(names)}" for kind, names in kinds.items() if names]
-
-
-def judged(run: Run) -> list[tuple[int, SuiteResult]]:
-    """The suites that ran, with their places in the run, those in trouble first."""
-    suites = [(n, suite) for n, suite in enumerate(run.suites) if suite.plan.selection != "skipped"]
-    return sorted(suites, key=lambda pair: pair[1].verdict not in ("failed", "incomplete"))
-
-
-def notes(run: Run) -> list[str]:
-    of_suites = (note for _, suite in judged(run) for note in suite.plan.notes)
-    return list(dict.fromkeys([*run.notes, *of_suites]))
 
 
 def _share(number: int, suite: SuiteResult) -> str:
@@ -195,7 +236,68 @@ def _failed_cases(suite: SuiteResult) -> Iterator[str]:
 
 
 def _partial(suite: SuiteResult) -> Iterator[str]:
-    plan = suite.plan
-    if plan.selection in ("partial", "shard"):
-        share = f"{len(plan.expected_items):,} of {count(len(plan.all_items), unit(plan))}"
-        yield f"only {share} ran, so no gate was applied"
+    if suite.plan.selection in ("partial", "shard"):
+        yield f"only {selected_share(suite.plan)} ran, so no gate was applied"
+
+
+def pytest_name(suite: SuiteResult, case: CaseResult) -> str:
+    """Its test's name. A plain test that judges several cases gives each a number after that."""
+    return re.sub(r" \(\d+\)$", "", case.id) if suite.plan.kind == "tests" else case.name
+
+
+class Placed(NamedTuple):
+    """A case in the suite at `number` in its run, with the ids of the gates that it made fail."""
+
+    number: int
+    suite: SuiteResult
+    case: CaseResult
+    gates: list[str]
+    # Its outcome, or `CAUSE`.
+    standing: str
+
+    @property
+    def standing_in_words(self) -> str:
+        if self.gates:
+            return f"fails gate[{self.gates[0]}]"
+        is_known = self.case.name in (self.suite.plan.known or ())
+        return "a known failure" if is_known and self._excuses() else self.case.outcome
+
+    @property
+    def remarks(self) -> list[tuple[str, str]]:
+        """What its scores do not say about it, each with the status that it is drawn in."""
+        found = [("failed", self.case.failure)] if self.case.failure else []
+        gates = (gate for gate in self.suite.gates if gate.id in self.gates)
+        found += [(CAUSE, f"A cause of the failed gate[{g.id}]: {g.finding}") for g in gates]
+        return found + [("tolerated", f"Tolerated: {excuse}") for excuse in self._excuses()]
+
+    def _excuses(self) -> list[str]:
+        """Why its low scores fail nothing."""
+        if self.standing != "tolerated":
+            return []
+        failed = (name for name, score in self.case.scores.items() if score.status == "failed")
+        whys = (why_tolerated(name, self.case, self.suite.plan) for name in failed)
+        return list(dict.fromkeys(filter(None, whys)))
+
+
+def most_urgent_first(run: Run, *, only_short: bool = False) -> list[Placed]:
+    """Errors, the causes of failed gates, failed tests and then the rest, each from the lowest.
+
+    `only_short` leaves out the cases that are fine, and those that only wait for a batch.
+    """
+    rows = []
+    for number, suite in enumerate(run.suites):
+        gates_failed = defaultdict(list)
+        for gate in (gate for gate in suite.gates if gate.status == "failed"):
+            for name in gate.causes:
+                gates_failed[name].append(gate.id)
+        for case in suite.cases:
+            gates = gates_failed.get(case.name, []) if gates_failed else []
+            standing = CAUSE if gates and case.outcome not in ("error", "failed") else case.outcome
+            if not (only_short and (standing in _FINE or _is_waiting(case))):
+                rows.append(Placed(number, suite, case, gates, standing))
+    return sorted(rows, key=lambda r: (_URGENCY.get(r.standing, 3), not r.gates, r.case.margin))
+
+
+def _is_waiting(case: CaseResult) -> bool:
+    short = (score for score in case.scores.values() if score.status in ("failed", "error"))
+    return {score.error for score in short} == {"batch_waiting"}

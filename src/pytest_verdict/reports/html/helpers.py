@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from pytest_verdict.analysis.attention import CAUSE, Placed
-from pytest_verdict.analysis.changes import caption
+from pytest_verdict.analysis.explain import caption
 from pytest_verdict.analysis.outcomes import EXPLANATIONS
 from pytest_verdict.core.comparison import RUBRIC
 from pytest_verdict.core.run import Run, SuiteResult
@@ -14,8 +13,7 @@ from pytest_verdict.core.score import reaches
 from pytest_verdict.core.summary import MetricSummary, Tally
 from pytest_verdict.core.text import count
 from pytest_verdict.metrics.registry import registered_metrics
-from pytest_verdict.reports.charts import distribution
-from pytest_verdict.reports.wording import generators
+from pytest_verdict.reports.wording import CAUSE, Placed, generators
 
 STATUSES = {
     "passed": "Passed",
@@ -45,9 +43,8 @@ OUTCOMES = {
     "not_applicable": "nothing to judge",
     "passed": "reached every pass mark",
 }
-CAUSES = EXPLANATIONS
 # What the script that draws a case needs of the above.
-FOR_SCRIPT = {"statuses": STATUSES, "causes": CAUSES, "rubric": RUBRIC}
+FOR_SCRIPT = {"statuses": STATUSES, "causes": EXPLANATIONS, "rubric": RUBRIC}
 # The status that each kind of move between two runs is drawn in.
 MOVES = {
     "broke": "failed",
@@ -56,8 +53,6 @@ MOVES = {
     "fixed": "passed",
     "rose": "passed",
 }
-
-__all__ = ["bars", "causes", "distribution", "lowest_tag", "lowest_tags", "outcomes"]
 
 
 def describe_metric(name: str) -> str:
