@@ -1,32 +1,26 @@
-"""The built-in graders of text, choices, patterns, JSON and rubrics, and the list of all kinds."""
+"""The built-in graders of text, lists, choices and rubrics, and the list of all kinds."""
 
-import json
 import re
 import string
 import unicodedata
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.hooks import hookimpl
 from pytest_verdict.core.score import Claim, Fraction, reaches
-from pytest_verdict.core.text import one_line, plain
+from pytest_verdict.core.text import one_line
 from pytest_verdict.graders.extraction.choices import Choice, ChoiceReader
-from pytest_verdict.graders.extraction.markup import strip_latex
 from pytest_verdict.graders.extraction.plain import (
-    alternatives,
     find_elements,
-    find_json,
     find_text,
     json_elements,
     listed_elements,
-    read_json,
     split_elements,
-    wordings,
 )
-from pytest_verdict.graders.extraction.reply import visible
+from pytest_verdict.graders.extraction.reply import strip_latex, visible
 from pytest_verdict.graders.grader import (
     Attempt,
     Grade,
@@ -36,8 +30,8 @@ from pytest_verdict.graders.grader import (
     as_text,
     unexecutable,
 )
-from pytest_verdict.graders.isolated import run_isolated
-from pytest_verdict.graders.languages.numerals import narrow
+from pytest_verdict.graders.isolated import JsonMatch, Regex
+from pytest_verdict.graders.languages import narrow
 from pytest_verdict.graders.numeric import Numeric, Symbolic
 
 if TYPE_CHECKING:
@@ -212,140 +206,6 @@ def _check_without_choices(attempt: Attempt, correct: str) -> Grade:
 
 def _mismatch(problem: str, remedy: str) -> InputError:
     return InputError(problem, remedy=remedy, reason="mcq_choice_mismatch")
-
-
-def _known_flags(flags: str) -> str:
-    if len(set(flags) & set("dgimsuvy")) != len(flags):
-        raise ValueError("use each of the letters dgimsuvy at most once")
-    return flags
-
-
-class Regex(Grader):
-    """A JavaScript regular expression is found in the answer."""
-
-    name = "regex"
-    reference = "pattern"
-    needs_gold = False
-
-    pattern: str
-    flags: Annotated[str, AfterValidator(_known_flags)] = ""
-
-    def check(self, attempt: Attempt) -> Grade:
-        try:
-            texts = [attempt.text]
-            if attempt.extract:
-                texts = wordings(attempt.text, self.pattern, attempt.language)
-        except NoAnswer:
-            self._search([])  # A broken pattern is an error whatever the model said.
-            raise
-        for text, found in zip(texts, self._search(texts), strict=True):
-            if not found:
-                continue
-            offered = alternatives(attempt.text) if attempt.extract else []
-            if offered and len(set(self._search(offered))) > 1:
-                raise NoAnswer(f"The reply hedges between {' and '.join(offered)}.")
-            return Grade.of(True, text)
-        return Grade.of(False, texts[0], "The pattern is not found in it.")
-
-    def _search(self, texts: list[str]) -> list[bool]:
-        found: list[bool] = run_isolated(
-            "search",
-            plain(self.pattern),
-            self.flags,
-            texts,
-            subject=f"The pattern /{one_line(self.pattern)}/{self.flags}",
-            remedy="Look for a repeat inside a repeat, such as (a+)+.",
-        )
-        return found
-
-
-class JsonMatch(Grader):
-    """The answer is JSON that equals the expected value, fits a schema, or both."""
-
-    name = "json_match"
-    reference = "expected"
-    needs_gold = False
-
-    expected: Any = None
-    schema_: dict[str, Any] | None = Field(default=None, alias="schema")
-
-    @model_validator(mode="after")
-    def _checks_something(self) -> Self:
-        if not self._compares and self.schema_ is None:
-            raise ValueError("it needs `expected`, `schema` or an expected output")
-        return self
-
-    @property
-    def _compares(self) -> bool:
-        return "expected" in self.model_fields_set  # null is a value that may be expected
-
-    @classmethod
-    def has_reference(cls, options: Mapping[str, Any]) -> bool:
-        return "expected" in options or options.get("schema") is not None
-
-    @classmethod
-    def from_gold(cls, gold: Any, choices: tuple[str, ...]) -> Any:
-        try:
-            return read_json(as_text(gold))
-        except ValueError as error:
-            raise unexecutable(
-                f"The expected output is not JSON: {error}.", "Put text in double quotes."
-            ) from None
-
-    def resolve(self, attempt: Attempt) -> Any:
-        return _as_data(self.expected)
-
-    def check(self, attempt: Attempt) -> Grade:
-        try:
-            if attempt.extract and isinstance(attempt.output, str | None):
-                found = find_json(attempt.text)
-            else:
-                found = _as_data(attempt.output)
-        except NoAnswer:
-            self._breaches([])  # A broken schema is an error whatever the model said.
-            raise
-        faults = [f"It breaks the schema {breach}." for breach in self._breaches([found])]
-        if self._compares and (fault := _difference(found, self.resolve(attempt), "")):
-            faults.insert(0, fault)
-        return Grade.of(not faults, found, " ".join(faults))
-
-    def _breaches(self, values: list[Any]) -> list[str]:
-        if self.schema_ is None:
-            return []
-        breaches: list[str] = run_isolated(
-            "validate",
-            json.dumps(_as_data(self.schema_)),
-            values,
-            subject="The JSON Schema",
-            remedy="Simplify its patterns and references.",
-        )
-        return breaches
-
-
-def _as_data(value: object) -> Any:
-    try:
-        return as_text(value) if isinstance(value, str) else read_json(as_text(value))
-    except ValueError as error:
-        raise unexecutable(f"The value cannot be graded as JSON: {error}.") from None
-
-
-def _difference(found: Any, expected: Any, path: str) -> str | None:
-    """The first place where two JSON values differ, as a sentence. True is not 1."""
-    if isinstance(found, dict) and isinstance(expected, dict):
-        if odd := sorted(found.keys() ^ expected.keys()):
-            return f"{path}/{odd[0]} is {'missing' if odd[0] in expected else 'not expected'}."
-        keys: Any = expected
-    elif isinstance(found, list) and isinstance(expected, list):
-        if len(found) != len(expected):
-            return f"The list at {path or '/'} has length {len(found)}, not {len(expected)}."
-        keys = range(len(expected))
-    elif found == expected and isinstance(found, bool) == isinstance(expected, bool):
-        return None
-    else:
-        got, wanted = (one_line(json.dumps(v, ensure_ascii=False), 60) for v in (found, expected))
-        return f"{path or 'The value'} is {got}, not {wanted}."
-    differences = (_difference(found[key], expected[key], f"{path}/{key}") for key in keys)
-    return next(filter(None, differences), None)
 
 
 class Criterion(BaseModel):

@@ -12,17 +12,22 @@ from pydantic import BeforeValidator, Field
 
 from pytest_verdict.core.text import one_line
 from pytest_verdict.graders.extraction.formulas import Formula, FormulaReader, read_whole
-from pytest_verdict.graders.extraction.markup import unstyled
 from pytest_verdict.graders.extraction.numbers import NumberReader, ambiguous
 from pytest_verdict.graders.extraction.plain import find_text
 from pytest_verdict.graders.extraction.quantities import SCALES, Quantity, quantities
-from pytest_verdict.graders.extraction.reply import visible
+from pytest_verdict.graders.extraction.reply import unstyled, visible
 from pytest_verdict.graders.grader import Attempt, Grade, Grader, NoAnswer, as_text, unexecutable
-from pytest_verdict.graders.languages.language import Language, language_of, shows_english
-from pytest_verdict.graders.languages.numerals import AMBIGUOUS, in_digits, narrow
+from pytest_verdict.graders.languages import (
+    AMBIGUOUS,
+    Language,
+    in_digits,
+    language_of,
+    narrow,
+    shows_english,
+)
+from pytest_verdict.graders.maths import MathsError, Node, TooLarge
 from pytest_verdict.graders.maths.equivalence import canonical, equivalent, require_value
 from pytest_verdict.graders.maths.parser import parse
-from pytest_verdict.graders.maths.tree import MathsError, Node, TooLarge
 from pytest_verdict.graders.maths.values import Evaluator, real_value
 
 _Tolerance = Annotated[float, Field(ge=0, allow_inf_nan=False)]

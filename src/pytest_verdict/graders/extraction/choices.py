@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
 
-from pytest_verdict.graders.extraction.conclusion import Reader, hedge
+from pytest_verdict.graders.extraction import Reader
 from pytest_verdict.graders.extraction.foreign import Foreign
-from pytest_verdict.graders.extraction.markup import BOLD, unstyled
 from pytest_verdict.graders.extraction.numbers import Number, NumberReader
-from pytest_verdict.graders.extraction.reply import DOUBT, REFUSAL, THEREFORE
+from pytest_verdict.graders.extraction.reply import BOLD, DOUBT, REFUSAL, THEREFORE, hedge, unstyled
 from pytest_verdict.graders.grader import NoAnswer
-from pytest_verdict.graders.languages.language import Language
-from pytest_verdict.graders.languages.numerals import in_digits, narrow
+from pytest_verdict.graders.languages import Language, in_digits, narrow
 
 _NARROW = str.maketrans("ＡＢＣＤＥＦＧＨＩＪ’−", "ABCDEFGHIJ'-")
 _LABEL = re.compile(r"\(?([A-Za-z])[.):] +(?=\S)")

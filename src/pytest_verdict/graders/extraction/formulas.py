@@ -3,17 +3,15 @@
 import re
 from dataclasses import dataclass, field
 
-from pytest_verdict.graders.extraction.conclusion import Reader, hedge
+from pytest_verdict.graders.extraction import Reader
 from pytest_verdict.graders.extraction.foreign import Foreign
-from pytest_verdict.graders.extraction.markup import BOLD, unbold, unwrap
-from pytest_verdict.graders.extraction.reply import DOUBT
+from pytest_verdict.graders.extraction.reply import BOLD, DOUBT, hedge, unbold, unwrap
 from pytest_verdict.graders.grader import NoAnswer
-from pytest_verdict.graders.languages.language import Language
-from pytest_verdict.graders.languages.numerals import in_digits
+from pytest_verdict.graders.languages import Language, in_digits
+from pytest_verdict.graders.maths import MathsError, Node, TooLarge, apply
 from pytest_verdict.graders.maths.equivalence import equivalent
-from pytest_verdict.graders.maths.parser import MAX_LENGTH, parse_tokens, runs, split
-from pytest_verdict.graders.maths.tokens import Token, respell, tokenize
-from pytest_verdict.graders.maths.tree import MathsError, Node, TooLarge, apply
+from pytest_verdict.graders.maths.parser import MAX_LENGTH, parse_tokens
+from pytest_verdict.graders.maths.tokens import Token, respell, runs, split, tokenize
 from pytest_verdict.graders.maths.values import Evaluator
 
 _SPAN = re.compile(r"\$\$.+?\$\$|\$[^$\n]+\$|\\\(.+?\\\)|\\\[.+?\\\]", re.DOTALL)

@@ -4,14 +4,19 @@ import re
 from dataclasses import dataclass
 from fractions import Fraction
 
-from pytest_verdict.graders.extraction.conclusion import Reader, hedge
+from pytest_verdict.graders.extraction import Reader
 from pytest_verdict.graders.extraction.foreign import Foreign
-from pytest_verdict.graders.extraction.markup import stressed, unwrap
 from pytest_verdict.graders.extraction.quantities import Quantity, is_label, quantities
-from pytest_verdict.graders.extraction.reply import DOUBT, THEREFORE, WINDOW
+from pytest_verdict.graders.extraction.reply import (
+    DOUBT,
+    THEREFORE,
+    WINDOW,
+    hedge,
+    stressed,
+    unwrap,
+)
 from pytest_verdict.graders.grader import NoAnswer
-from pytest_verdict.graders.languages.language import Language
-from pytest_verdict.graders.languages.numerals import in_digits, narrow, unsettled
+from pytest_verdict.graders.languages import Language, in_digits, narrow, unsettled
 from pytest_verdict.graders.maths.values import Evaluator
 
 _MARKUP = re.compile(

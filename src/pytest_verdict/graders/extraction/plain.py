@@ -9,22 +9,25 @@ from itertools import islice
 from typing import Any
 
 from pytest_verdict.core.text import plain
-from pytest_verdict.graders.extraction.conclusion import Reader
+from pytest_verdict.graders.extraction import Reader
 from pytest_verdict.graders.extraction.foreign import marked_text
-from pytest_verdict.graders.extraction.markup import BOLD, FENCE, stressed, unstyled, unwrap
 from pytest_verdict.graders.extraction.reply import (
+    BOLD,
     DOUBT,
+    FENCE,
     REFUSAL,
     RETRACTION,
     abridged,
     sentences,
+    stressed,
+    unstyled,
+    unwrap,
     visible,
     without_stutter,
 )
 from pytest_verdict.graders.extraction.statements import statements
 from pytest_verdict.graders.grader import NoAnswer, as_text
-from pytest_verdict.graders.languages.language import Language, language_of
-from pytest_verdict.graders.languages.numerals import narrow
+from pytest_verdict.graders.languages import Language, language_of, narrow
 
 MAX_DEPTH = 100
 _MOST_VALUES = 10_000

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from pytest_verdict.core.words import NUMBER_WORDS
-from pytest_verdict.graders.extraction.markup import unbold
-from pytest_verdict.graders.maths.parser import MAX_LENGTH, RELATIONS, parse_tokens, runs, split
-from pytest_verdict.graders.maths.tokens import Token, respell, tokenize
-from pytest_verdict.graders.maths.tree import MathsError
+from pytest_verdict.graders.extraction.reply import unbold
+from pytest_verdict.graders.maths import MathsError
+from pytest_verdict.graders.maths.parser import MAX_LENGTH, parse_tokens
+from pytest_verdict.graders.maths.tokens import RELATIONS, Token, respell, runs, split, tokenize
 from pytest_verdict.graders.maths.values import Evaluator, real_value
 
 _NUMBER = r"(?<![\d.,])(\d{1,9}(?:\.\d{1,9})?)(?![.,]?\d)"

@@ -7,8 +7,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from pytest_verdict.graders.extraction.markup import DISPLAY, FENCE, commands
-from pytest_verdict.graders.extraction.reply import AMENDMENT, RETRACTION, SENTENCE_END
+from pytest_verdict.graders.extraction.reply import (
+    AMENDMENT,
+    DISPLAY,
+    FENCE,
+    RETRACTION,
+    SENTENCE_END,
+    commands,
+)
 
 T = TypeVar("T")
 

@@ -12,8 +12,10 @@ from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
 
-from pytest_verdict.graders.maths.tree import (
+from pytest_verdict.graders.maths import (
     INFINITY,
+    MINUS_INFINITY,
+    REALS,
     STRUCTURES,
     MathsError,
     Node,
@@ -24,8 +26,6 @@ from pytest_verdict.graders.maths.tree import (
 )
 from pytest_verdict.graders.maths.values import Evaluator, Value, as_fraction, real_value
 
-_MINUS_INFINITY = negative(INFINITY)
-_REALS = Node("brackets", (_MINUS_INFINITY, INFINITY), "()")
 _FLIPPED = {">": "<", ">=": "<="}
 
 # The range of each point, in thousandths: small and large, of either sign, and then whole numbers.
@@ -39,7 +39,7 @@ _LONG_DECIMAL = 9
 
 
 def is_infinite(node: Node) -> bool:
-    return node in (INFINITY, _MINUS_INFINITY)
+    return node in (INFINITY, MINUS_INFINITY)
 
 
 def defined_name(relation: Node) -> Node | None:
@@ -82,7 +82,7 @@ def canonical(node: Node) -> Node:
         return _relation(node)
     if node.op == "setminus":
         whole, removed = map(canonical, node.args)
-        if whole != _REALS or removed.op != "set":
+        if whole != REALS or removed.op != "set":
             raise MathsError("only points can be taken from the real line")
         return _without(list(removed.args))
     if node.op == "Mul" and len(node.args) > 1 and node.args[-1].op in ("matrix", "brackets"):
@@ -97,7 +97,7 @@ def _joined(intervals: tuple[Node, ...]) -> Node:
     if len(intervals) == 2:
         for above, below in (intervals, intervals[::-1]):
             (start, top), (bottom, end) = above.args[:2], below.args[:2]
-            are_rays = (top, bottom) == (INFINITY, _MINUS_INFINITY)
+            are_rays = (top, bottom) == (INFINITY, MINUS_INFINITY)
             if are_rays and real_value(start) < real_value(end):
                 return Node("brackets", (start, end), above.text[0] + below.text[1])
     return apply("union", *intervals)
@@ -143,7 +143,7 @@ def _relation(node: Node) -> Node:
             return _without([sides[1 - variables[0]]])
         if len(sides) == 2:
             below = variables == [0]
-            sides = [_MINUS_INFINITY, *sides] if below else [*sides, INFINITY]
+            sides = [MINUS_INFINITY, *sides] if below else [*sides, INFINITY]
             signs = ["<", *signs] if below else [*signs, "<"]
         if len(sides) == 3 and sides[1].op == "symbol" and set(signs) <= {"<", "<="}:
             pair = ("(" if signs[0] == "<" else "[") + (")" if signs[1] == "<" else "]")
@@ -153,7 +153,7 @@ def _relation(node: Node) -> Node:
 
 
 def _without(points: list[Node]) -> Node:
-    ends = [_MINUS_INFINITY, *sorted(points, key=real_value), INFINITY]
+    ends = [MINUS_INFINITY, *sorted(points, key=real_value), INFINITY]
     return apply("union", *(Node("brackets", pair, "()") for pair in pairwise(ends)))
 
 

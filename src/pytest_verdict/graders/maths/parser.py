@@ -1,17 +1,15 @@
-"""A recursive-descent parser for plain and LaTeX mathematics, and finding it in a sentence.
+"""A recursive-descent parser for plain and LaTeX mathematics.
 
 From the loosest binding to the tightest: lists, relations, unions, sums, products, signs,
 juxtaposition, powers, postfix marks, atoms. As in math.js, `x/2y` is x/(2y) but `1/2x` is x/2.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from itertools import groupby
 
-from pytest_verdict.graders.maths.tokens import TRIGONOMETRY, Token, respell, tokenize
-from pytest_verdict.graders.maths.tree import (
-    INFINITY,
+from pytest_verdict.graders.maths import (
+    REALS,
     MathsError,
     Node,
     TooLarge,
@@ -21,22 +19,16 @@ from pytest_verdict.graders.maths.tree import (
     out_of_bounds,
     quotient,
 )
+from pytest_verdict.graders.maths.tokens import RELATIONS, TRIGONOMETRY, Token, respell, tokenize
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 30
 MAX_EXPONENT = 2000
 
-RELATIONS = ("=", "~", "<", ">", "<=", ">=", "!=", "in")
 _OPENERS = ("(", "[", "{", "⌊", "⌈", "⟦", "frac", "binom", "root")
 _ENCLOSING = {"⌊": ("⌋", "floor"), "⌈": ("⌉", "ceiling"), "|": ("|", "Abs")}
 _REPEATING = re.compile(r"(\d*)\.(\d*)\\[a-z]+ ?\{?(\d+)\}?")
 _END = Token("sign", "the end", 0, 0, False)
-
-_OPENING = frozenset({"(", "[", "{", "\\{", "⟨", "⌊", "⌈", "⟦"})
-_CLOSING = frozenset({")", "]", "}", "\\}", "⟩", "⌋", "⌉", "⟧"})
-_JOINING = frozenset({"*", "/", "^", ",", ":", "_", "&", "mod", "cup", "\\\\", *RELATIONS})
-_CANNOT_START = _JOINING | {"!", "%", "deg"}
-_CANNOT_END = _JOINING | {"+", "-"}
 
 
 def parse(text: str) -> Node:
@@ -251,7 +243,7 @@ class _Parser:
         if sign == "⟦":
             return self._matrix()
         if sign == "reals":
-            return Node("brackets", (negative(INFINITY), INFINITY), "()")
+            return REALS
         if sign == "empty" or (sign in ("\\{", "{") and self._take("\\}", "}")):
             return apply("set")
         return self._bracketed(sign)
@@ -292,45 +284,3 @@ class _Parser:
             arguments = [self._signed(lambda: self._juxtaposed(argument=True))]
         call = apply(name, *arguments, *base)
         return call if power is None else apply("Pow", call, power)
-
-
-def runs(tokens: Sequence[Token], is_maths: Callable[[Token], bool]) -> Iterator[list[Token]]:
-    """Each stretch of mathematics, less the brackets and punctuation of the prose around it."""
-    for keep, group in groupby(tokens, is_maths):
-        for piece in _balanced(list(group)) if keep else ():
-            start, end = 0, len(piece)
-            while start < end and _is_sign(piece[start], _CANNOT_START):
-                start += 1
-            while start < end and _is_sign(piece[end - 1], _CANNOT_END):
-                end -= 1
-            if start < end:
-                yield piece[start:end]
-
-
-def split(tokens: list[Token], parts_at: Callable[[Token, Token], bool]) -> Iterator[list[Token]]:
-    """`tokens`, cut outside brackets wherever `parts_at(previous, token)` holds."""
-    depth, start = 0, 0
-    for index, token in enumerate(tokens):
-        if index and not depth and parts_at(tokens[index - 1], token):
-            yield tokens[start:index]
-            start = index
-        depth += _is_sign(token, _OPENING) - _is_sign(token, _CLOSING)
-    yield tokens[start:]
-
-
-def _is_sign(token: Token, signs: frozenset[str]) -> bool:
-    return token.kind == "sign" and token.text in signs
-
-
-def _balanced(tokens: list[Token]) -> Iterator[list[Token]]:
-    opened, stray = [], []
-    for index, token in enumerate(tokens):
-        if _is_sign(token, _OPENING):
-            opened.append(index)
-        elif _is_sign(token, _CLOSING) and opened:
-            opened.pop()
-        elif _is_sign(token, _CLOSING):
-            stray.append(index)
-    cuts = sorted(opened + stray)
-    for before, after in zip([-1, *cuts], [*cuts, len(tokens)], strict=True):
-        yield tokens[before + 1 : after]

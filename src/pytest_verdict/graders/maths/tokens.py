@@ -1,8 +1,9 @@
-"""Plain (math.js style), Unicode and LaTeX spellings, as one set of tokens."""
+"""Plain (math.js style), Unicode and LaTeX spellings, as one set of tokens, and runs of them."""
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 Kind = Literal["number", "symbol", "constant", "function", "sign", "word"]
@@ -94,7 +95,7 @@ _SIGNS = {
         "root": r"\sqrt √",
         "empty": r"\emptyset \varnothing ∅",
         "reals": "ℝ",
-        **{sign: sign for sign in ("+", "(", ")", "[", "]", "{", "}", "!", "_", "&", ":", "\\\\")},
+        **{sign: sign for sign in (*"+()[]{}⟦⟧!_&:", "\\\\")},
     }.items()
     for spelling in spellings.split()
 }
@@ -129,7 +130,6 @@ _RESPELLINGS = [
         (rf"{_STYLE} ?\{{ ?([ei]|[^{{}}a-zA-Z]{{1,80}}|arc\w{{3}}|lcm|sec|csc) ?\}}", r"\1"),
     )
 ]
-_SIGNS |= {"⟦": "⟦", "⟧": "⟧"}
 _LETTERS = {"π": "pi", "∞": "oo", "θ": "theta", "α": "alpha", "β": "beta", "λ": "lambda"}
 _LETTERS |= {"ω": "omega", "φ": "phi", "μ": "mu", "σ": "sigma", "∛": "cbrt"}
 
@@ -150,6 +150,13 @@ _GROUPED = re.compile(
     r"(?<!\d,)[1-9]\d{0,2}(?:(?:,\d{3})+|(?:,\d\d)+,\d{3})(?:\.\d+)?(?!\d|,\d)(?:[eE][-+]?\d+)?"
 )
 _PIECE = re.compile(r"(?:arc)?(?:sin|cos|tan)h?|sqrt|ln|log|exp|pi|.")
+
+RELATIONS = ("=", "~", "<", ">", "<=", ">=", "!=", "in")
+_OPENING = frozenset({"(", "[", "{", "\\{", "⟨", "⌊", "⌈", "⟦"})
+_CLOSING = frozenset({")", "]", "}", "\\}", "⟩", "⌋", "⌉", "⟧"})
+_JOINING = frozenset({"*", "/", "^", ",", ":", "_", "&", "mod", "cup", "\\\\", *RELATIONS})
+_CANNOT_START = _JOINING | {"!", "%", "deg"}
+_CANNOT_END = _JOINING | {"+", "-"}
 
 
 def respell(text: str) -> str:
@@ -223,3 +230,45 @@ def _is_product(pieces: list[str]) -> bool:
     if any(len(piece) > 1 for piece in pieces):
         return sum(len(piece) == 1 for piece in pieces) <= 1 and pieces[-1] not in ("e", "s", "g")
     return len(pieces) <= 3 or "".join(pieces) in "abcdefgh pqrstuvwxyz"
+
+
+def runs(tokens: Sequence[Token], is_maths: Callable[[Token], bool]) -> Iterator[list[Token]]:
+    """Each stretch of mathematics, less the brackets and punctuation of the prose around it."""
+    for keep, group in groupby(tokens, is_maths):
+        for piece in _balanced(list(group)) if keep else ():
+            start, end = 0, len(piece)
+            while start < end and _is_sign(piece[start], _CANNOT_START):
+                start += 1
+            while start < end and _is_sign(piece[end - 1], _CANNOT_END):
+                end -= 1
+            if start < end:
+                yield piece[start:end]
+
+
+def split(tokens: list[Token], parts_at: Callable[[Token, Token], bool]) -> Iterator[list[Token]]:
+    """`tokens`, cut outside brackets wherever `parts_at(previous, token)` holds."""
+    depth, start = 0, 0
+    for index, token in enumerate(tokens):
+        if index and not depth and parts_at(tokens[index - 1], token):
+            yield tokens[start:index]
+            start = index
+        depth += _is_sign(token, _OPENING) - _is_sign(token, _CLOSING)
+    yield tokens[start:]
+
+
+def _is_sign(token: Token, signs: frozenset[str]) -> bool:
+    return token.kind == "sign" and token.text in signs
+
+
+def _balanced(tokens: list[Token]) -> Iterator[list[Token]]:
+    opened, stray = [], []
+    for index, token in enumerate(tokens):
+        if _is_sign(token, _OPENING):
+            opened.append(index)
+        elif _is_sign(token, _CLOSING) and opened:
+            opened.pop()
+        elif _is_sign(token, _CLOSING):
+            stray.append(index)
+    cuts = sorted(opened + stray)
+    for before, after in zip([-1, *cuts], [*cuts, len(tokens)], strict=True):
+        yield tokens[before + 1 : after]

@@ -1,7 +1,7 @@
 """The value of a tree, in bounded time.
 
 Rational steps are exact, and each is refused before it could grow too large. Any other goes to
-SymPy on its own. Nothing is expanded or simplified, so the size of the tree bounds the work.
+mpmath on its own. Nothing is expanded or simplified, so the size of the tree bounds the work.
 """
 
 import math
@@ -9,11 +9,10 @@ import statistics
 import threading
 from collections.abc import Callable, Mapping
 from fractions import Fraction
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
-from pytest_verdict.graders.maths.tokens import TRIGONOMETRY
-from pytest_verdict.graders.maths.tree import (
+from pytest_verdict.graders.maths import (
     STRUCTURES,
     MathsError,
     Node,
@@ -26,21 +25,23 @@ from pytest_verdict.graders.maths.tree import (
     quotient,
     unmarked,
 )
+from pytest_verdict.graders.maths.tokens import TRIGONOMETRY
 
 MAX_BITS = 14_000
 LARGEST_FACTORIAL = 1000
 
-# A `Fraction`, or a SymPy number, which may be complex.
+# A `Fraction`, or an mpmath number, which may be complex.
 Value = Any
 
 DIGITS = 50
 NOISE = Fraction(1, 10 ** (DIGITS - 8))
-_GROWING = {"exp", "sinh", "cosh", "tanh", "coth", "gamma", "factorial", "factorial2", "erf"}
-# SymPy sets mpmath's precision, which is global, around each evaluation.
-_SYMPY_LOCK = threading.RLock()
+_GROWING = {"exp", "sinh", "cosh", "tanh", "coth", "gamma", "factorial", "binomial", "erf"}
+_IN_MPMATH = {"Add": "fadd", "Mul": "fmul", "Pow": "power", "Abs": "fabs", "E": "e", "I": "j"}
+# mpmath's functions raise their context's precision while they work.
+_PRECISION_LOCK = threading.Lock()
 
 MAX_STEPS = 60_000
-_SYMPY_STEP = 40
+_INEXACT_STEP = 40
 
 _ARITY = {"Pow": 2, "Mod": 2, "atan2": 2, "binomial": 2}
 _ANY_ARITY = {"Add", "Mul", "Min", "Max", "gcd", "lcm", "median", "variance"}
@@ -64,6 +65,7 @@ _SHORTHAND: dict[tuple[str, int], Callable[..., Node]] = {
     ("log1p", 1): lambda x: apply("log", apply("Add", x, number(1))),
     ("expm1", 1): lambda x: apply("Add", apply("exp", x), negative(number(1))),
     ("permutations", 1): lambda n: apply("factorial", n),
+    ("permutations", 2): lambda n, k: apply("Mul", apply("binomial", n, k), apply("factorial", k)),
 }
 
 
@@ -96,6 +98,12 @@ def _factorial(n: Fraction, stride: int = 1) -> int | None:
     if n > LARGEST_FACTORIAL:
         raise out_of_bounds()
     return math.prod(range(int(n), 0, -stride))
+
+
+def _double_factorial(n: Fraction) -> int:
+    if (product := _factorial(n, stride=2)) is None:
+        raise Undefined("it has no finite value")
+    return product
 
 
 def _binomial(n: Fraction, k: Fraction) -> Fraction | int | None:
@@ -157,6 +165,7 @@ EXACT_ONLY: dict[str, Callable[..., Any]] = {
     "lcm": _on_integers(math.lcm),
     "median": lambda *values: statistics.median(values),
     "variance": _variance,
+    "factorial2": _double_factorial,
 }
 # Each returns None where the result is not rational.
 EXACT: dict[str, Callable[..., Any]] = {
@@ -166,29 +175,29 @@ EXACT: dict[str, Callable[..., Any]] = {
     "Pow": _power,
     "Abs": abs,
     "factorial": _factorial,
-    "factorial2": lambda n: _factorial(n, 2),
     "binomial": _binomial,
 }
 
 
-def is_real(value: Value) -> bool:
-    return isinstance(value, Fraction) or bool(value.is_Float)
+@cache
+def _mpmath() -> Any:
+    """A context of our own, so that no other user of mpmath shares its precision."""
+    from mpmath import MPContext
+
+    context = MPContext()
+    context.dps = DIGITS
+    return context
 
 
 def parts_of(value: Value) -> tuple[Fraction, Fraction]:
     """The real and imaginary parts, as fractions."""
     if isinstance(value, Fraction):
         return value, Fraction(0)
-    if value.is_Number:
-        return _exactly(value), Fraction(0)
-    real, imaginary = value.as_real_imag()
-    return _exactly(real), _exactly(imaginary)
+    return _exactly(value.real), _exactly(value.imag)
 
 
 def _exactly(part: Any) -> Fraction:
-    if part.is_Rational:
-        return Fraction(part.p, part.q)
-    if not part.is_Float:
+    if not _mpmath().isfinite(part):
         raise Undefined("it has no finite value")
     is_negative, mantissa, exponent, _ = part._mpf_
     if abs(exponent) > MAX_BITS:
@@ -196,43 +205,33 @@ def _exactly(part: Any) -> Fraction:
     return int(-mantissa if is_negative else mantissa) * Fraction(2) ** int(exponent)
 
 
-def _size(value: Value) -> Fraction:
-    return sum(map(abs, parts_of(value)), Fraction(0))
-
-
-def by_sympy(op: str, args: list[Value]) -> Value:
-    sizes = [_size(arg) for arg in args]
-    _refuse_growth(op, args, sizes)
+def _inexactly(op: str, args: list[Value]) -> Value:
+    """One step to `DIGITS` digits. `op` is from the tables of tokens.py, never from the text."""
+    sizes = [abs(real) + abs(imaginary) for real, imaginary in map(parts_of, args)]
+    if _would_grow(op, args, sizes):
+        raise out_of_bounds()
     if op == "Pow" and all(isinstance(arg, Fraction) for arg in args):
         base, exponent = args
         if base < 0 and exponent.denominator % 2 and exponent.denominator < 100:
             # The cube root of -8 is -2, not the principal complex one.
-            return (-1) ** (exponent.numerator % 2) * by_sympy(op, [-base, exponent])
-
-    import sympy
-
-    def inexact(value: Fraction) -> Any:
-        return sympy.Rational(value.numerator, value.denominator).evalf(DIGITS)
-
-    with _SYMPY_LOCK:
-        operation = getattr(sympy, op)  # `op` is from the tables of tokens.py, never from the text.
-        numbers = [inexact(arg) if isinstance(arg, Fraction) else arg for arg in args]
+            return (-1) ** (exponent.numerator % 2) * _inexactly(op, [-base, exponent])
+    mp = _mpmath()
+    with _PRECISION_LOCK:
+        operation = getattr(mp, _IN_MPMATH.get(op, op))
         try:
-            result = operation(*numbers, evaluate=False) if args else operation
-            real, imaginary = parts_of(result.evalf(DIGITS))
-        except (ArithmeticError, TypeError, ValueError):
+            real, imaginary = parts_of(operation(*map(mp.convert, args)) if args else +operation)
+        except (ArithmeticError, AttributeError, ValueError):  # The second: atan2 of a complex.
             raise Undefined("it has no finite value") from None
-
+        if op in TRIGONOMETRY and abs(real) * NOISE > 1 and sizes[0] > NOISE:
+            raise Undefined("it has no finite value")
         # Rounding leaves crumbs where terms cancel, as in sin(pi), and those must be zero.
         scale = abs(real) + abs(imaginary)
         if op in ("Add", "sin", "cos", "tan", "cot"):
             scale = max(sizes) if op == "Add" else min(sizes[0], Fraction(10**6))
-        if op in TRIGONOMETRY and abs(real) * NOISE > 1 and sizes[0] > NOISE:
-            raise Undefined("it has no finite value")
-        real, imaginary = (_tidy(part, scale) for part in (real, imaginary))
+        real, imaginary = _tidy(real, scale), _tidy(imaginary, scale)
         if imaginary:
-            return inexact(real) + inexact(imaginary) * sympy.I
-        return real if are_whole(real) and abs(real) < 10**20 else inexact(real)
+            return mp.mpc(mp.convert(real), mp.convert(imaginary))
+        return real if are_whole(real) and abs(real) < 10**20 else mp.convert(real)
 
 
 def _tidy(part: Fraction, scale: Fraction) -> Fraction:
@@ -240,17 +239,12 @@ def _tidy(part: Fraction, scale: Fraction) -> Fraction:
     return nearest if abs(part - nearest) <= NOISE * scale else part
 
 
-def _refuse_growth(op: str, args: list[Value], sizes: list[Fraction]) -> None:
+def _would_grow(op: str, args: list[Value], sizes: list[Fraction]) -> bool:
     if op == "Pow":
-        too_large = sizes[1] > 10**12
-    elif op in TRIGONOMETRY:
-        too_large = sizes[0] > (10**20 if is_real(args[0]) else 1000)
-    elif op in _GROWING or op == "binomial":
-        too_large = max(sizes) > (9000 if op == "exp" else LARGEST_FACTORIAL)
-    else:
-        too_large = False
-    if too_large:
-        raise out_of_bounds()
+        return sizes[1] > 10**12
+    if op in TRIGONOMETRY:
+        return sizes[0] > (1000 if args[0].imag else 10**20)
+    return op in _GROWING and max(sizes) > (9000 if op == "exp" else LARGEST_FACTORIAL)
 
 
 class Evaluator:
@@ -293,12 +287,12 @@ class Evaluator:
             operands = tuple(cell for row in _elements(operands[0]) for cell in _elements(row))
         arguments = [self.value(arg, at, real=real) for arg in operands]
         result = self._step(node.text if node.op == "constant" else node.op, arguments)
-        if real and not is_real(result):
+        if real and result.imag:
             raise Undefined("it is not a real number")
         return result
 
     def _step(self, op: str, args: list[Value]) -> Value:
-        if op in ("Add", "Mul") and len(args) > 2:
+        if op in ("Add", "Mul") and len(args) != 2:
             return reduce(lambda left, right: self._step(op, [left, right]), args)
         if op == "mean":
             return self._step("Mul", [self._step("Add", args), Fraction(1, len(args))])
@@ -307,9 +301,6 @@ class Evaluator:
         if op == "hypot":
             squares = [self._step("Mul", [arg, arg]) for arg in args]
             return self._step("Pow", [self._step("Add", squares), Fraction(1, 2)])
-        if op == "permutations" and len(args) == 2:
-            ways = [self._step("binomial", args), self._step("factorial", args[1:])]
-            return self._step("Mul", ways)
         if op == "round" and len(args) in (1, 2):
             return self._round(*args)
         if args and op not in _ANY_ARITY and len(args) != _ARITY.get(op, 1):
@@ -325,8 +316,8 @@ class Evaluator:
                 raise Undefined("it divides by zero") from None
             if result is not None:
                 return self._sized(Fraction(result))
-        self.spend(_SYMPY_STEP)
-        return by_sympy(op, args)
+        self.spend(_INEXACT_STEP)
+        return _inexactly(op, args)
 
     def _sized(self, value: Fraction) -> Fraction:
         if (bits := bits_of(value)) > MAX_BITS:
