@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pytest_verdict.core.language import suite_language
 from pytest_verdict.core.score import Claim
@@ -33,6 +33,16 @@ from pytest_verdict.models.provider import Request
 from pytest_verdict.models.spec import ModelSpec
 
 T = TypeVar("T")
+Item = TypeVar("Item")
+
+
+class _Form(NamedTuple):
+    """A question about sentences: its prompt, and the schema and size of the reply on each."""
+
+    prompt: str
+    schema: Mapping[str, Any]
+    tokens: int
+
 
 _CLAIM = record(
     claim=TEXT,
@@ -40,9 +50,11 @@ _CLAIM = record(
     evidence=list_of(INTEGER),
     verdict=one_of("supported", "contradicted", "unsupported"),
 )
-_CHECKED_CLAIMS = record(claims=list_of(_CLAIM), why_none=TEXT)
-_BARE_CLAIMS = record(claims=list_of(TEXT), why_none=TEXT)
+_CLAIMS = _Form("claims", record(claims=list_of(_CLAIM), why_none=TEXT), 160)
+_TURN_CLAIMS = _CLAIMS._replace(prompt="turn_claims")
+_BARE_CLAIMS = _Form("decompose", record(claims=list_of(TEXT), why_none=TEXT), 60)
 _RELEVANCE = record(why=TEXT, verdict=one_of("relevant", "irrelevant", "no_statement"))
+_RELEVANCY = _Form("relevancy", _RELEVANCE, 60)
 # Prompts that speak of one answer, and must be told when there is a whole conversation to judge.
 _OF_AN_ANSWER = ("criteria", "rubric", "rubric_pair")
 # How much of what came before a later batch is shown, so that its pronouns can be resolved.
@@ -80,13 +92,13 @@ class ChatJudge(Backend):
     async def check_claims(
         self, text: str, passages: Sequence[str], *, question: str, contradictions: bool
     ) -> list[Claim]:
-        context, sources = _citable(passages)
+        sources: list[str] = []
+        context = "\n\n".join(_marked(passage, sources) for passage in passages).strip()
 
         def read(sentence: Sentence, item: Any) -> list[Claim]:
             return [_checked(claim, sentence, sources, len(sources)) for claim in item["claims"]]
 
-        material = {"context": context, "question": question}
-        return await self._by_sentence("claims", text, material, _CHECKED_CLAIMS, 160, read)
+        return await self._of_text(_CLAIMS, text, read, context=context, question=question)
 
     async def check_turns(
         self, turns: Sequence[Turn], passages: Sequence[str], *, contradictions: bool
@@ -100,17 +112,16 @@ class ChatJudge(Backend):
 
         async def ask(batch: Sequence[tuple[int, Sentence]]) -> list[Claim]:
             context, sources, known = _citable_turns(turns, passages, batch)
+            shown = {"context": context, "sentences": numbered(each.text for _, each in batch)}
 
-            def read(reply: Any) -> list[Claim]:
+            def read(placed: tuple[int, Sentence], item: Any) -> list[Claim]:
+                index, sentence = placed
                 return [
                     replace(_checked(claim, sentence, sources, known[index]), turn=index)
-                    for (index, sentence), item in zip(batch, _items(reply), strict=True)
                     for claim in item["claims"]
                 ]
 
-            shown = {"context": context, "sentences": numbered(each.text for _, each in batch)}
-            question = _of_each("turn_claims", shown, len(batch), _CHECKED_CLAIMS, 160)
-            return await self.ask(question, read)
+            return await self._of_batch(_TURN_CLAIMS, batch, shown, read)
 
         calls = _CALLS_FOR_TEN_REPLIES * (sum(turn.is_reply for turn in turns) // 10 or 1)
         size = min(max(BATCH_SIZE, math.ceil(len(said) / calls)), _LARGEST_BATCH)
@@ -123,8 +134,7 @@ class ChatJudge(Backend):
             span = (sentence.start, sentence.end)
             return [Claim(sentence.text, item["verdict"], span=span, justification=item["why"])]
 
-        material = {"question": question}
-        return Relevancy(await self._by_sentence("relevancy", text, material, _RELEVANCE, 60, read))
+        return Relevancy(await self._of_text(_RELEVANCY, text, read, question=question))
 
     async def split_claims(self, text: str, *, question: str) -> list[tuple[str, Sentence]]:
         """The claims of `text`, each with its sentence, for another judge to check."""
@@ -132,17 +142,10 @@ class ChatJudge(Backend):
         def read(sentence: Sentence, item: Any) -> list[tuple[str, Sentence]]:
             return [(claim.strip() or sentence.text, sentence) for claim in item["claims"]]
 
-        material = {"question": question}
-        return await self._by_sentence("decompose", text, material, _BARE_CLAIMS, 60, read)
+        return await self._of_text(_BARE_CLAIMS, text, read, question=question)
 
-    async def _by_sentence(
-        self,
-        prompt: str,
-        text: str,
-        material: Mapping[str, str],
-        item_schema: Mapping[str, Any],
-        item_tokens: int,
-        read: Callable[[Sentence, Any], list[T]],
+    async def _of_text(
+        self, form: _Form, text: str, read: Callable[[Sentence, Any], list[T]], **material: str
     ) -> list[T]:
         sentences = split_sentences(text)
 
@@ -152,15 +155,25 @@ class ChatJudge(Backend):
                 start = batch[0].start
                 shown["earlier"] = text[max(0, start - _LEAD_IN_CHARACTERS) : start].strip()
             shown["sentences"] = numbered(sentence.text for sentence in batch)
-
-            def read_all(reply: Any) -> list[T]:
-                pairs = zip(batch, _items(reply), strict=True)
-                return [found for sentence, item in pairs for found in read(sentence, item)]
-
-            question = _of_each(prompt, shown, len(batch), item_schema, item_tokens)
-            return await self.ask(question, read_all)
+            return await self._of_batch(form, batch, shown, read)
 
         return await in_batches(sentences, ask)
+
+    async def _of_batch(
+        self,
+        form: _Form,
+        batch: Sequence[Item],
+        shown: Mapping[str, str],
+        read: Callable[[Item, Any], list[T]],
+    ) -> list[T]:
+        def read_all(reply: Any) -> list[T]:
+            pairs = zip(batch, _items(reply), strict=True)
+            return [found for asked, item in pairs for found in read(asked, item)]
+
+        # A longer sentence holds more claims, and each is restated and justified.
+        tokens = 100 + form.tokens * (len(batch) + len(shown["sentences"].encode()) // 200)
+        question = Question(form.prompt, shown, for_each(len(batch), form.schema), tokens)
+        return await self.ask(question, read_all)
 
 
 @lru_cache
@@ -171,14 +184,6 @@ def _named(tag: str) -> str:
         return Locale.parse(tag.replace("-", "_")).english_name or tag
     except (ValueError, UnknownLocaleError):
         return f"the language whose tag is {tag}"
-
-
-def _of_each(
-    prompt: str, shown: Mapping[str, str], size: int, schema: Mapping[str, Any], item_tokens: int
-) -> Question:
-    # A longer sentence holds more claims, and each is restated and justified.
-    tokens = 100 + item_tokens * (size + len(shown["sentences"].encode()) // 200)
-    return Question(prompt, shown, for_each(size, schema), tokens)
 
 
 def _items(reply: Any) -> list[Any]:
@@ -207,13 +212,8 @@ def _checked(claim: Any, sentence: Sentence, sources: Sequence[str], known: int)
     return Claim(text, verdict, span=span, evidence=evidence or None, justification=why)
 
 
-def _citable(passages: Sequence[str]) -> tuple[str, list[str]]:
-    """The passages, whole, with a number before each sentence; and those sentences."""
-    sources: list[str] = []
-    return "\n\n".join(_marked(passage, sources) for passage in passages).strip(), sources
-
-
 def _marked(passage: str, sources: list[str]) -> str:
+    """The passage, whole, with a number before each sentence, which is added to `sources`."""
     pieces, done = [], 0
     for sentence in split_sentences(passage):
         sources.append(sentence.text)
