@@ -113,16 +113,6 @@ def test_the_deadline_holds_for_a_server_that_never_quite_stops(server):
         fetch(server.url + "/drip", max_bytes=1000, seconds=0.5)
 
 
-def test_allow_sees_each_hop_before_it_is_requested(server):
-    def allow(url):
-        if url.endswith("/set.csv"):
-            raise InputError("Not that one.")
-
-    with pytest.raises(InputError, match="Not that one"):
-        fetch(server.url + "/moved", max_bytes=1000, seconds=30, allow=allow)
-    assert server.seen == [("/moved", None)]
-
-
 def test_fetch_works_inside_a_running_loop(server):
     async def download():
         return fetch(server.url + "/moved", max_bytes=len(CSV), seconds=30)

@@ -5,7 +5,7 @@ import pytest
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.datasets import load_cases
-from pytest_verdict.datasets.fields import Columns, fields_from
+from pytest_verdict.datasets.columns import Columns, fields_from
 
 
 def test_a_targets_reply_becomes_fields_and_metadata():
@@ -25,7 +25,7 @@ def test_chosen_columns_override_aliases_and_own_names():
     row = {"Answer": "a", "expected_output": "b", "name": "Ann", "docs": "p", "OK": "yes"}
     columns = {"expected_output": "answer", "id": None, "label.Bias": "ok"}
     columns |= {"context": "docs", "retrieval_context": "docs"}
-    assert Columns(columns).layout(tuple(row)).fields(row) == {
+    assert Columns(columns).layout(tuple(row), False).fields(row) == {
         "expected_output": "a",
         "context": ["p"],
         "retrieval_context": ["p"],

@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_verdict.datasets.paths import leaves, pick
+from pytest_verdict.datasets.values import leaves, pick
 
 REPLY = {
     "choices": [{"message": {"content": "first"}}, {"message": {"content": "last"}}],

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.datasets import load_cases
-from pytest_verdict.datasets.writing import spreadsheet_safe, write_cases
+from pytest_verdict.datasets.cells import spreadsheet_safe
+from pytest_verdict.datasets.writing import write_cases
 
 AWKWARD = [
     *("", " ", "'", "''", "=1+1", "'=1", "-5", "- item", "\t", "a\r\nb", "\r", "007", "null"),

@@ -44,7 +44,7 @@ def add_commands(commands: Commands) -> None:
 
 
 def _run(args: argparse.Namespace, settings: Settings) -> int:
-    from pytest_verdict.datasets.fields import Columns
+    from pytest_verdict.datasets.columns import Columns
     from pytest_verdict.datasets.importing.entries import entries
     from pytest_verdict.datasets.importing.importer import Importer
     from pytest_verdict.datasets.importing.promptfoo import read_config
@@ -63,8 +63,7 @@ def _run(args: argparse.Namespace, settings: Settings) -> int:
         raise InputError("This file exists already.", remedy=remedy, where=output)
     if not all("=" in pair for pair in args.column):
         raise InputError("--column takes FIELD=PATH.", remedy="For example: input=request.text")
-    columns = Columns(dict(pair.split("=", 1) for pair in args.column))
-    columns.judged = True
+    columns = Columns(dict(pair.split("=", 1) for pair in args.column), judged=True)
     importer = Importer(
         columns, args.seed, is_mapped=bool(args.column), as_expected=args.as_expected
     )
@@ -114,8 +113,8 @@ def _told(verb: str, tally: "Tally") -> Iterator[str]:
 def _remedy(importer: "Importer") -> str:
     from shlex import quote
 
-    from pytest_verdict.datasets.fields import guess_columns, listed
-    from pytest_verdict.datasets.paths import leaves
+    from pytest_verdict.datasets.names import guess_columns, listed
+    from pytest_verdict.datasets.values import leaves
 
     if not (row := importer.unknown):
         return ""

@@ -9,9 +9,8 @@ from pytest_verdict.core.case import told_by
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.messages import holds_messages, read_transcript
 from pytest_verdict.datasets import cells
-from pytest_verdict.datasets.fields import field_named
-from pytest_verdict.datasets.scalars import Unquoted, typed
-from pytest_verdict.datasets.shapes import ANSWER_NAMES, GOLD_NAMES, fold_name
+from pytest_verdict.datasets.names import ANSWER_NAMES, GOLD_NAMES, field_named, fold_name
+from pytest_verdict.datasets.values import Unquoted, typed
 
 # A list under one of these names means that any one of its items is right.
 _ANY_OF = re.compile(r"ideal|groundtruths|answers?$|^targets?$|^text$|acceptable")
@@ -36,20 +35,17 @@ def gold_fields(value: object, name: str, *, any_key: bool = False) -> dict[str,
     if isinstance(value, Mapping):
         if value.get("text") == [] and "answer_start" in value:
             return {"unanswerable": True}  # As SQuAD 2 says it.
-        if (
-            isinstance(alone := next(iter(value.values()), None), str)
-            and any_key
-            and len(value) == 1
-        ):
+        alone = next(iter(value.values())) if any_key and len(value) == 1 else None
+        if isinstance(alone, str):
             return {"expected_output": cells.text(alone)}
-        if said := reply_in(value) or (any_key and len(value) == 1 and reply_in(alone)):
+        if said := _reply_in(value) or _reply_in(alone):
             return {"expected_output": said["actual_output"]}
         key = _answer_key(value, "expected_output", beside_anything=any_key)
         return None if key is None else gold_fields(value[key], key)
     if (texts := texts_in(value)) is None:
-        if isinstance(value, list):
-            return {"expected_output": said["actual_output"]} if (said := reply_in(value)) else None
-        return {"expected_output": cells.text(value)}
+        if not isinstance(value, list):
+            return {"expected_output": cells.text(value)}
+        return {"expected_output": said["actual_output"]} if (said := _reply_in(value)) else None
     if _ANY_OF.search(fold_name(name)):
         return {"expected_output": texts[0], "acceptable": texts} if texts else {}
     if texts and (len(texts) == 1 or fold_name(name).endswith("facts")):
@@ -59,15 +55,17 @@ def gold_fields(value: object, name: str, *, any_key: bool = False) -> dict[str,
 
 def output_fields(value: object, *, any_key: bool = False) -> dict[str, Any] | None:
     """What the system said, if that is wrapped in a response, in messages or under a usual key."""
-    if said := reply_in(value):
+    if said := _reply_in(value):
         return said
     if isinstance(value, list) and len(value) == 1 and isinstance(value[0], Mapping):
         value = value[0]
     if not isinstance(value, Mapping):
         return None
     key = _answer_key(value, "actual_output", beside_anything=any_key)
-    if key is None or not isinstance(value[key], str):
-        return None if key is None else output_fields(value[key])
+    if key is None:
+        return None
+    if not isinstance(value[key], str):
+        return output_fields(value[key])
     found: dict[str, Any] = {"actual_output": cells.text(value[key])}
     for name, passages in value.items():
         if field_named(str(name)) in ("context", "retrieval_context") and passages is not None:
@@ -75,7 +73,7 @@ def output_fields(value: object, *, any_key: bool = False) -> dict[str, Any] | N
     return found
 
 
-def reply_in(value: object) -> dict[str, Any] | None:
+def _reply_in(value: object) -> dict[str, Any] | None:
     """The last reply and the calls, if `value` is messages or a model's response."""
     with suppress(InputError):
         if holds_messages(value):
@@ -110,7 +108,7 @@ def take_gold_out(fields: dict[str, Any], gold_name: str) -> None:
     given, gold = fields["input"], fields.get("expected_output")
     turns = given.get("messages") if isinstance(given, dict) else given
     if gold and isinstance(turns, list) and turns[1:]:
-        if (said := reply_in(turns[-1])) and said["actual_output"] == gold:
+        if (said := _reply_in(turns[-1])) and said["actual_output"] == gold:
             fields["input"] = turns[:-1] if turns is given else {**given, "messages": turns[:-1]}
     elif isinstance(given, dict):
         fields["input"] = _without_gold(given, fields, fold_name(gold_name))
@@ -162,3 +160,16 @@ def name_choices(rows: Sequence[dict[str, Any]], first: int | None) -> str | Non
             " count from 1, write letters or the choices themselves."
         )
     return None
+
+
+def with_references(steps: list[Any], references: object) -> list[Any] | None:
+    """The script with a reference for each turn, as MT-Bench lists them. A blank one is none."""
+    if not isinstance(references, list) or len(references) != len(steps):
+        return None
+    golds = ["" if each is None else cells.text(each) for each in references]
+    return [
+        {"expected_output": gold, **({"user": step} if isinstance(step, str) else step)}
+        if gold.strip()
+        else step
+        for step, gold in zip(steps, golds, strict=True)
+    ]

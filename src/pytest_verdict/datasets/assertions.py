@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.text import one_line
 from pytest_verdict.datasets import cells
-from pytest_verdict.datasets.scalars import typed
+from pytest_verdict.datasets.values import data_in, typed
 
 _Entry = tuple[str, dict[str, Any]]  # A metric and its options.
 
@@ -162,7 +162,7 @@ def read_assertions(given: object) -> list[Assertion]:
             return [Assertion(found[1], found[3] and found[3].strip(), found[2])]
         if given.startswith("file://"):
             return [Assertion("script", given)]
-    items = cells.data(given)
+    items = data_in(given)
     return [it for item in items for it in _from_item(item)] if isinstance(items, list) else []
 
 

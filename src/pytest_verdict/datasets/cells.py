@@ -1,11 +1,8 @@
-"""From what a cell or key holds to the value that its field needs."""
+"""One reader for each kind of field: from what a cell or key holds to the value that it needs."""
 
-import ast
 import json
 import math
 import re
-import warnings
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,7 +11,8 @@ from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.messages import holds_messages, read_transcript
 from pytest_verdict.core.text import one_line, plain
 from pytest_verdict.core.transcript import Turn
-from pytest_verdict.datasets.scalars import Unquoted, too_deep, typed, within_limit
+from pytest_verdict.datasets.names import field_named
+from pytest_verdict.datasets.values import data_in, parse_literal, typed, within_limit
 
 _FORMULA = re.compile(r"['\s]*[=+\-@＝＋－＠]|'*[\t\r]")
 _NUMBER = re.compile(r"[-+][0-9]+(\.[0-9]+)?")
@@ -34,6 +32,10 @@ _FLAGS = {
     **dict.fromkeys(("はい", "真", "○", "〇", "◯", "１"), True),
     **dict.fromkeys(("いいえ", "偽", "０"), False),
 }
+_ROLES = ("user", "assistant")
+# Older releases of DeepEval save a conversation as one line.
+_JOINED_TURN = re.compile(r"(?:^|\|)(user|assistant): ")
+_JOINED_PASSAGES = re.compile(r" \[retrieval_context: (.*)\]$", re.DOTALL)
 
 
 def spreadsheet_safe(text: str) -> str:
@@ -49,72 +51,6 @@ def guarded(text: str) -> str:
 def unguarded(cell: str) -> str:
     is_guarded = cell.startswith("'") and (_FORMULA.match(cell, 1) or _BLANK.fullmatch(cell))
     return cell[1:] if is_guarded else cell
-
-
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    mapping = dict(pairs)
-    if len(mapping) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise InputError(f"The key {key!r} is given twice in one object.", remedy="Remove one.")
-    return mapping
-
-
-# Numbers stay as typed. NaN is how pandas writes a missing value.
-JSON = json.JSONDecoder(
-    object_pairs_hook=_unique_keys,
-    parse_float=Unquoted,
-    parse_int=Unquoted,
-    parse_constant=lambda name: None if name == "NaN" else name,
-    strict=False,
-)
-
-_ITEM = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+"|\.\.\."""
-_ITEMS = re.compile(_ITEM, re.DOTALL)
-_QUOTED_LIST = re.compile(
-    rf"(?:array\()?\[\s*+((?:(?:{_ITEM})\s*+,?\s*+)*+)\](?:,\s*dtype=[^()]*\)|\))?", re.DOTALL
-)
-# Python's parser takes some hundred bytes of memory for each character.
-_LONGEST_PYTHON_LITERAL = 1_000_000
-
-
-def parse_literal(cell: str) -> list[Any] | dict[str, Any] | None:
-    """The list or mapping that a cell spells out, or None when it is just text."""
-    text = cell.strip()
-    if not (text.startswith(("[", "{", "array([")) and text.endswith(("]", "}", ")"))):
-        return None
-    try:
-        value = JSON.decode(text)
-    except json.JSONDecodeError:
-        value = _python_literal(text)
-    except RecursionError:
-        raise too_deep() from None
-    return value if isinstance(value, list | dict) else None
-
-
-def _python_literal(text: str) -> object:
-    try:
-        # NumPy prints no commas, and Python would join `['a' 'b']` into one string.
-        if quoted := _QUOTED_LIST.fullmatch(text):
-            items = _ITEMS.findall(quoted[1])
-            if "..." in items and len(items) > 1:
-                raise InputError(
-                    "The list was cut short with '...' when it was saved.",
-                    remedy="Export it again as JSON, or call .tolist() on the array first.",
-                )
-            return None if "..." in items else [_python_string(item) for item in items]
-        return _evaluate(text) if len(text) <= _LONGEST_PYTHON_LITERAL else None
-    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
-        return None
-
-
-def _python_string(literal: str) -> object:
-    return _evaluate(literal.replace("\n", "\\n")) if "\\" in literal else literal[1:-1]
-
-
-def _evaluate(literal: str) -> object:
-    # A backslash that escapes nothing, as in C:\docs, is a warning and stays in the text.
-    with warnings.catch_warnings(action="ignore"):
-        return ast.literal_eval(literal)
 
 
 def is_missing(value: object) -> bool:
@@ -142,10 +78,7 @@ def prompt_cell(cell: object) -> object:
     """A table has no other way to hold a chat. Any other JSON in it may well be the question."""
     if "role" not in (question := text(cell)):
         return question
-    try:
-        data = parse_literal(question)
-    except InputError:
-        return question
+    data = data_in(question)
     turns = data.get("messages") if isinstance(data, dict) else data
     is_chat = isinstance(turns, list) and all(isinstance(t, dict) and "role" in t for t in turns)
     return typed(data) if turns and is_chat else question
@@ -223,21 +156,83 @@ def tools(value: object, separator: str | None = None) -> list[Any]:
 
 def transcript(value: object) -> list[Turn] | None:
     """`None` for what is not messages at all, such as the text of a recorded phone call."""
-    found = data(value)
+    found = data_in(value)
     items = found if isinstance(found, list | tuple) else [found]
     if all(isinstance(each, Mapping) for each in items):
         found = typed(found)
     return read_transcript(found) if holds_messages(found) else None
 
 
-def data(value: object) -> object:
-    """The list or mapping that a cell spells out, if it does. Scalars in it stay as typed."""
-    if not isinstance(value, str):
-        return value
-    try:
-        return parse_literal(within_limit(value))
-    except InputError:
+def conversation(value: object, *, needs_reply: bool) -> list[Turn] | None:
+    """A transcript, which a file may also hold as one line, or as pairs of user and assistant."""
+    if isinstance(value, str) and needs_reply and _JOINED_TURN.match(value):
+        value = _joined_messages(value)
+    items = data_in(value)
+    if isinstance(items, list) and all(map(_is_exchange, items)):
+        value = [{"role": role, "content": item[role]} for item in items for role in _ROLES]
+    turns = transcript(value)
+    has_reply = any(turn.role == "assistant" for turn in turns or ())
+    return turns if has_reply or not needs_reply else None
+
+
+def _is_exchange(item: object) -> bool:
+    return isinstance(item, Mapping) and all(role in item for role in _ROLES)
+
+
+def _joined_messages(line: str) -> list[dict[str, Any]]:
+    _, *parts = _JOINED_TURN.split(line)
+    messages = []
+    for role, said in zip(parts[::2], parts[1::2], strict=True):
+        content, *passages = _JOINED_PASSAGES.split(said)
+        messages.append({"role": role, "content": content, "passages": passages[:1]})
+    return messages
+
+
+def script(value: object) -> list[Any] | None:
+    """Each of the user's turns: text, or `{user, expected_output, checks}`."""
+    items = data_in(value)
+    if not isinstance(items, list | tuple) or not items:
         return None
+    steps = [_step(item) for item in items]
+    return None if None in steps else steps
+
+
+def _step(item: object) -> object:
+    if isinstance(item, str):
+        return text(item)
+    if not isinstance(item, Mapping):
+        return None
+    if item.get("role") == "user" and isinstance(item.get("content"), str):
+        return text(item["content"])
+    step = {}
+    for key, value in item.items():
+        name = {"input": "user"}.get(field := field_named(str(key)) or key, field)
+        if value is not None:
+            step[name] = text(value) if name in ("user", "expected_output") else value
+    if "user" not in step or "actual_output" in step:
+        return None
+    return step if len(step) > 1 else step["user"]
+
+
+def scenario(value: object) -> object:
+    found = data_in(value)
+    return typed(found) if isinstance(found, Mapping) and "goal" in found else None
+
+
+def checks(value: object) -> object:
+    """Scalars in them stay as typed, since each metric knows whether it wants text."""
+    found = data_in(value)
+    return found if found and isinstance(found, dict | list) else None
+
+
+def metadata(value: object) -> dict[str, Any]:
+    data = parse_literal(value) if isinstance(value, str) else value
+    if not isinstance(data, Mapping):
+        return {"metadata": typed(value)}
+    return {
+        key: tags(item) if key == "tags" and item is not None else typed(item)
+        for key, item in data.items()
+    }
 
 
 def mapping(value: object) -> dict[str, Any] | None:

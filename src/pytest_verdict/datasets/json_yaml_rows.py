@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.datasets.cells import JSON, names
-from pytest_verdict.datasets.fields import Columns
-from pytest_verdict.datasets.scalars import Lined, Row, too_deep
+from pytest_verdict.datasets.cells import names
+from pytest_verdict.datasets.columns import Columns
+from pytest_verdict.datasets.values import JSON, Lined, Row, too_deep
 from pytest_verdict.datasets.yaml import parse_yaml
 
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
@@ -34,8 +34,9 @@ def _line_rows(text: str, where: str) -> Iterator[Row]:
             except json.JSONDecodeError as error:
                 remedy = "Write one whole JSON object on each line, or name the file .json."
                 raise _invalid(error, f"{where}:{number}", remedy) from None
-            except (InputError, RecursionError) as error:
-                raise _located(error, f"{where}:{number}") from None
+            except InputError as error:
+                error.where = f"{where}:{number}"
+                raise
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -216,19 +217,14 @@ def _member(text: str, start: int, key: str, where: str) -> int:
 def _value(text: str, position: int, where: str) -> tuple[Any, int]:
     try:
         return JSON.raw_decode(text, position)
-    except (InputError, RecursionError) as error:
-        raise _located(error, where) from None
+    except InputError as error:
+        error.where = where
+        raise
 
 
 def _skip(text: str, position: int) -> int:
     gap = _BETWEEN_VALUES.match(text, position)
     return gap.end() if gap else position
-
-
-def _located(error: InputError | RecursionError, where: str) -> InputError:
-    if isinstance(error, RecursionError):
-        return too_deep(where)
-    return InputError(error.problem, remedy=error.remedy, where=where)
 
 
 def _invalid(error: json.JSONDecodeError, where: str, remedy: str) -> InputError:

@@ -1,21 +1,19 @@
 """From a source (files, URLs, text or inline rows) to cases, each with an id and its place."""
 
-import glob
+import hashlib
+import json
 import os
-import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import groupby
-from pathlib import Path, PurePath, PurePosixPath
-from typing import Any, NamedTuple
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 from pytest_verdict.core import limits
 from pytest_verdict.core.case import Case, Origin
-from pytest_verdict.core.errors import InputError, suggest
-from pytest_verdict.core.labels import is_labels_file
-from pytest_verdict.core.text import one_line
-from pytest_verdict.datasets.drafts import Batch, Draft, assign_ids, drafts_of, letting_go
-from pytest_verdict.datasets.fetch import fetch, public_url
-from pytest_verdict.datasets.fields import Columns
+from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.text import count, one_line, plain, printable
+from pytest_verdict.datasets.columns import Columns
 from pytest_verdict.datasets.json_yaml_rows import (
     json_rows,
     jsonl_rows,
@@ -23,28 +21,18 @@ from pytest_verdict.datasets.json_yaml_rows import (
     rows_of,
     yaml_rows,
 )
-from pytest_verdict.datasets.scalars import Row, too_many
-from pytest_verdict.datasets.tables import csv_rows, tsv_rows
-from pytest_verdict.datasets.text_files import check_size, decode, read_bytes, unpacked
+from pytest_verdict.datasets.names import no_known_column
+from pytest_verdict.datasets.rows import Reading, name_choices
+from pytest_verdict.datasets.sources import Document, documents, is_location
+from pytest_verdict.datasets.sources import FormatUnknown as FormatUnknown
+from pytest_verdict.datasets.sources import is_text as is_text
+from pytest_verdict.datasets.sources import is_url as is_url
+from pytest_verdict.datasets.sources import suffix_of as suffix_of
+from pytest_verdict.datasets.tables import csv_rows, parquet_rows, tsv_rows
+from pytest_verdict.datasets.values import Row, leaves, too_many
 
+T = TypeVar("T")
 Source = str | os.PathLike[str] | Mapping[str, Any] | Case | Iterable[Any]
-
-FORMATS = ("csv", "json", "jsonl", "parquet", "tsv", "xlsx", "yaml")
-_OTHER_NAMES = {"yml": "yaml", "ndjson": "jsonl", "xlsm": "xlsx"}
-_MEDIA_TYPES = {
-    "csv": "csv",
-    "tab-separated-values": "tsv",
-    "json": "json",
-    "jsonl": "jsonl",
-    "jsonlines": "jsonl",
-    "ndjson": "jsonl",
-    "yaml": "yaml",
-    "vnd.apache.parquet": "parquet",
-    "vnd.openxmlformats-officedocument.spreadsheetml.sheet": "xlsx",
-}
-_URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
-_TEXT = re.compile(r"[\r\n]|^\s*(\{|\[\s*[{\]])")
-_WEB_PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
 
 _TEXT_READERS = {
     "csv": csv_rows,
@@ -53,134 +41,33 @@ _TEXT_READERS = {
     "jsonl": jsonl_rows,
     "yaml": yaml_rows,
 }
-_BINARY = ("parquet", "xlsx")
-# Parquet stores a value that many rows share once, so its unpacked size is counted as rows come.
-_ROWS_AT_ONCE = 32
+# Among 100,000 different rows, the chance that any two share an id is under 1%.
+_ID_BYTES = 5
+_canonical = json.JSONEncoder(sort_keys=True).encode
 
 
-class FormatUnknown(InputError):
-    """Neither the source's name nor the caller says which format it has."""
+class Batch(NamedTuple):
+    """The rows of one file or inline list. `format` is None for the latter."""
+
+    origin: Origin
+    rows: Iterable[Row]
+    format: str | None = None
+
+    @property
+    def is_table(self) -> bool:
+        return self.format in ("csv", "tsv", "xlsx")
 
 
-class Document(NamedTuple):
-    where: str
-    format: str
-    content: bytes | str  # Bytes only for a workbook or Parquet.
+class _Draft(NamedTuple):
+    """The fields of a case that may lack an id. `number` is given if it has no line of its own."""
 
+    fields: dict[str, Any]
+    number: int | None
+    identity: tuple[Any, Any] | None = None
 
-def is_location(item: object) -> bool:
-    return isinstance(item, str | os.PathLike)
-
-
-def source_files(source: Source, base: Path | None = None) -> list[Path]:
-    """The local files that a source names, whether or not they exist. Nothing is read."""
-    # Any other iterable is inline rows, and looking into it would use it up.
-    items = source if isinstance(source, list | tuple) else [source]
-    local = (item for item in items if is_location(item) and not is_text(item) and not is_url(item))
-    return list(dict.fromkeys(path for item in local for path in _paths(item, base)))
-
-
-def documents(
-    locations: Iterable[Any], base: Path | None, format: str | None, encoding: str | None
-) -> Iterator[Document]:
-    """The content of each path, pattern, URL or text. A file that is named twice is read once."""
-    chosen = _chosen_format(format) if format else None
-    seen: set[Path] = set()
-    for location in locations:
-        if is_text(location):
-            yield _text(location, chosen)
-        elif is_url(location):
-            yield _download(location, chosen, encoding)
-        elif paths := _paths(location, base):
-            for path in paths:
-                if path not in seen:
-                    seen.add(path)
-                    yield _document(
-                        str(path), read_bytes(path), chosen or suffix_of(path), encoding
-                    )
-        else:
-            raise InputError(
-                "No file matches this pattern.",
-                remedy="Check the folder and the extension.",
-                where=_absolute(location, base),
-            )
-
-
-def is_text(location: object) -> bool:
-    return isinstance(location, str) and bool(_TEXT.search(location))
-
-
-def is_url(location: object) -> bool:
-    return isinstance(location, str) and bool(_URL.match(location))
-
-
-def _absolute(location: Any, base: Path | None) -> Path:
-    # Not Path.resolve: a linked file keeps the name, and so the format, that the user gave it.
-    return Path(os.path.normpath(Path.cwd() / (base or "") / os.path.expanduser(location)))  # noqa: PTH111
-
-
-def _paths(location: Any, base: Path | None) -> list[Path]:
-    path = _absolute(location, base)
-    if not any(mark in str(location) for mark in "*?[") or os.path.exists(path):  # noqa: PTH110
-        return [path]
-    # The folder is given apart from the pattern, since its own name may hold brackets.
-    names = glob.glob(os.path.expanduser(location), root_dir=base, recursive=True)  # noqa: PTH111, PTH207
-    paths = sorted(_absolute(name, base) for name in names)
-    # Excel keeps a ~$ lock file beside a workbook that is open.
-    files = (path for path in paths if path.is_file() and not path.name.startswith("~$"))
-    return [path for path in files if not is_labels_file(path)]
-
-
-def _text(text: str, format: str | None) -> Document:
-    if format in (None, *_BINARY):
-        raise FormatUnknown(
-            "The cases are given as text, not as a path, so their format must be named.",
-            remedy="Set `format` to csv, tsv, json, jsonl or yaml.",
-        )
-    check_size(len(text), "<text>", "The text")
-    return Document("<text>", str(format), text.removeprefix("\ufeff"))
-
-
-def _download(url: str, format: str | None, encoding: str | None) -> Document:
-    where = public_url(url)
-    got = fetch(url, max_bytes=limits.MAX_DOWNLOAD_BYTES, seconds=limits.MAX_DOWNLOAD_SECONDS)
-    if _WEB_PAGE.match(got.content):
-        raise InputError(
-            "This address gives a web page, not a file of cases.",
-            remedy="Use the link to the raw file or the CSV export, one that needs no sign-in.",
-            where=where,
-        )
-    subtype = got.content_type.partition(";")[0].partition("/")[2].strip().lower()
-    suffixes = [suffix_of(PurePosixPath(public_url(name))) for name in (url, got.url)]
-    hints = [format, *map(_known_format, suffixes), _MEDIA_TYPES.get(subtype.removeprefix("x-"))]
-    return _document(where, got.content, next(filter(None, hints), ""), encoding)
-
-
-def suffix_of(path: PurePath) -> str:
-    """The suffix that shows the format, which is `.jsonl` for `a.jsonl.gz`."""
-    return (path.with_suffix("") if path.suffix.lower() == ".gz" else path).suffix.lower()
-
-
-def _known_format(name: str) -> str | None:
-    name = name.lower().removeprefix(".")
-    return name if name in FORMATS else _OTHER_NAMES.get(name)
-
-
-def _chosen_format(name: str) -> str:
-    if format := _known_format(name):
-        return format
-    raise InputError(f"There is no format called {name!r}.", remedy=suggest(name, FORMATS))
-
-
-def _document(where: str, content: bytes, suffix: str, encoding: str | None) -> Document:
-    if format := _known_format(suffix):
-        content, is_binary = unpacked(content, where), format in _BINARY
-        return Document(where, format, content if is_binary else decode(content, where, encoding))
-    raise FormatUnknown(
-        "The name does not show a format that can be read.",
-        remedy=f"Save the file as one of {', '.join(FORMATS)}; if it is one already, set `format`.",
-        where=where,
-    )
+    @property
+    def place(self) -> str:
+        return _place(self.fields["origin"], self.number)
 
 
 def load_cases(
@@ -206,9 +93,9 @@ def load_cases(
     passages. `as_data` keeps answers that are lists or mappings whole, for metrics that read JSON.
     Whatever may have been misread is added to `notes`.
     """
-    mapping = Columns(columns, list_separator)
+    mapping = Columns(columns, list_separator, as_data=as_data)
     inline = origin or Origin("<inline>")
-    drafts: list[Draft] = []
+    drafts: list[_Draft] = []
     for are_locations, items in groupby(_items(source, mapping, inline), is_location):
         batches: Iterable[Batch] = (
             (batch_of(found, mapping, sheet) for found in documents(items, base, format, encoding))
@@ -216,13 +103,13 @@ def load_cases(
             else [Batch(inline, (Row(line_of(item), item) for item in items))]
         )
         for batch in batches:
-            drafts += drafts_of(batch, mapping, as_data, room=limits.MAX_CASES - len(drafts))
+            drafts += _drafts(batch, mapping, room=limits.MAX_CASES - len(drafts))
     if not drafts:
         raise InputError("The list of cases is empty.", remedy="Add a case.", where=origin)
-    assign_ids(drafts)
+    _assign_ids(drafts)
     if notes is not None:
         notes += [note for note in dict.fromkeys(mapping.notes) if note not in notes]
-    return [Case(**draft.fields) for draft in letting_go(drafts)]
+    return [Case(**draft.fields) for draft in _letting_go(drafts)]
 
 
 def _items(source: Any, columns: Columns, origin: Origin) -> Iterable[Any]:
@@ -245,7 +132,7 @@ def batch_of(document: Document, columns: Columns, sheet: str | None) -> Batch:
     where, format, content = document
     if isinstance(content, bytes):
         if format == "parquet":
-            return Batch(Origin(where), _parquet_rows(content, where), format)
+            return Batch(Origin(where), parquet_rows(content, where), format)
         from pytest_verdict.datasets.xlsx import xlsx_rows
 
         return Batch(Origin(where), xlsx_rows(content, where, columns, sheet), format)
@@ -258,31 +145,115 @@ def batch_of(document: Document, columns: Columns, sheet: str | None) -> Batch:
     return Batch(Origin(where), _TEXT_READERS[format](content, where, columns), format)
 
 
-def _parquet_rows(content: bytes, where: str) -> Iterator[Row]:
+def _drafts(batch: Batch, columns: Columns, room: int) -> Iterator[_Draft]:
+    start, is_table = batch.origin, batch.is_table
+    shown: dict[tuple[str, ...], tuple[str, ...]] = {}  # What messages list, for each set of keys.
+    doubts: dict[str, list[str]] = {}
+    with_choices: list[Reading] = []
+    sample: Mapping[Any, Any] = {}
+    is_known = False
+    for number, (line, row) in enumerate(_letting_go(_rows(batch, room)), 1):
+        position = None if line else number
+        line = line or start.line
+        is_dict = type(row) is dict  # Much quicker than the two checks that it stands in for.
+        if not is_dict and isinstance(row, Case):
+            origin = row.origin or Origin(start.path, line, tuple(sorted(row.model_fields_set)))
+            yield _Draft({**dict(row), "origin": origin}, None if row.origin else position)
+            continue
+        try:
+            if not (is_dict or isinstance(row, Mapping)) or not row:
+                raise InputError(
+                    f"A case must be a mapping with fields, not {one_line(repr(row), 60)}.",
+                    remedy='Write it as {"input": ..., "actual_output": ...}.',
+                )
+            reading = Reading(row, columns, is_table)
+        except InputError as error:
+            error.where = _place(Origin(start.path, line), position)
+            raise
+        fields, layout, sample = reading.fields, reading.layout, sample or row
+        if layout.names not in shown:
+            # Someone whose input was not found needs to see the paths.
+            shown[layout.names] = tuple(map(str, row) if "input" in fields else dict(leaves(row)))
+        is_known = is_known or bool(layout.sources or layout.added or fields.keys() - {"metadata"})
+        fields["origin"] = Origin(start.path, line, shown[layout.names])
+        for doubt in reading.doubts:
+            place = _place(Origin(Path(start.path).name, line), position)
+            doubts.setdefault(doubt, []).append(place)
+        if reading.gold_may_be_position:
+            with_choices.append(reading)
+        yield _Draft(fields, position, reading.identity)
+    if shown:
+        columns.check_chosen((name for names in shown for name in names), start, sample)
+        if batch.format and not is_known:
+            raise no_known_column(sample, start)
+    if unsure := name_choices(with_choices):
+        doubts[unsure] = [Path(start.path).name]
+    for doubt, (place, *others) in doubts.items():
+        more = f" and {count(len(others), 'more row')}" if others else ""
+        columns.notes.append(printable(f"{place}{more}: {doubt}"))
+
+
+def _letting_go(items: list[T]) -> Iterator[T]:
+    """Empties the list as it goes, which spares memory and the garbage collector's time."""
+    items.reverse()
+    while items:
+        yield items.pop()
+
+
+def _rows(batch: Batch, room: int) -> list[Row]:
+    """All rows before any is converted, so that too many are refused early."""
     try:
-        import pyarrow
-        from pyarrow import parquet
-    except ImportError:
+        rows = list(islice(batch.rows, room + 1))
+    except InputError as error:
+        error.where = error.where or batch.origin
+        raise
+    if len(rows) > room:
+        raise too_many(batch.origin)
+    if not rows:
         raise InputError(
-            "Reading Parquet needs pyarrow.",
-            remedy='Run: pip install "pytest-verdict[parquet]"',
-            where=where,
-        ) from None
-    try:
-        file = parquet.ParquetFile(pyarrow.BufferReader(content))
-        if file.metadata.num_rows > limits.MAX_CASES:
-            raise too_many(where)
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        check_size(sum(group.total_byte_size for group in groups), where, "Unpacked, the file")
-        # pandas saves its index as a column.
-        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-        size = 0
-        for batch in file.iter_batches(_ROWS_AT_ONCE, columns=names, use_threads=False):
-            check_size(size := size + batch.nbytes, where, "Unpacked, the file")
-            yield from (Row(None, row) for row in batch.to_pylist(maps_as_pydicts="lossy"))
-    except (pyarrow.ArrowException, OSError, ValueError) as error:
-        raise InputError(
-            f"This cannot be read as Parquet ({one_line(str(error))}).",
-            remedy="Save it again. If it comes from Git LFS, fetch the file itself.",
-            where=where,
-        ) from None
+            "The file has no cases.", remedy="Add a row for each case.", where=batch.origin
+        )
+    return rows
+
+
+def _place(origin: Origin, number: int | None) -> str:
+    return str(origin) if number is None else f"{origin} (case {number})"
+
+
+def _assign_ids(drafts: list[_Draft]) -> None:
+    taken: dict[str, _Draft] = {}
+    for draft in drafts:
+        if (name := draft.fields.get("id")) and taken.setdefault(name, draft) is not draft:
+            raise InputError(
+                f"The id {one_line(name)!r} is already used at {taken[name].place}.",
+                remedy="Give each case its own id. If the column does not hold ids, set "
+                "`columns: {id: null}`.",
+                where=draft.place,
+            )
+    repeats: Counter[str] = Counter()
+    for draft in drafts:
+        if not draft.fields.get("id"):
+            hashed = default_id(draft.fields, draft.identity)
+            while True:
+                repeats[hashed] += 1
+                name = hashed if repeats[hashed] == 1 else f"{hashed}-{repeats[hashed]}"
+                if name not in taken:
+                    break
+            draft.fields["id"] = name
+
+
+def default_id(fields: Mapping[str, Any], identity: tuple[Any, Any] | None = None) -> str:
+    """Histories and baselines are keyed by this, so it can never change."""
+    given, gold = identity or (fields.get("input"), fields.get("expected_output"))
+    if given is None and identity is None:
+        if script := fields.get("turns"):
+            given = [
+                step["user"] if isinstance(step, Mapping) and "user" in step else step
+                for step in script
+            ]
+        elif "goal" in (fields.get("simulate") or ()):
+            given = {"goal": fields["simulate"]["goal"]}
+        elif fields.get("transcript"):
+            given = [turn.content for turn in fields["transcript"] if turn.role == "user"]
+    asked = _canonical([plain(given), plain(gold)])
+    return hashlib.sha256(asked.encode("ascii")).digest()[:_ID_BYTES].hex()

@@ -1,4 +1,4 @@
-"""The rows of a table: splitting CSV and TSV, and finding the header in any grid of cells."""
+"""The rows of a table: finding the header in a grid of cells, and CSV, TSV and Parquet."""
 
 import csv
 import re
@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 
 from pytest_verdict.core import limits
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.text import count
+from pytest_verdict.core.text import count, one_line
 from pytest_verdict.datasets.cells import unguarded
-from pytest_verdict.datasets.fields import Columns, no_known_column
-from pytest_verdict.datasets.scalars import Row, too_long
+from pytest_verdict.datasets.columns import Columns
+from pytest_verdict.datasets.names import no_known_column
+from pytest_verdict.datasets.sources import check_size
+from pytest_verdict.datasets.values import Row, too_long, too_many
 
 # How far down a title and notes may push the header, not counting empty rows.
 HEADER_SEARCH_ROWS = 50
@@ -21,6 +23,8 @@ _LONGEST_NAME = 200
 _PANDAS_UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?")
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
 _FIGURE = re.compile(r"-?[0-9][0-9., ]*%?")
+# Parquet stores a value that many rows share once, so its unpacked size is counted as rows come.
+_ROWS_AT_ONCE = 32
 
 Record = tuple[int, list[str]]  # A line number and the cells that start there.
 
@@ -76,15 +80,14 @@ def table_rows(records: Iterable[Record], where: str, columns: Columns) -> Itera
     body = top[header.position + 1 :]
     names = _names(titles, f"{where}:{header_line}")
     try:
-        layout = columns.layout(tuple(filter(None, names)), table=True)
+        sources = columns.sources_among(tuple(filter(None, names)))
     except InputError as error:
         error.where = f"{where}:{header_line}"
         raise
-    input_column = layout.sources.get("input")
-    essential = (input_column, layout.sources.get("actual_output"))
-    shortest = max((names.index(source[0]) + 1 for source in essential if source), default=0)
+    essential = [sources[field] for field in ("input", "actual_output") if field in sources]
+    shortest = max((names.index(name) + 1 for name in essential), default=0)
     unnamed = [position for position, name in enumerate(names) if not name]
-    first_named = names.index(layout.names[0])
+    first_named = names.index(next(filter(None, names)))
     for number, (line, cells) in enumerate(chain(body, rest), 1):
         if number * len(names) > limits.MAX_TABLE_CELLS:
             raise InputError(
@@ -108,7 +111,7 @@ def table_rows(records: Iterable[Record], where: str, columns: Columns) -> Itera
             if cell and not is_row_number:
                 row[f"column {position + 1}"] = cell
         if _is_totals(cells):
-            question = row[input_column[0]] if input_column else ""
+            question = row[sources["input"]] if "input" in sources else ""
             if question is None:
                 continue
             if _TOTAL.fullmatch(question.strip()):
@@ -248,4 +251,34 @@ def _records(text: str, where: str, dialect: dict[str, Any]) -> Iterator[Record]
             "A quote that opens a cell in this row is not closed at the end of that cell.",
             remedy='Put double quotes around the whole cell, and write each quote inside it as "".',
             where=f"{where}:{line}",
+        ) from None
+
+
+def parquet_rows(content: bytes, where: str) -> Iterator[Row]:
+    try:
+        import pyarrow
+        from pyarrow import parquet
+    except ImportError:
+        raise InputError(
+            "Reading Parquet needs pyarrow.",
+            remedy='Run: pip install "pytest-verdict[parquet]"',
+            where=where,
+        ) from None
+    try:
+        file = parquet.ParquetFile(pyarrow.BufferReader(content))
+        if file.metadata.num_rows > limits.MAX_CASES:
+            raise too_many(where)
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        check_size(sum(group.total_byte_size for group in groups), where, "Unpacked, the file")
+        # pandas saves its index as a column.
+        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+        size = 0
+        for batch in file.iter_batches(_ROWS_AT_ONCE, columns=names, use_threads=False):
+            check_size(size := size + batch.nbytes, where, "Unpacked, the file")
+            yield from (Row(None, row) for row in batch.to_pylist(maps_as_pydicts="lossy"))
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        raise InputError(
+            f"This cannot be read as Parquet ({one_line(str(error))}).",
+            remedy="Save it again. If it comes from Git LFS, fetch the file itself.",
+            where=where,
         ) from None

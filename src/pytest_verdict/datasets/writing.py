@@ -10,14 +10,19 @@ from typing import Any, Literal, TextIO
 from pytest_verdict.core.case import Case, told_by
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.files import write_whole
-from pytest_verdict.datasets import cells
 from pytest_verdict.datasets.assertions import assertion_columns
-from pytest_verdict.datasets.cells import guarded, spreadsheet_safe
-from pytest_verdict.datasets.fields import ADDED, ALIASES, INPUT_JSON, LABEL_PREFIX, field_named
-from pytest_verdict.datasets.scalars import Unquoted, typed
-from pytest_verdict.datasets.shapes import CHOICE_COLUMN, fold_name, is_listed
-
-__all__ = ["spreadsheet_safe", "write_cases"]
+from pytest_verdict.datasets.cells import guarded, prompt_cell
+from pytest_verdict.datasets.names import (
+    ADDED,
+    ALIASES,
+    CHOICE_COLUMN,
+    INPUT_JSON,
+    LABEL_PREFIX,
+    field_named,
+    fold_name,
+    is_listed,
+)
+from pytest_verdict.datasets.values import Unquoted, typed
 
 
 def write_cases(cases: Iterable[Case], path: Path | str, format: Literal["jsonl", "csv"]) -> None:
@@ -84,7 +89,7 @@ def _write_csv(rows: list[dict[str, Any]], file: TextIO) -> None:
 
 
 def _is_plain_input(value: object) -> bool:
-    return isinstance(value, str) and cells.prompt_cell(value) == value
+    return isinstance(value, str) and prompt_cell(value) == value
 
 
 def _has_meaning(column: str) -> bool:

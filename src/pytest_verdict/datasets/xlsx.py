@@ -26,8 +26,9 @@ from python_calamine import (
 
 from pytest_verdict.core import limits
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.datasets.fields import Columns, listed
-from pytest_verdict.datasets.scalars import Row, too_long
+from pytest_verdict.datasets.columns import Columns
+from pytest_verdict.datasets.names import listed
+from pytest_verdict.datasets.sources import check_size
 from pytest_verdict.datasets.tables import (
     HEADER_SEARCH_ROWS,
     Record,
@@ -35,7 +36,7 @@ from pytest_verdict.datasets.tables import (
     find_header,
     table_rows,
 )
-from pytest_verdict.datasets.text_files import check_size
+from pytest_verdict.datasets.values import Row, too_long
 
 _REFERENCE = re.compile(r"([A-Za-z]+)([0-9]+)")
 # Of a cell's value, only the number of a shared string or the name of an error is needed.

@@ -4,14 +4,14 @@ It builds values from the parser's events. PyYAML's own constructor would read `
 `010` as 8, let a repeated key win in silence, forget the lines, and follow aliases without bound.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_verdict.core import limits
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.datasets.scalars import Lined, Unquoted, too_deep, too_many, typed
-from pytest_verdict.datasets.text_files import decode, read_bytes
+from pytest_verdict.datasets.sources import read_text
+from pytest_verdict.datasets.values import Lined, Unquoted, too_deep, too_many, typed
 
 __all__ = ["Lined", "parse_yaml", "read_yaml", "typed"]
 
@@ -26,27 +26,16 @@ _MERGE = Unquoted("<<")
 
 def read_yaml(path: Path | str) -> Any:
     """The data in a UTF-8 file; see `parse_yaml`."""
-    return parse_yaml(decode(read_bytes(Path(path)), path), path)
+    return parse_yaml(read_text(Path(path)), path)
 
 
 def parse_yaml(text: str, where: object) -> Any:
     """Lists, `Lined` mappings, None and text. Pass a value to `typed` for numbers and booleans."""
     import yaml
 
-    builder = _Builder(where)
-    # By name: where pytester has imported yaml twice, the C parser yields the first classes.
-    handlers = {
-        "ScalarEvent": builder.scalar,
-        "AliasEvent": builder.alias,
-        "MappingStartEvent": builder.open_mapping,
-        "SequenceStartEvent": builder.open_list,
-        "MappingEndEvent": builder.close,
-        "SequenceEndEvent": builder.close,
-    }
     try:
-        for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
-            if handle := handlers.get(type(event).__name__):
-                handle(event)
+        events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        return _Builder(events, where).document()
     except yaml.MarkedYAMLError as error:
         start, mark = error.context_mark, error.problem_mark
         where = f"{where}:{mark.line + 1}" if mark else where
@@ -69,138 +58,132 @@ def parse_yaml(text: str, where: object) -> Any:
             remedy="Remove it, or write it as an escape inside double quotes.",
             where=f"{where}:{line}",
         ) from None
-    return builder.document
 
 
-@dataclass(slots=True)
-class _Node:
-    """A value, with the size and depth that it has once its aliases are spelt out."""
+class _Anchored(NamedTuple):
+    """A value, with the size and depth that it has once its own aliases are spelt out."""
 
     value: Any
-    line: int
-    size: int = 1
-    depth: int = 0
-    anchor: str | None = None
-    key: "_Node | None" = None  # In a mapping: the key that waits for its value.
-    merged: "list[Lined] | None" = None
+    size: int
+    depth: int
 
 
 class _Builder:
-    def __init__(self, where: object) -> None:
-        self.document: Any = None
-        self._where = where
-        self._open: list[_Node] = []
-        self._anchors: dict[str, _Node] = {}
-        self._aliased = 0
+    def __init__(self, events: Iterator[Any], where: object) -> None:
+        self._events, self._where = events, where
+        self._anchors: dict[str, _Anchored] = {}
+        self._size = 0  # Of all values so far, those that aliases stand for included.
+        self._aliased = 0  # Of the latter alone.
+        self._deepest = 0
 
-    def scalar(self, event: Any) -> None:
-        value = event.value
-        line = self._line(event)
-        if not event.style and event.tag not in _TEXT_TAGS:
-            value = None if value in _NULLS else _MERGE if value == _MERGE else Unquoted(value)
-        self._add(_Node(value, line, 1 + len(event.value) // 100, anchor=event.anchor))
+    def document(self) -> Any:
+        document = None
+        for event in self._events:
+            if _kind(event) != "DocumentStartEvent":
+                continue
+            value = self._value(start := next(self._events), 0)
+            if document is None:
+                document = value
+            elif value is not None:
+                problem = "A second YAML document starts here."
+                raise self._error(start, problem, "Remove the `---`: use one list.")
+        return document
 
-    def alias(self, event: Any) -> None:
-        line = event.start_mark.line + 1
-        if (node := self._anchors.get(event.anchor)) is None:
-            raise self._error(
-                line,
-                f"The alias *{event.anchor} has no finished &{event.anchor} above it.",
-                "Define the anchor first, or put quotes around text that starts with *.",
-            )
-        self._aliased += node.size
-        if self._aliased > limits.MAX_YAML_ALIAS_VALUES:
-            raise self._error(
-                line,
-                f"Aliases expand past the limit of {limits.MAX_YAML_ALIAS_VALUES:,} values.",
-                "Use fewer aliases inside aliased values, or split the file.",
-            )
-        self._check_depth(node.depth, line)
-        self._add(_Node(node.value, line, node.size, node.depth))
+    def _value(self, event: Any, depth: int) -> Any:
+        """The value that starts with `event`, inside `depth` lists and mappings."""
+        if (kind := _kind(event)) == "AliasEvent":
+            return self._alias(event, depth)
+        if not event.anchor:
+            return self._written(event, kind, depth)
+        size, deepest = self._size, self._deepest
+        self._deepest = depth
+        value = self._written(event, kind, depth)
+        self._anchors[event.anchor] = _Anchored(value, self._size - size, self._deepest - depth)
+        self._deepest = max(self._deepest, deepest)
+        return value
 
-    def open_mapping(self, event: Any) -> None:
-        self._start(event, Lined(event.start_mark.line + 1))
-
-    def open_list(self, event: Any) -> None:
-        self._start(event, [])
-
-    def close(self, _event: Any) -> None:
-        node = self._open.pop()
-        for source in node.merged or ():
-            for key in source:
-                if key not in node.value:
-                    node.value[key] = source[key]
-                    node.value.key_lines[key] = source.key_lines[key]
-        self._add(node)
-
-    def _start(self, event: Any, value: object) -> None:
-        line = self._line(event)
-        self._check_depth(1, line)
-        self._open.append(_Node(value, line, depth=1, anchor=event.anchor))
-
-    def _add(self, node: _Node) -> None:
-        if node.anchor:
-            self._anchors[node.anchor] = node
-        if not self._open:
-            self._finish(node)
-            return
-        parent = self._open[-1]
-        parent.size += node.size
-        if node.depth >= parent.depth:
-            parent.depth = node.depth + 1
-        if isinstance(parent.value, list):
-            parent.value.append(node.value)
-            if len(parent.value) > limits.MAX_CASES and isinstance(node.value, Lined):
-                raise too_many(f"{self._where}:{node.line}")
-        elif parent.key is None:
-            parent.key = node
-        else:
-            self._set(parent, parent.key, node.value)
-            parent.key = None
-
-    def _set(self, parent: _Node, key: _Node, value: object) -> None:
-        if key.value is _MERGE:
-            sources = value if isinstance(value, list) else [value]
-            if not all(isinstance(source, Lined) for source in sources):
-                raise self._error(key.line, "Only mappings can be merged.", "Write `<<: *name`.")
-            parent.merged = [*(parent.merged or ()), *sources]
-            return
-        if not isinstance(key.value, str):
-            raise self._error(
-                key.line, "A key must be text.", "Put quotes around text that starts with { or [."
-            )
-        name, lines = str(key.value), parent.value.key_lines
-        if name in lines:
-            raise self._error(
-                key.line,
-                f"The key {name!r} is given twice, here and on line {lines[name]}.",
-                "Remove one. If a new list item starts here, put `- ` before it.",
-            )
-        parent.value[name] = value
-        lines[name] = key.line
-
-    def _finish(self, node: _Node) -> None:
-        if self.document is None:
-            self.document = node.value
-        elif node.value is not None:
-            raise self._error(
-                node.line, "A second YAML document starts here.", "Remove the `---`: use one list."
-            )
-
-    def _line(self, event: Any) -> int:
-        """The line of a value whose tag, if it has one, is one that plain data can have."""
-        line: int = event.start_mark.line + 1
+    def _written(self, event: Any, kind: str, depth: int) -> Any:
         if event.tag and event.tag not in _TEXT_TAGS and event.tag not in _DATA_TAGS:
             raise self._error(
-                line,
+                event,
                 f"The YAML tag {event.tag!r} is not supported.",
                 "Write plain data, and put quotes around text that starts with !.",
             )
-        return line
+        if kind == "ScalarEvent":
+            self._size += 1 + len(text := event.value) // 100
+            if event.style or event.tag in _TEXT_TAGS:
+                return text
+            return None if text in _NULLS else _MERGE if text == _MERGE else Unquoted(text)
+        self._size += 1
+        self._reach(depth + 1, event)
+        if kind == "SequenceStartEvent":
+            return self._list(depth + 1)
+        return self._mapping(event, depth + 1)
 
-    def _check_depth(self, depth: int, line: int) -> None:
-        if len(self._open) + depth > limits.MAX_NESTING:
-            raise too_deep(f"{self._where}:{line}")
+    def _list(self, depth: int) -> list[Any]:
+        items = []
+        while _kind(event := next(self._events)) != "SequenceEndEvent":
+            items.append(self._value(event, depth))
+            if len(items) > limits.MAX_CASES and isinstance(items[-1], Lined):
+                raise too_many(self._place(event))
+        return items
 
-    def _error(self, line: int, problem: str, remedy: str) -> InputError:
-        return InputError(problem, remedy=remedy, where=f"{self._where}:{line}")
+    def _mapping(self, start: Any, depth: int) -> Lined:
+        mapping, merged = Lined(start.start_mark.line + 1), []
+        while _kind(event := next(self._events)) != "MappingEndEvent":
+            key, value = self._value(event, depth), self._value(next(self._events), depth)
+            if key is _MERGE:
+                sources = value if isinstance(value, list) else [value]
+                if not all(isinstance(source, Lined) for source in sources):
+                    raise self._error(event, "Only mappings can be merged.", "Write `<<: *name`.")
+                merged += sources
+            elif not isinstance(key, str):
+                remedy = "Put quotes around text that starts with { or [."
+                raise self._error(event, "A key must be text.", remedy)
+            elif (name := str(key)) in mapping:
+                raise self._error(
+                    event,
+                    f"The key {name!r} is given twice, here and on line {mapping.key_lines[name]}.",
+                    "Remove one. If a new list item starts here, put `- ` before it.",
+                )
+            else:
+                mapping[name], mapping.key_lines[name] = value, event.start_mark.line + 1
+        for source in merged:
+            for name in source:
+                if name not in mapping:
+                    mapping[name], mapping.key_lines[name] = source[name], source.key_lines[name]
+        return mapping
+
+    def _alias(self, event: Any, depth: int) -> Any:
+        if (anchored := self._anchors.get(event.anchor)) is None:
+            raise self._error(
+                event,
+                f"The alias *{event.anchor} has no finished &{event.anchor} above it.",
+                "Define the anchor first, or put quotes around text that starts with *.",
+            )
+        self._size += anchored.size
+        self._aliased += anchored.size
+        if self._aliased > limits.MAX_YAML_ALIAS_VALUES:
+            raise self._error(
+                event,
+                f"Aliases expand past the limit of {limits.MAX_YAML_ALIAS_VALUES:,} values.",
+                "Use fewer aliases inside aliased values, or split the file.",
+            )
+        self._reach(depth + anchored.depth, event)
+        return anchored.value
+
+    def _reach(self, depth: int, event: Any) -> None:
+        if depth > limits.MAX_NESTING:
+            raise too_deep(self._place(event))
+        self._deepest = max(self._deepest, depth)
+
+    def _place(self, event: Any) -> str:
+        return f"{self._where}:{event.start_mark.line + 1}"
+
+    def _error(self, event: Any, problem: str, remedy: str) -> InputError:
+        return InputError(problem, remedy=remedy, where=self._place(event))
+
+
+def _kind(event: object) -> str:
+    # By name: where pytester has imported yaml twice, the C parser yields the first classes.
+    return type(event).__name__

@@ -4,7 +4,6 @@ import glob
 import math
 import os
 import re
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -14,7 +13,8 @@ from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.limits import MAX_DOCUMENT_BYTES
 from pytest_verdict.core.sentences import split_sentences
 from pytest_verdict.core.terms import terms
-from pytest_verdict.datasets.text_files import decode, read_bytes
+from pytest_verdict.datasets.sources import read_bytes, read_text
+from pytest_verdict.datasets.web_pages import html_as_markdown
 
 HTML = (".html", ".htm")
 SUFFIXES = (".md", ".markdown", ".mdx", ".txt", ".rst", *HTML)
@@ -77,11 +77,11 @@ def find_documents(names: Iterable[str]) -> list[Path]:
 
 def read_passages(file: Path, encoding: str | None = None) -> list[Passage]:
     """Each is a stretch of the document as it stands, within one section."""
-    name, content = Path(os.path.relpath(file)).as_posix(), read_bytes(file)
+    name = Path(os.path.relpath(file)).as_posix()
     if file.suffix.lower() in HTML:
-        text = _html_as_markdown(content)  # A page names its own encoding.
+        text = html_as_markdown(read_bytes(file))  # A page names its own encoding.
     else:
-        text = _FRONT_MATTER.sub("", re.sub("\r\n?", "\n", decode(content, file, encoding)))
+        text = _FRONT_MATTER.sub("", re.sub("\r\n?", "\n", read_text(file, encoding)))
     passages, seen = [], Counter[str]()
     for heading, start, end in _stretches(text):
         if len((words := text[start:end]).encode()) >= _SHORTEST:
@@ -111,28 +111,6 @@ def _stretches(text: str) -> Iterator[tuple[str, int, int]]:
                 start = first
             end = last
     yield heading, start, end
-
-
-def _html_as_markdown(content: bytes) -> str:
-    """The headings and paragraphs of the main text, without menus or markup."""
-    with warnings.catch_warnings(action="ignore"):
-        import trafilatura
-
-    # It takes only whole pages, and documentation is often kept as fragments.
-    whole = content if b"<html" in content[:2000].lower() else b"<html><body>" + content
-    if (page := trafilatura.load_html(whole)) is None:
-        return ""
-    for element in page.xpath("//script|//style|//nav|//footer|//aside|//template|//head"):
-        element.drop_tree()
-    for element in page.xpath("//h1|//h2|//h3|//h4|//h5|//h6"):
-        element.text = f"\u2029# {element.text or ''}"
-    for element in page.xpath("//td|//th|//br"):
-        element.tail = f" {element.tail or ''}"
-    for element in page.xpath("//h1|//h2|//h3|//h4|//h5|//h6|//p|//div|//li|//tr|//pre|//dd"):
-        element.tail = f"\u2029{element.tail or ''}"
-    main = next(iter(page.xpath("//main")), page)
-    paragraphs = (" ".join(each.split()) for each in main.text_content().split("\u2029"))
-    return "\n\n".join(filter(None, paragraphs))
 
 
 class PassageIndex:

@@ -16,8 +16,8 @@ from typing import NamedTuple
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.datasets import load_cases
-from pytest_verdict.datasets.fields import columns_line
-from pytest_verdict.datasets.loading import suffix_of
+from pytest_verdict.datasets.names import columns_line
+from pytest_verdict.datasets.sources import suffix_of
 from pytest_verdict.generation.documents import SUFFIXES, files_under
 from pytest_verdict.suites.discovery import files_used_by, is_eval_file, read_source
 

@@ -11,16 +11,18 @@ from typing import Any, NamedTuple, TextIO
 
 from pytest_verdict.core import limits
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.datasets.cells import JSON
-from pytest_verdict.datasets.fields import Columns
-from pytest_verdict.datasets.loading import batch_of, documents, suffix_of
-from pytest_verdict.datasets.text_files import (
+from pytest_verdict.datasets.columns import Columns
+from pytest_verdict.datasets.loading import batch_of
+from pytest_verdict.datasets.sources import (
     GZIP_MARK,
     check_encoding,
     check_size,
     damaged_gzip,
+    documents,
     read_bytes,
+    suffix_of,
 )
+from pytest_verdict.datasets.values import JSON
 
 _WHOLE = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".yaml", ".yml")
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
@@ -110,7 +112,7 @@ def _parsed(line: str) -> object:
         line = brace + rest
     try:
         return JSON.decode(line.removesuffix(","))
-    except (json.JSONDecodeError, RecursionError):
+    except json.JSONDecodeError:
         return InputError("The line is not valid JSON.")
     except InputError as error:
         return error

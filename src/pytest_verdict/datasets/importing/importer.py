@@ -18,17 +18,14 @@ from pytest_verdict.core.files import unfinished_beside, writing_to
 from pytest_verdict.core.messages import field, holds_messages, read_call
 from pytest_verdict.core.text import one_line, plain
 from pytest_verdict.core.transcript import calls_in
-from pytest_verdict.datasets.added import CONVERSATIONS
-from pytest_verdict.datasets.answers import name_choices
-from pytest_verdict.datasets.drafts import Draft, digest
-from pytest_verdict.datasets.fields import Columns
+from pytest_verdict.datasets.columns import Columns
 from pytest_verdict.datasets.importing import joining
 from pytest_verdict.datasets.importing.entries import Entry
 from pytest_verdict.datasets.importing.steps import Step, session_of, steps_in, unwrapped
-from pytest_verdict.datasets.reading import Reading, RowReader
-from pytest_verdict.datasets.rows import read_row
-from pytest_verdict.datasets.scalars import typed
-from pytest_verdict.datasets.shapes import names_a_gold
+from pytest_verdict.datasets.loading import default_id
+from pytest_verdict.datasets.names import CONVERSATIONS, names_a_gold
+from pytest_verdict.datasets.rows import Reading, name_choices
+from pytest_verdict.datasets.values import typed
 from pytest_verdict.datasets.writing import row_of
 
 UNKNOWN = "No input was found in it."
@@ -39,7 +36,6 @@ _RESPONSES = (
     *("assistant_message", "assistant_response", "bot_response", "assistant"),
 )
 _SECRET = re.compile(r"key|token$|secret|password|authorization|cookie", re.IGNORECASE)
-_MOST_READERS = 1000
 _PLACES_KEPT = 5
 
 
@@ -67,7 +63,6 @@ class Importer:
         self.distinct = 0
         self.unknown: Mapping[str, Any] | None = None  # The first entry that had no input.
         self._columns, self._seed, self._is_mapped = columns, seed, is_mapped
-        self._readers: dict[tuple[Any, ...], RowReader] = {}
         self._with_choices: list[tuple[Reading, str]] = []
         self._chat, self._has_replied = 0, False
         # A trace's steps may lie far apart. With no name, SQLite keeps a file that it removes.
@@ -152,17 +147,12 @@ class Importer:
         return [Step(f"call {name}", "half", given, result, failed=failed)]
 
     def _read_row(self, row: Mapping[str, Any], entry: Entry) -> None:
-        keys = tuple(wide := self._columns.widened(row))
-        if (reader := self._readers.get(keys)) is None:
-            if len(self._readers) == _MOST_READERS:
-                self._readers.clear()
-            reader = self._readers[keys] = RowReader(self._columns, keys, entry.in_table)
-        reading = read_row(reader, wide)
+        reading = Reading(row, self._columns, entry.in_table)
         fields = reading.fields
         if not fields.keys() & {"input", *CONVERSATIONS}:
             self.unknown = self.unknown or row
             raise InputError(UNKNOWN)
-        lacks_reply = "actual_output" in reader.layout.sources and not fields.get("actual_output")
+        lacks_reply = "actual_output" in reading.layout.sources and not fields.get("actual_output")
         has_other_use = fields.keys() & {"expected_output", "context", "checks", "transcript"}
         if lacks_reply and not has_other_use:
             raise InputError(joining.NO_REPLY)
@@ -173,7 +163,7 @@ class Importer:
             for key, value in fields.get("metadata", {}).items()
             if isinstance(value, str | int | float) and not _SECRET.search(str(key))
         }
-        if fields.get("choices") and "expected_output" in fields and reading.gold_may_be_index:
+        if reading.gold_may_be_position:
             self._with_choices.append((reading, entry.place))
         else:
             self.keep(fields, entry.place)
@@ -191,7 +181,7 @@ class Importer:
         key = hashlib.sha256(content).digest()[:12]
         # Drawn from the content, so that a longer log changes a sample as little as it can.
         lot = hashlib.sha256(b"%d %b" % (self._seed, key)).digest()[:8]
-        name = row.pop("id", None) or digest(Draft(dict(case), None))
+        name = row.pop("id", None) or default_id(vars(case))
         values = (key, lot, name, json.dumps(row, ensure_ascii=False))
         if self._store.execute("INSERT OR IGNORE INTO cases VALUES (?, ?, ?, ?)", values).rowcount:
             self.distinct += 1
@@ -205,10 +195,8 @@ class Importer:
             rows = list(group)
             with self._skipping(place := rows[0][2]):
                 self.keep(joining.joined([Step(**json.loads(row[3])) for row in rows]), place)
-        if readings := [reading for reading, _ in self._with_choices]:
-            rows_read = [reading.fields for reading in readings]
-            if doubt := name_choices(rows_read, readings[0].reader.first_choice):
-                self.doubts.add(doubt, self._with_choices[0][1])
+        if doubt := name_choices([reading for reading, _ in self._with_choices]):
+            self.doubts.add(doubt, self._with_choices[0][1])
         for reading, place in self._with_choices:
             self.keep(reading.fields, place)
 

@@ -12,11 +12,10 @@ from pytest_verdict.core import limits
 from pytest_verdict.core.text import one_line
 from pytest_verdict.datasets import cells
 from pytest_verdict.datasets.assertions import VARIABLE, Assertion, as_checks, read_assertions
-from pytest_verdict.datasets.fields import Columns
+from pytest_verdict.datasets.columns import Columns
 from pytest_verdict.datasets.importing.entries import entries
-from pytest_verdict.datasets.loading import source_files
-from pytest_verdict.datasets.scalars import too_many, typed
-from pytest_verdict.datasets.text_files import decode, read_bytes
+from pytest_verdict.datasets.sources import read_bytes, read_text, source_files
+from pytest_verdict.datasets.values import data_in, too_many, typed
 from pytest_verdict.datasets.yaml import read_yaml
 
 _MODEL = re.compile(
@@ -32,7 +31,7 @@ def read_config(path: Path) -> "Config | None":
     if suffix in (".yaml", ".yml"):
         data = read_yaml(path)
     else:
-        data = cells.data(read_bytes(path).decode("utf-8-sig", "replace")) if is_json else None
+        data = data_in(read_bytes(path).decode("utf-8-sig", "replace")) if is_json else None
     is_config = (
         isinstance(data, dict)
         and "tests" in data
@@ -72,8 +71,7 @@ class Config:
         return text
 
     def _file_text(self, name: str) -> str:
-        path = self._path.parent / name.removeprefix(_FILE)
-        return decode(read_bytes(path), path).strip()
+        return read_text(self._path.parent / name.removeprefix(_FILE)).strip()
 
     def rows(self) -> Iterator[tuple[dict[str, Any], str]]:
         """The fields of each test, and its place."""
