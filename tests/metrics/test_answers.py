@@ -147,3 +147,14 @@ def test_a_rows_own_grader_excuses_declining_too(score):
     row = {"grader": {"kind": "numeric", "target": 0}, "unanswerable": True}
     assert score("grader", actual_output="I don't know.", **row).status == "not_applicable"
     assert score("grader", actual_output="5", **row) == 0
+
+
+@pytest.mark.slow
+def test_a_chat_judge_imports_nothing_of_the_embedded_one(project, pytester):
+    row = "{input: Name the colour., actual_output: Red., expected_output: Red., context: [It is red.]}"
+    project.write("a.eval.yaml", f"cases: [{row}]\nmetrics: [faithfulness, correctness]")
+    project.write("conftest.py", "import sys\ndef pytest_unconfigure(): print(*sys.modules)")
+    judge = "--evals-judge=openai:gpt-4o-mini"
+    loaded = pytester.runpytest_subprocess("--evals", "--evals-dry-run", judge).stdout.str()
+    assert "pytest_verdict.metrics.answers" in loaded
+    assert "pytest_verdict.judges.local" not in loaded

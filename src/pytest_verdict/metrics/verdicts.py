@@ -59,7 +59,7 @@ def share(
     claims: Sequence[Claim], good: str, noun: str, *, subject: str = "actual_output"
 ) -> Score:
     """The share of `claims`, of which there is at least one, that have the verdict `good`."""
-    marked = tuple(replace(claim, faulty=claim.verdict != good) for claim in claims)
+    marked = tuple(each if each.verdict == good else replace(each, faulty=True) for each in claims)
     sound = sum(not claim.faulty for claim in marked)
     reason = f"{sound} of {count(len(marked), noun)} {good.replace('_', ' ')}."
     return Score(sound / len(marked), reason, claims=marked, subject=subject)
