@@ -16,7 +16,7 @@ from support.rag_cases import cases
 from support.wire import DROP, KEY, Respond, faithful_unless, in_turn
 
 from pytest_verdict.cli.main import main
-from pytest_verdict.models.batch import apis, desk, sender, service
+from pytest_verdict.models.batch import apis, client, scheduler, sender
 
 pytestmark = pytest.mark.slow
 OPENAI, ANTHROPIC = "openai:gpt-4.1", "anthropic:claude-sonnet-4-6"
@@ -37,8 +37,8 @@ def answer(question):
 @pytest.fixture(autouse=True)
 def _short_pauses(monkeypatch):
     monkeypatch.setattr(sender, "_QUIET_SECONDS", 0.05)
-    monkeypatch.setattr(service, "_LEAST_PAUSE", 0.01)
-    monkeypatch.setattr(desk, "_FIRST_PAUSE", 0.01)
+    monkeypatch.setattr(client, "_LEAST_PAUSE", 0.01)
+    monkeypatch.setattr(scheduler, "_FIRST_PAUSE", 0.01)
 
 
 @pytest.fixture

@@ -12,8 +12,7 @@ from pytest_verdict.core.errors import FatalError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.models.prices import Price
 from pytest_verdict.models.provider import Tokens
-from pytest_verdict.models.resolve import Environment, Model
-from pytest_verdict.models.spec import ModelSpec
+from pytest_verdict.models.spec import Environment, Model, ModelSpec
 
 pytestmark = pytest.mark.slow
 

@@ -11,7 +11,7 @@ import pytest
 from support.projects import cases
 from support.wire import faithful_unless
 
-from pytest_verdict.models.resolve import provider_names
+from pytest_verdict.models.spec import provider_names
 
 pytestmark = pytest.mark.slow
 

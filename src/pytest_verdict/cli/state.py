@@ -68,8 +68,8 @@ def _run_budget(args: argparse.Namespace, settings: Settings) -> int:
 def _run_cache(args: argparse.Namespace, settings: Settings) -> int:
     from pytest_verdict.storage.cache import Replies
 
-    with Replies(settings) as replies:
-        held = replies.holdings()
+    with Replies(settings) as cache:
+        held = cache.holdings()
     if not held:
         print("The cache is empty.")
         return 0
@@ -82,8 +82,8 @@ def _run_cache(args: argparse.Namespace, settings: Settings) -> int:
             )
     total = count(sum(holding.replies for holding in held), "reply", "replies")
     if args.action == "clear":
-        with replies:
-            replies.clear([holding.model for holding in held])
+        with cache:
+            cache.clear([holding.model for holding in held])
         print(f"Cleared {total}.")
         return 0
     width = max(len("Model"), *(len(holding.model) for holding in held))
@@ -130,14 +130,14 @@ def _run_batch(args: argparse.Namespace, settings: Settings) -> int:
 
 
 async def _look(batch: "Batch", settings: Settings, book: "BatchBook", cancel: bool) -> bool:
-    from pytest_verdict.models.batch.service import BatchLost, BatchService, describe
+    from pytest_verdict.models.batch.client import BatchClient, BatchLost, describe
 
     def say(line: str) -> None:
         print(printable(line), flush=True)
 
-    service = BatchService(batch.spec, settings, book)
+    client = BatchClient(batch.spec, settings, book)
     try:
-        if not await service.follow(batch.id, math.inf if cancel else 0, say, cancel=cancel):
+        if not await client.follow(batch.id, math.inf if cancel else 0, say, cancel=cancel):
             return not cancel
         if cancel:
             say(f"Cancelled batch {batch.name}. The replies that it had are kept.")
@@ -147,8 +147,8 @@ async def _look(batch: "Batch", settings: Settings, book: "BatchBook", cancel: b
         if not (cancel and isinstance(error, BatchLost)):
             say(f"Cannot look at {describe(batch)}. {error}")
             return False
-        await service.write_off(batch)
+        await client.write_off(batch)
         say(f"{error.problem} It is given up, and counts as spent at its worst case.")
     finally:
-        await service.aclose()
+        await client.aclose()
     return True

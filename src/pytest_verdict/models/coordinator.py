@@ -14,7 +14,7 @@ from pytest_verdict.storage.database import StorageError
 from pytest_verdict.storage.ledger import Charge, Ledger
 
 if TYPE_CHECKING:
-    from pytest_verdict.models.batch.desk import BatchDesk
+    from pytest_verdict.models.batch.scheduler import BatchScheduler
 
 RUN_CAP = "this run (--evals-budget)"
 TOTAL_CAP = "all runs (--evals-total-budget)"
@@ -50,7 +50,7 @@ class Coordinator(Protocol):
         """Count a reply. Returns how many were invalid, or 0 once any has been valid."""
 
     async def batch(self, method: str, *arguments: Any) -> Any:
-        """Call a method of the run's `BatchDesk`."""
+        """Call a method of the run's `BatchScheduler`."""
 
 
 class Caps:
@@ -94,7 +94,7 @@ class RunCoordinator:
         self._reservations: dict[str, _Reservation] = {}
         self.caps = Caps()
         # Set under `--evals-batch`.
-        self.desk: BatchDesk | None = None
+        self.scheduler: BatchScheduler | None = None
         self._settled = asyncio.Event()
         self._invalid: Counter[str] = Counter()
         self._validated: set[str] = set()
@@ -180,7 +180,7 @@ class RunCoordinator:
         return 0 if model in self._validated else self._invalid[model]
 
     async def batch(self, method: str, *arguments: Any) -> Any:
-        return await getattr(self.desk, method)(*arguments)
+        return await getattr(self.scheduler, method)(*arguments)
 
     def save_cassette(self) -> None:
         """Raises `InputError`."""

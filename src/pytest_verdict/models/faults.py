@@ -7,6 +7,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
+from pytest_verdict.core.errors import FatalError, JudgeError, VerdictError
+from pytest_verdict.models.provider import Request
+from pytest_verdict.models.spec import Model
+
+LEAST_OUTPUT_TOKENS = 256
+_LONGEST_WAIT_SECONDS = 300
+
 Kind = Literal[
     # Worth another attempt.
     "rate_limit",
@@ -101,12 +108,6 @@ class Fault(Exception):
         self.allowance: Allowance | None = None
 
 
-def lost_reply(status: int | None, detail: str) -> Fault:
-    """A connection that closed. `status` is that of the response, if one had begun."""
-    billed: Billed = "unknown" if status is None else "yes" if status < 300 else "no"
-    return Fault("dropped", detail or "the connection was closed", billed=billed)
-
-
 def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
     """Read an error response of any provider. `headers` has lower-case names."""
     message = body
@@ -181,3 +182,59 @@ def _message(body: Any) -> str:
             if body.get(name):
                 return _message(body[name])
     return body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)
+
+
+def final_error(
+    fault: Fault, model: Model, request: Request, key_variable: str | None
+) -> VerdictError | None:
+    """`None` when the fault may pass. `key_variable` is where the key that was sent came from."""
+    name, detail = model.name, fault.detail
+    match fault.kind:
+        case "key" if key_variable:
+            problem = f"{name} refused the key in {key_variable} ({detail})."
+            return FatalError(problem, remedy="Check the key and what it may use.")
+        case "key" if fault.remedy:
+            return FatalError(f"{name} refused the credentials ({detail}).", remedy=fault.remedy)
+        case "key":
+            return FatalError(f"{name} needs a key ({detail}).", remedy=model.key_remedy)
+        case "model":
+            problem = f"{name} was not found at {model.host} ({detail})."
+            remedy = fault.remedy or "Check the model's name and the endpoint."
+            return FatalError(problem, remedy=remedy)
+        case "unreachable" if fault.remedy:
+            problem = f"Cannot reach {name} at {model.host} ({detail})."
+            return FatalError(problem, remedy=fault.remedy)
+        case "quota":
+            problem = f"The quota or credit for {name} is spent ({detail})."
+            return FatalError(problem, remedy="Raise it with the provider, and run again.")
+        case "parameter":
+            problem = f"{name} refused the request ({detail})."
+            return FatalError(problem, remedy="Check the model and its `params`.")
+        case "limit" if fault.allowance and room_left(fault, request) < LEAST_OUTPUT_TOKENS:
+            problem = f"One request is more than {name} allows you in a minute ({detail})."
+            remedy = "Raise that limit with the provider, or shorten the case."
+            return JudgeError(problem, remedy=remedy, reason="too_long")
+        case "limit" if model.output_limit:
+            problem = f"{name} refused the limit on output ({detail})."
+            return JudgeError(
+                problem, remedy="Lower max_tokens in its `params`.", reason="rejected"
+            )
+        case "too_long" | "limit":
+            size = f"{request.size:,} bytes, about {request.size // 4:,} tokens"
+            problem = f"The prompt ({size}) is too long for {name} ({detail})."
+            remedy = "Shorten the case, or use a model with a longer context."
+            return JudgeError(problem, remedy=remedy, reason="too_long")
+        case "blocked":
+            return JudgeError(f"{name} refused to answer ({detail}).", reason="refused")
+        case "rejected":
+            return JudgeError(f"{name} rejected the request ({detail}).", reason="rejected")
+    if (fault.wait or 0) > _LONGEST_WAIT_SECONDS:
+        problem = f"{name} asks for a wait of {fault.wait:,.0f} s ({detail})."
+        return FatalError(problem, remedy="Run again later.")
+    return None
+
+
+def room_left(fault: Fault, request: Request) -> int:
+    """The output tokens that a minute's allowance leaves beside the prompt."""
+    tokens, requested = fault.allowance or (0, 0)
+    return request.output_limit - (requested - tokens)

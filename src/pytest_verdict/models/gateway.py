@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Generic, NoReturn, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, cast
 
 from pytest_verdict.core.errors import (
     BudgetExceeded,
@@ -18,16 +18,23 @@ from pytest_verdict.core.errors import (
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import plain
 from pytest_verdict.core.usage import Cap, Usage, current_account
-from pytest_verdict.models.batch.apis import BATCH_APIS
-from pytest_verdict.models.batch.sender import AskAgain, BatchQueue, BatchSender
 from pytest_verdict.models.coordinator import Coordinator
 from pytest_verdict.models.parsing import from_entry, parse_json, to_entry, without_thinking
 from pytest_verdict.models.prices import Price
 from pytest_verdict.models.provider import Reply, Request, Tokens
-from pytest_verdict.models.resolve import MOST_OUTPUT_TOKENS, Model
-from pytest_verdict.models.sender import ATTEMPTS, GatewayState, ModelSender, around_call, usage_of
-from pytest_verdict.models.spec import ModelSpec
+from pytest_verdict.models.sender import (
+    ATTEMPTS,
+    AskAgain,
+    GatewayState,
+    ModelSender,
+    around_call,
+    usage_of,
+)
+from pytest_verdict.models.spec import MOST_OUTPUT_TOKENS, Model, ModelSpec
 from pytest_verdict.storage.cache import SHORT_KEY, Cache, cache_key
+
+if TYPE_CHECKING:
+    from pytest_verdict.models.batch.sender import BatchQueue
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -103,10 +110,14 @@ class Gateway:
         self._settings, self._cache, self._coordinator = settings, cache, coordinator
         self._state = GatewayState(settings, coordinator, owner, concurrency)
         self._senders: dict[tuple[str, bool], ModelSender] = {}
-        self._queue = BatchQueue(self._state) if batch else None
         self._flights: dict[str, _Flight] = {}
         self._estimated: set[str] = set()
         self._validated: set[str] = set()
+        self._queue: BatchQueue | None = None
+        if batch:
+            from pytest_verdict.models.batch import sender
+
+            self._queue = sender.BatchQueue(self._state)
 
     def check(self, spec: ModelSpec, *, capped: bool, is_judge: bool = True) -> str:
         """The model's full name. Raises `InputError` for what is wrong before any call is made."""
@@ -196,10 +207,9 @@ class Gateway:
         queue = self._queue if batched else None
         if (name := (repr(spec), bool(queue))) not in self._senders:
             model, state = Model.resolve(spec, self._state.environment), self._state
-            if queue and model.provider.name not in BATCH_APIS:
+            if queue and model.provider.name not in _batch_providers():
                 raise no_batch_api(model.name, self._settings)
-            sender = BatchSender(model, state, queue) if queue else ModelSender(model, state)
-            self._senders[name] = sender
+            self._senders[name] = queue.sender_for(model) if queue else ModelSender(model, state)
         return self._senders[name]
 
     async def _request(
@@ -299,7 +309,7 @@ class Gateway:
         tokens = Tokens(job.request.size // 4, output)
         usage = usage_of(Reply("", tokens, cost_usd=job.sender.price.of(tokens)))
         model, is_judged = job.sender.model, not (job.is_answer or account.answering)
-        if usage.cost_usd and is_judged and model.provider.name in BATCH_APIS:
+        if usage.cost_usd and is_judged and model.provider.name in _batch_providers():
             batched = Price(model, self._settings, batch=True).of(tokens)
             usage.batch_saving_usd = usage.cost_usd - (batched or usage.cost_usd)
         self._estimate(name, job.cache_key, usage)
@@ -369,10 +379,16 @@ class Gateway:
             raise self._state.stop(error)
 
 
+def _batch_providers() -> list[str]:
+    from pytest_verdict.models.batch.apis import BATCH_APIS
+
+    return list(BATCH_APIS)
+
+
 def no_batch_api(judge: str, settings: Settings) -> InputError:
     return InputError(
         f"The judge {judge} has no batch API.",
-        remedy=f"Judge with {' or '.join(BATCH_APIS)}, or leave out --evals-batch.",
+        remedy=f"Judge with {' or '.join(_batch_providers())}, or leave out --evals-batch.",
         where=settings.origins.get("batch"),
     )
 

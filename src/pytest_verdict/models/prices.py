@@ -8,7 +8,7 @@ from typing import Any
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.models.provider import Reply, Request, Tokens
-from pytest_verdict.models.resolve import Model
+from pytest_verdict.models.spec import Model
 
 # What a provider adds around the messages: the chat template and its words about the schema.
 _FRAMING_TOKENS = 400

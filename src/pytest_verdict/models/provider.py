@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self
 
+from pytest_verdict.core.text import one_line
+
 
 @dataclass(frozen=True)
 class Request:
@@ -79,6 +81,10 @@ class Access:
     key_variable: str | None = None
     variable: Callable[[str], str | None] = field(default=lambda name: None, repr=False)
 
+    def quote(self, text: str) -> str:
+        """A server's words, fit to print."""
+        return one_line(without_secrets(text, self.key), 300)
+
 
 class Connection(ABC):
     """Sends requests to one model, many at a time. Retries and deadlines are the gateway's job."""
@@ -116,3 +122,12 @@ class Provider:
     self_hosted: Callable[[str, str], bool] = lambda url, model: False
     # Given the model and its parameters, whether it may spend output tokens on reasoning.
     may_reason: Callable[[str, Mapping[str, Any]], bool] = lambda model, params: True
+
+
+def without_secrets(text: str, *secrets: str | None) -> str:
+    """Some servers repeat the key in an error."""
+    for secret in secrets:
+        # A placeholder such as "x" is no secret, and hiding it would garble the message.
+        if secret and len(secret) >= 8:
+            text = text.replace(secret, "[key]").replace(secret.replace("/", r"\/"), "[key]")
+    return text

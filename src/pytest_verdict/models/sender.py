@@ -17,15 +17,13 @@ from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import count, one_line
 from pytest_verdict.core.usage import Usage, current_account
 from pytest_verdict.models.coordinator import Coordinator
-from pytest_verdict.models.faults import Fault
+from pytest_verdict.models.faults import LEAST_OUTPUT_TOKENS, Fault, final_error, room_left
 from pytest_verdict.models.prices import Price
 from pytest_verdict.models.provider import Connection, Reply, Request, Tokens
-from pytest_verdict.models.resolve import Environment, Model
+from pytest_verdict.models.spec import Environment, Model
 from pytest_verdict.storage.ledger import Charge
 
 T = TypeVar("T")
-
-_LONGEST_WAIT_SECONDS = 300
 
 ATTEMPTS = 10
 _TIMEOUTS = 3
@@ -37,7 +35,6 @@ _HOPELESS_REQUESTS = 3
 # A connection that closes sooner than this was probably dead before the model began to work.
 _STALE_SECONDS = 2.0
 _NOTICE_SECONDS = 5.0
-_LEAST_OUTPUT_TOKENS = 256
 # A limit is not cut below this on a guess at the prompt's tokens.
 _LIKELY_ENOUGH = 2048
 # By then the first requests are on their way, and there is nothing to do but wait for them.
@@ -49,6 +46,10 @@ _SELF_HOSTED_CONCURRENCY = 4
 around_call: ContextVar[Callable[[str, str, str, Awaitable[Any]], Awaitable[Any]]] = ContextVar(
     "verdict_around_call", default=lambda operation, provider, model, call: call
 )
+
+
+class AskAgain(Exception):
+    """A sender no longer has the request. Another run may have put its reply in the cache."""
 
 
 class Throttle:
@@ -138,62 +139,6 @@ class GatewayState:
             await asyncio.wait(self._tasks)
 
 
-def final_error(
-    fault: Fault, model: Model, request: Request, key_variable: str | None
-) -> VerdictError | None:
-    """`None` when the fault may pass. `key_variable` is where the key that was sent came from."""
-    name, detail = model.name, fault.detail
-    match fault.kind:
-        case "key" if key_variable:
-            problem = f"{name} refused the key in {key_variable} ({detail})."
-            return FatalError(problem, remedy="Check the key and what it may use.")
-        case "key" if fault.remedy:
-            return FatalError(f"{name} refused the credentials ({detail}).", remedy=fault.remedy)
-        case "key":
-            return FatalError(f"{name} needs a key ({detail}).", remedy=model.key_remedy)
-        case "model":
-            problem = f"{name} was not found at {model.host} ({detail})."
-            remedy = fault.remedy or "Check the model's name and the endpoint."
-            return FatalError(problem, remedy=remedy)
-        case "unreachable" if fault.remedy:
-            problem = f"Cannot reach {name} at {model.host} ({detail})."
-            return FatalError(problem, remedy=fault.remedy)
-        case "quota":
-            problem = f"The quota or credit for {name} is spent ({detail})."
-            return FatalError(problem, remedy="Raise it with the provider, and run again.")
-        case "parameter":
-            problem = f"{name} refused the request ({detail})."
-            return FatalError(problem, remedy="Check the model and its `params`.")
-        case "limit" if fault.allowance and _room(fault, request) < _LEAST_OUTPUT_TOKENS:
-            problem = f"One request is more than {name} allows you in a minute ({detail})."
-            remedy = "Raise that limit with the provider, or shorten the case."
-            return JudgeError(problem, remedy=remedy, reason="too_long")
-        case "limit" if model.output_limit:
-            problem = f"{name} refused the limit on output ({detail})."
-            return JudgeError(
-                problem, remedy="Lower max_tokens in its `params`.", reason="rejected"
-            )
-        case "too_long" | "limit":
-            size = f"{request.size:,} bytes, about {request.size // 4:,} tokens"
-            problem = f"The prompt ({size}) is too long for {name} ({detail})."
-            remedy = "Shorten the case, or use a model with a longer context."
-            return JudgeError(problem, remedy=remedy, reason="too_long")
-        case "blocked":
-            return JudgeError(f"{name} refused to answer ({detail}).", reason="refused")
-        case "rejected":
-            return JudgeError(f"{name} rejected the request ({detail}).", reason="rejected")
-    if (fault.wait or 0) > _LONGEST_WAIT_SECONDS:
-        problem = f"{name} asks for a wait of {fault.wait:,.0f} s ({detail})."
-        return FatalError(problem, remedy="Run again later.")
-    return None
-
-
-def _room(fault: Fault, request: Request) -> int:
-    """The output tokens that a minute's allowance leaves beside the prompt."""
-    tokens, requested = fault.allowance or (0, 0)
-    return request.output_limit - (requested - tokens)
-
-
 class ModelSender:
     """Sends to one model. A call reserves its cost, takes a slot, and is retried on a fault."""
 
@@ -242,7 +187,7 @@ class ModelSender:
                 except Fault as fault:
                     if fault.allowance:
                         self._allowance = fault.allowance.tokens
-                        if smaller := self._within(_room(fault, request), request, attempts):
+                        if smaller := self._within(room_left(fault, request), request, attempts):
                             request = smaller
                             continue
                     elif fault.kind == "limit" and (smaller := self._with_less_room(request)):
@@ -258,14 +203,14 @@ class ModelSender:
 
     def _within(self, room: int, request: Request, attempts: Counter[str]) -> Request | None:
         """`request` with its limit cut to `room`, if it needs that and the limit is ours to cut."""
-        if self.model.output_limit or not _LEAST_OUTPUT_TOKENS <= room < request.output_limit:
+        if self.model.output_limit or not LEAST_OUTPUT_TOKENS <= room < request.output_limit:
             return None
         # To ask for all of it is to wait for a minute in which nothing else was sent.
-        modest = min(room, max(request.output_limit // 2, _LEAST_OUTPUT_TOKENS))
+        modest = min(room, max(request.output_limit // 2, LEAST_OUTPUT_TOKENS))
         return replace(request, output_limit=room if attempts["invalid"] else modest)
 
     def _with_less_room(self, request: Request) -> Request | None:
-        if self.model.output_limit or request.output_limit < 2 * _LEAST_OUTPUT_TOKENS:
+        if self.model.output_limit or request.output_limit < 2 * LEAST_OUTPUT_TOKENS:
             return None
         return replace(request, output_limit=request.output_limit // 2)
 
@@ -391,14 +336,16 @@ class ModelSender:
             self._last_notice = now
             so_far = count(self._retries, "retry", "retries")
             logging.getLogger("pytest_verdict").warning(
-                "Retrying %s (%s); %s so far.", self.model.name, cause, so_far
+                "Retrying %s (%s); %s so far.",
+                self.model.name,
+                cause,
+                so_far,
+                # The cause may quote a case, which a server's log must not.
+                extra={"without_quotes": f"Retrying {self.model.name}."},
             )
 
     def quote(self, text: str) -> str:
-        """A server's words, fit to print. Some servers repeat the key in an error."""
-        key = self._connection.access.key
-        # A placeholder such as "x" is no secret, and hiding it would garble the message.
-        return one_line(text.replace(key, "[key]") if key and len(key) >= 8 else text, 300)
+        return self._connection.access.quote(text)
 
     async def aclose(self) -> None:
         if connection := self.__dict__.pop("_connection", None):

@@ -1,4 +1,4 @@
-"""What `--evals-batch` adds to a run: its desk, and an ending for batches that are still out."""
+"""What `--evals-batch` adds to a run: a scheduler, and an ending for batches still out."""
 
 import time
 from collections.abc import Generator
@@ -8,7 +8,7 @@ import pytest
 from pytest_verdict.analysis.saved_runs import current_commit
 from pytest_verdict.core.text import count
 from pytest_verdict.engine.runtime import Runtime
-from pytest_verdict.models.batch.desk import BatchDesk
+from pytest_verdict.models.batch.scheduler import BatchScheduler
 from pytest_verdict.models.batch.sender import WAITING
 from pytest_verdict.plugin.results import ItemResult, ResultCollector
 from pytest_verdict.storage.cache import cache_key
@@ -21,13 +21,15 @@ class Batching:
         settings = runtime.settings
         # A later job of CI has the same commit and shard, though not always the same folder.
         job = cache_key(current_commit(settings.root), settings.shard)
-        self._desk = runtime.coordinator.desk = BatchDesk(settings, job, runtime.coordinator.caps)
+        self._scheduler = runtime.coordinator.scheduler = BatchScheduler(
+            settings, job, runtime.coordinator.caps
+        )
         if workers:
             # Otherwise a line would wait for a test to end.
-            self._desk.say = collector.say
+            self._scheduler.say = collector.say
         self._collector = collector
         self._is_interrupted = True
-        runtime.on_close(self._desk.aclose)
+        runtime.on_close(self._scheduler.aclose)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
@@ -39,8 +41,8 @@ class Batching:
             self._is_interrupted = type(interrupt) is KeyboardInterrupt
             raise
         finally:
-            self._desk.may_submit = False
-            if batches := list(self._desk.waiting.values()):
+            self._scheduler.may_submit = False
+            if batches := list(self._scheduler.waiting.values()):
                 requests = count(sum(batch.size for batch in batches), "request")
                 names = ", ".join(batch.name for batch in batches[:3]) + ", ..." * bool(batches[3:])
                 news = (
@@ -54,7 +56,7 @@ class Batching:
 
     def close(self) -> None:
         """After the runtime, so that the replies are in the cache before they are forgotten."""
-        self._desk.close(interrupted=self._is_interrupted)
+        self._scheduler.close(interrupted=self._is_interrupted)
 
 
 class WaitingCases:

@@ -120,7 +120,9 @@ class BatchBook(Ledger):
             [batch.remote_id, batch.sending_until, batch.id],
         )
 
-    def settle(self, batch: Batch, entries: Sequence[Entry], spent: Sequence[Spending]) -> None:
+    def settle_batch(
+        self, batch: Batch, entries: Sequence[Entry], spent: Sequence[Spending]
+    ) -> None:
         """Keep the outcomes, and put what was `spent` in place of the hold. Twice is as once."""
         with self.database.transaction():
             if not self.database.execute("SELECT 1 FROM batches WHERE id = ?", [batch.id]):

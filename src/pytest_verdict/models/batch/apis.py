@@ -6,31 +6,17 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, Protocol, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 from urllib.parse import quote, urlsplit
 
-from pytest_verdict.core.trust import trust_for
-from pytest_verdict.models.faults import Fault, http_fault
-from pytest_verdict.models.http import exchange, new_client
-from pytest_verdict.models.provider import Reply, Request
+from pytest_verdict.models.faults import Fault
+from pytest_verdict.models.http import MISSHAPEN, JsonConnection, exchange, fault_in
 from pytest_verdict.storage.batches import Batch
 
 # The service's clock may be this far behind ours.
 _SKEW_SECONDS = 900
 # A batch of 200 MB takes this long over a slow line.
 _TRANSFER_SECONDS = 1800
-
-
-class Batchable(Protocol):
-    """A `Connection` whose requests can be made and read apart from being sent."""
-
-    @property
-    def url(self) -> str: ...
-    @property
-    def headers(self) -> dict[str, str]: ...
-    def body(self, request: Request) -> dict[str, Any]: ...
-    def read(self, data: Any, request: Request) -> Reply: ...
-    def explain(self, fault: Fault, body: dict[str, Any]) -> Fault: ...
 
 
 class Outcome(TypedDict):
@@ -62,9 +48,9 @@ class BatchApi(ABC):
     most_requests: int
     most_bytes: int
 
-    def __init__(self, connection: Batchable, seconds: float) -> None:
-        self._url, self._seconds = connection.url, seconds
-        self._client = new_client(connection.headers, trust_for(connection.url))
+    def __init__(self, connection: JsonConnection, seconds: float) -> None:
+        self._connection, self._seconds = connection, seconds
+        self._url = urlsplit(connection.url)
 
     @abstractmethod
     async def create(self, batch: Batch, bodies: Mapping[str, str]) -> str:
@@ -89,18 +75,15 @@ class BatchApi(ABC):
     async def tidy(self, remote_id: str) -> None:  # noqa: B027
         """Remove from the service what it would otherwise keep for ever."""
 
-    async def aclose(self) -> None:
-        await self._client.aclose()
-
     async def _call(self, method: str, url: str, *, large: bool = False, **content: Any) -> bytes:
         seconds = max(self._seconds, _TRANSFER_SECONDS * large)
         try:
             async with asyncio.timeout(seconds):
-                response = await exchange(self._client, method, url, **content)
+                response = await exchange(self._connection, method, url, **content)
         except TimeoutError:
             raise Fault("timeout", f"no reply within {seconds:g} s") from None
         if not response.is_success:
-            raise http_fault(response.status_code, response.headers, response.text)
+            raise fault_in(response)
         return response.content
 
     async def _recent(self, batch: Batch, cursor: str) -> AsyncIterator[Any]:
@@ -120,7 +103,7 @@ class BatchApi(ABC):
 
     def _beside(self, path: str, *parts: str) -> str:
         whole = "/".join([path, *(quote(part, safe="") for part in parts)])
-        return urlsplit(self._url)._replace(path=whole).geturl()
+        return self._url._replace(path=whole).geturl()
 
 
 @contextmanager
@@ -128,7 +111,7 @@ def understood() -> Iterator[None]:
     """Around the use of a `BatchApi`: what is not in its shape, a proxy's page say, is a fault."""
     try:
         yield
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except MISSHAPEN:
         raise Fault("server", "not a reply of this API", billed="unknown") from None
 
 
@@ -159,7 +142,7 @@ class AnthropicBatches(BatchApi):
     }
 
     def _route(self, *parts: str) -> str:
-        return self._beside(urlsplit(self._url).path, "batches", *parts)
+        return self._beside(self._url.path, "batches", *parts)
 
     async def create(self, batch: Batch, bodies: Mapping[str, str]) -> str:
         requests = ",".join(
@@ -209,11 +192,11 @@ class OpenAIBatches(BatchApi):
 
     @property
     def _endpoint(self) -> str:
-        is_responses = urlsplit(self._url).path.endswith("/responses")
+        is_responses = self._url.path.endswith("/responses")
         return "/responses" if is_responses else "/chat/completions"
 
     def _route(self, *parts: str, kind: str = "batches") -> str:
-        return self._beside(urlsplit(self._url).path.removesuffix(self._endpoint), kind, *parts)
+        return self._beside(self._url.path.removesuffix(self._endpoint), kind, *parts)
 
     async def create(self, batch: Batch, bodies: Mapping[str, str]) -> str:
         endpoint = f"/v1{self._endpoint}"

@@ -11,15 +11,16 @@ from typing import Any, cast
 from pytest_verdict.core.errors import BudgetExceeded, FatalError, JudgeError, VerdictError
 from pytest_verdict.core.text import count
 from pytest_verdict.core.usage import Usage, current_account
-from pytest_verdict.models.batch.apis import Batchable, Outcome
-from pytest_verdict.models.batch.desk import Order
-from pytest_verdict.models.batch.service import service_spec
+from pytest_verdict.models.batch.apis import Outcome
+from pytest_verdict.models.batch.client import client_spec
+from pytest_verdict.models.batch.scheduler import Order
 from pytest_verdict.models.coordinator import RUN_CAP
-from pytest_verdict.models.faults import Fault, http_fault
+from pytest_verdict.models.faults import Fault, final_error
+from pytest_verdict.models.http import JsonConnection, reply_in
 from pytest_verdict.models.prices import Price
 from pytest_verdict.models.provider import Reply, Request
-from pytest_verdict.models.resolve import Model
-from pytest_verdict.models.sender import ATTEMPTS, GatewayState, ModelSender, final_error, usage_of
+from pytest_verdict.models.sender import ATTEMPTS, AskAgain, GatewayState, ModelSender, usage_of
+from pytest_verdict.models.spec import Model
 from pytest_verdict.storage.cache import cache_key
 
 # A batch goes when no request has joined it, and no target has been at work, for two of these.
@@ -34,10 +35,6 @@ WAITING = "batch_waiting"
 Answered = asyncio.Future[tuple[Outcome, bool]]
 
 
-class AskAgain(Exception):
-    """The request is in no batch any more. Another run may have put its reply in the cache."""
-
-
 class BatchQueue:
     def __init__(self, state: GatewayState) -> None:
         self._state = state
@@ -46,6 +43,9 @@ class BatchQueue:
         self._waiters: Counter[str] = Counter()
         self._busy = self._events = 0
         self._tasks: set[asyncio.Task[None]] = set()
+
+    def sender_for(self, model: Model) -> ModelSender:
+        return BatchSender(model, self._state, self)
 
     @contextmanager
     def expecting_more(self) -> Iterator[None]:
@@ -118,14 +118,13 @@ class BatchSender(ModelSender):
 
     async def deliver(self, request: Request, attempts: Counter[str]) -> Reply:
         while True:
-            connection = cast(Batchable, self._connection)
+            connection = cast(JsonConnection, self._connection)
             body = connection.body(request)
-            spec = service_spec(self.model, connection.url, self._state.settings)
+            spec = client_spec(self.model, connection.url, self._state.settings)
             outcome, is_first = await self._queue.ask(spec, self._order(request, body, attempts))
             try:
-                reply = self._read(outcome, request)
-            except Fault as raw:
-                fault = connection.explain(raw, body)
+                reply = self._read(outcome, request, body)
+            except Fault as fault:
                 if fault.kind == "limit" and (smaller := self._with_less_room(request)):
                     request = smaller
                 else:
@@ -148,18 +147,17 @@ class BatchSender(ModelSender):
             caps=dict(account.caps) | ({} if budget is None else {RUN_CAP: budget}),
         )
 
-    def _read(self, outcome: Outcome, request: Request) -> Reply:
+    def _read(self, outcome: Outcome, request: Request, sent: dict[str, Any]) -> Reply:
+        import httpx2
+
+        connection = cast(JsonConnection, self._connection)
         name, body = self.model.name, outcome["body"]
         match outcome["status"]:
-            case 200:
-                try:
-                    return cast(Batchable, self._connection).read(body, request)
-                except (ValueError, LookupError, TypeError, AttributeError):
-                    return Reply(
-                        json.dumps(body), ending="invalid", detail="not a reply of this API"
-                    )
             case int(status):
-                raise http_fault(status, {}, json.dumps(body))
+                # As a direct call would have got it.
+                call = httpx2.Request("POST", connection.url)
+                response = httpx2.Response(status, text=json.dumps(body), request=call)
+                return reply_in(response, connection, request, sent)
             case "gone":
                 raise AskAgain
             case "waiting":
@@ -170,7 +168,7 @@ class BatchSender(ModelSender):
             case "cancelled":
                 problem = f"The batch for {name} was cancelled."
                 raise JudgeError(problem, remedy="Run again to submit another.")
-        raise Fault("server", str(body))
+        raise connection.explain(Fault("server", str(body)), sent)
 
     def _check_worth_a_round(self, fault: Fault, request: Request, attempts: Counter[str]) -> None:
         fault.detail = self.quote(fault.detail)

@@ -2,10 +2,10 @@
 
 from pytest_verdict.core.hooks import hookimpl
 from pytest_verdict.models.provider import Provider
-from pytest_verdict.models.providers import anthropic, clouds, gemini, jev, ollama, openai
+from pytest_verdict.models.providers import anthropic, gemini, jev, ollama, openai
 
 
 @hookimpl
 def verdict_providers() -> list[Provider]:
-    single = [anthropic.PROVIDER, gemini.PROVIDER, jev.PROVIDER, ollama.PROVIDER]
-    return [*single, *clouds.PROVIDERS, *openai.PROVIDERS]
+    single = [gemini.PROVIDER, jev.PROVIDER, ollama.PROVIDER]
+    return [*single, *anthropic.PROVIDERS, *openai.PROVIDERS]

@@ -7,9 +7,8 @@ from urllib.parse import quote
 from pydantic.alias_generators import to_camel
 
 from pytest_verdict.models.faults import Fault
-from pytest_verdict.models.http import SYSTEM_ROLES, JsonConnection, text_of
-from pytest_verdict.models.provider import Access, Ending, Provider, Reply, Request, Tokens
-from pytest_verdict.models.providers.formats import Formats
+from pytest_verdict.models.http import SYSTEM_ROLES, JsonConnection, as_list, text_of
+from pytest_verdict.models.provider import Ending, Provider, Reply, Request, Tokens
 
 _BESIDE_CONFIG = (
     *("safetySettings", "tools", "toolConfig", "cachedContent", "cacheControl"),
@@ -30,10 +29,6 @@ _UNLISTED = ("pattern", "minLength", "maxLength", "multipleOf", "uniqueItems", "
 
 
 class Gemini(JsonConnection):
-    def __init__(self, access: Access) -> None:
-        super().__init__(access)
-        self._formats = Formats()
-
     @property
     def url(self) -> str:
         base = self.access.url
@@ -49,7 +44,7 @@ class Gemini(JsonConnection):
         config = {to_camel(name): value for name, value in self.access.params.items()}
         body = {name: config.pop(name) for name in _BESIDE_CONFIG if name in config}
         if stop := config.pop("stop", None):
-            config["stopSequences"] = [stop] if isinstance(stop, str) else stop
+            config["stopSequences"] = as_list(stop)
         config["maxOutputTokens"] = request.output_limit
         schema = _accepted(request.schema)
         if schema is not None and self._formats.takes("json_schema", schema):

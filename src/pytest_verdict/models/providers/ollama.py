@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from pytest_verdict.models.faults import Fault
-from pytest_verdict.models.http import JsonConnection, text_of
+from pytest_verdict.models.http import JsonConnection, as_list, text_of
 from pytest_verdict.models.provider import Provider, Reply, Request, Tokens
 
 _BESIDE_OPTIONS = ("think", "keep_alive", "format", "tools")
@@ -22,8 +22,8 @@ class Ollama(JsonConnection):
         options = dict(self.access.params)
         options.update(options.pop("options", {}), num_predict=request.output_limit)
         body = {name: options.pop(name) for name in _BESIDE_OPTIONS if name in options}
-        if isinstance(options.get("stop"), str):
-            options["stop"] = [options["stop"]]
+        if "stop" in options:
+            options["stop"] = as_list(options["stop"])
         if request.schema is not None and _self_hosted(self.access.url, self.access.model):
             body["format"] = request.schema
         turns = request.with_schema_shown().messages

@@ -1,4 +1,7 @@
-"""OpenAI's Chat Completions, and the services and servers that speak it."""
+"""OpenAI's Chat Completions, and the services and servers that speak it.
+
+The Responses API, for the models that have no other, is translated to and from it.
+"""
 
 import json
 import re
@@ -7,10 +10,8 @@ from typing import Any
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 from pytest_verdict.models.faults import Fault, http_fault
-from pytest_verdict.models.http import JsonConnection
+from pytest_verdict.models.http import JsonConnection, text_of
 from pytest_verdict.models.provider import Access, Ending, Provider, Reply, Request, Tokens
-from pytest_verdict.models.providers import responses
-from pytest_verdict.models.providers.formats import Formats
 
 _OPENAI_URL = "https://api.openai.com/v1"
 _OPENAI_MODEL = re.compile(r"(openai/|ft:)?(gpt-\d|o\d|chatgpt)")
@@ -31,21 +32,27 @@ _ENDINGS: dict[str, Ending] = {
 }
 # Groq checks the JSON after the model has written it, and answers 400 for a bad attempt.
 _BAD_JSON = re.compile(r"Failed to (generate|validate) JSON|JSON does not match")
+# The Responses API's endings, as a chat has them.
+_FINISHES = {"completed": "stop", "max_output_tokens": "length", "content_filter": "content_filter"}
+# Parameters of a chat that it has moved into a mapping.
+_MOVED = {"reasoning_effort": ("reasoning", "effort"), "verbosity": ("text", "verbosity")}
 
 
 class OpenAI(JsonConnection):
+    # What this service calls the limit on output, where that does not depend on the model.
+    _limit_name = ""
+    # Whether the model is OpenAI's, which sees the schema without being shown it.
+    _is_openai = False
+
     def __init__(self, access: Access) -> None:
-        self._formats = Formats()
         by_name = access.url == _OPENAI_URL and _ONLY_RESPONSES.match(access.model)
         by_address = urlsplit(access.url).path.endswith(_RESPONSES)
         self._route = _RESPONSES if by_name or by_address else _CHAT
-        super().__init__(access)
-        self._is_openai = access.url == _OPENAI_URL or bool(_OPENAI_MODEL.match(access.model))
-        self._limit_name = self.limit_name()
-
-    def limit_name(self) -> str:
+        self._is_openai |= access.url == _OPENAI_URL or bool(_OPENAI_MODEL.match(access.model))
         # OpenAI refuses the old name for newer models, and many other servers ignore the new one.
-        return "max_completion_tokens" if self._is_openai else "max_tokens"
+        by_model = "max_completion_tokens" if self._is_openai else "max_tokens"
+        self._limit_name = self._limit_name or by_model
+        super().__init__(access)
 
     @property
     def url(self) -> str:
@@ -74,7 +81,7 @@ class OpenAI(JsonConnection):
             if not (is_held and self._is_openai):
                 request = request.with_schema_shown()
         body = {**self.access.params, **body, "messages": request.messages}
-        return body if self._route == _CHAT else responses.request_from(body)
+        return body if self._route == _CHAT else _for_responses(body)
 
     async def send(self, request: Request) -> Reply:
         try:
@@ -100,7 +107,7 @@ class OpenAI(JsonConnection):
 
     def read(self, data: Any, request: Request) -> Reply:
         if data.get("object") == "response":
-            data = responses.as_completion(data)
+            data = _as_completion(data)
         # OpenRouter reports a failure of its back end inside a 200.
         usage = data.get("usage") or {}
         tokens, cost = _tokens(usage), self.reported_cost(usage)
@@ -132,6 +139,47 @@ class OpenAI(JsonConnection):
 
     def reported_cost(self, usage: dict[str, Any]) -> float | None:
         return None
+
+
+def _for_responses(chat: dict[str, Any]) -> dict[str, Any]:
+    # Unless told otherwise, the service keeps each request and its reply.
+    body: dict[str, Any] = {"store": False, **chat}
+    turns = body.pop("messages")
+    body["input"] = [{"role": turn["role"], "content": text_of(turn)} for turn in turns]
+    body["max_output_tokens"] = body.pop("max_completion_tokens", None) or body.pop("max_tokens")
+    for name, (group, inner) in _MOVED.items():
+        if name in body:
+            body[group] = {**body.get(group, {}), inner: body.pop(name)}
+    if wanted := body.pop("response_format", None):
+        flat = {"type": wanted["type"], **wanted.get("json_schema", {})}
+        body["text"] = {**body.get("text", {}), "format": flat}
+    return body
+
+
+def _as_completion(response: Any) -> dict[str, Any]:
+    items, usage = response["output"], response.get("usage") or {}
+    said = [item for item in items if item["type"] == "message"]
+    aside = [item for item in said if item.get("phase") == "commentary"]
+    answer = [part for item in said if item not in aside for part in item["content"]]
+    thoughts = [part for item in items for part in item.get("summary") or ()]
+    thoughts += [part for item in aside for part in item["content"]]
+    message = {
+        "content": "".join(part.get("text", "") for part in answer),
+        "refusal": "".join(part.get("refusal", "") for part in answer),
+        "reasoning": "\n".join(part.get("text", "") for part in thoughts),
+    }
+    ending = (response.get("incomplete_details") or {}).get("reason") or response["status"]
+    return {
+        "model": response.get("model"),
+        "error": response.get("error"),
+        "choices": [{"message": message, "finish_reason": _FINISHES.get(ending, "aborted")}],
+        "usage": {
+            **usage,
+            "prompt_tokens": usage.get("input_tokens"),
+            "prompt_tokens_details": usage.get("input_tokens_details"),
+            "completion_tokens": usage.get("output_tokens"),
+        },
+    }
 
 
 def _format_in(body: Mapping[str, Any]) -> Any:
@@ -170,13 +218,8 @@ def _tokens(usage: dict[str, Any]) -> Tokens | None:
 
 
 class Azure(OpenAI):
-    def __init__(self, access: Access) -> None:
-        super().__init__(access)
-        # A deployment can have any name.
-        self._is_openai = True
-
-    def limit_name(self) -> str:
-        return "max_completion_tokens"
+    # A deployment can have any name.
+    _is_openai = True
 
     @property
     def url(self) -> str:
@@ -208,8 +251,7 @@ class Azure(OpenAI):
 
 
 class Groq(OpenAI):
-    def limit_name(self) -> str:
-        return "max_completion_tokens"
+    _limit_name = "max_completion_tokens"
 
     @property
     def url(self) -> str:
@@ -220,8 +262,7 @@ class Groq(OpenAI):
 
 
 class OpenRouter(OpenAI):
-    def limit_name(self) -> str:
-        return "max_tokens"
+    _limit_name = "max_tokens"
 
     def body(self, request: Request) -> dict[str, Any]:
         body = super().body(request)

@@ -11,13 +11,13 @@ from typing import cast
 
 from pytest_verdict.core.errors import FatalError
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.core.text import count, one_line
-from pytest_verdict.models.batch.apis import BATCH_APIS, Batchable, BatchApi, Outcome, understood
+from pytest_verdict.core.text import count
+from pytest_verdict.models.batch.apis import BATCH_APIS, BatchApi, Outcome, understood
 from pytest_verdict.models.faults import Fault
+from pytest_verdict.models.http import JsonConnection
 from pytest_verdict.models.prices import Price
-from pytest_verdict.models.provider import Connection, Request, Tokens
-from pytest_verdict.models.resolve import Environment, Model
-from pytest_verdict.models.spec import ModelSpec
+from pytest_verdict.models.provider import Request, Tokens
+from pytest_verdict.models.spec import Environment, Model, ModelSpec
 from pytest_verdict.storage.batches import Batch, BatchBook, Entry
 from pytest_verdict.storage.ledger import Spending
 
@@ -33,7 +33,7 @@ class BatchLost(FatalError):
     """The service does not know a batch, or no longer has its results."""
 
 
-def service_spec(model: Model, url: str, settings: Settings) -> str:
+def client_spec(model: Model, url: str, settings: Settings) -> str:
     """All that a later run, or `verdict batch`, needs to collect a batch and to price it."""
     named = model.spec.model_dump(include={"model", "endpoint", "key_variable"})
     # The connection may have learnt that its model is on this route alone.
@@ -42,8 +42,8 @@ def service_spec(model: Model, url: str, settings: Settings) -> str:
     return json.dumps({"model": named, "price": settings.price})
 
 
-class BatchService:
-    """One model's batches. `spec` is from `service_spec`."""
+class BatchClient:
+    """One model's batches. `spec` is from `client_spec`."""
 
     def __init__(self, spec: str, settings: Settings, book: BatchBook) -> None:
         given = json.loads(spec)
@@ -53,12 +53,12 @@ class BatchService:
         self._price = Price(self.model, replace(settings, price=given["price"]), batch=True)
 
     @cached_property
-    def _connection(self) -> Connection:
-        return self.model.provider.connect(self.model.access())
+    def _connection(self) -> JsonConnection:
+        return cast(JsonConnection, self.model.provider.connect(self.model.access()))
 
     @cached_property
     def _api(self) -> BatchApi:
-        return self.limits(cast(Batchable, self._connection), self._settings.timeout)
+        return self.limits(self._connection, self._settings.timeout)
 
     async def send(self, batch: Batch, bodies: Mapping[str, str]) -> Batch:
         """Raises `Fault` if trying again may help. One that may have arrived stays entered."""
@@ -75,7 +75,7 @@ class BatchService:
                 batch = batch._replace(remote_id=await self._api.create(batch, bodies))
         except Fault as fault:
             if fault.kind not in ("server", "dropped", "timeout"):
-                await self._book.run(self._book.settle, batch, [], [])
+                await self._book.run(self._book.settle_batch, batch, [], [])
             if fault.kind in _PASSING:
                 raise Fault(fault.kind, self._quote(fault), wait=fault.wait) from None
             remedy = "Leave out --evals-batch if this server has no batch API."
@@ -127,7 +127,7 @@ class BatchService:
             elif undecided:
                 return "to be told from others of its size once it ends"
             else:
-                await self._book.run(self._book.settle, batch, [], [])
+                await self._book.run(self._book.settle_batch, batch, [], [])
                 return None
         status = await self._api.status(remote_id)
         if cancel and not status.ended:
@@ -151,7 +151,7 @@ class BatchService:
             since=batch.created_at,
         )
         entries = [entry for entry, _ in priced]
-        await self._book.run(self._book.settle, batch, entries, [spent] if billed else [])
+        await self._book.run(self._book.settle_batch, batch, entries, [spent] if billed else [])
         await self._api.tidy(remote_id)
         return None
 
@@ -161,7 +161,7 @@ class BatchService:
             return entry._replace(usd=0.0, outcome=outcome), None
         usd, tokens = None, None
         with suppress(Fault), understood():
-            reply = cast(Batchable, self._connection).read(outcome["body"], Request([], 0))
+            reply = self._connection.read(outcome["body"], Request([], 0))
             usd, tokens = self._price.of_reply(reply), reply.tokens
         cost = entry.usd if usd is None else usd
         return entry._replace(usd=cost, outcome=outcome), tokens or Tokens(0, 0)
@@ -170,7 +170,7 @@ class BatchService:
         """Give up a batch that cannot be collected. It counts as all that was held for it."""
         unpriced = batch.size if batch.usd is None else 0
         spent = Spending(batch.model, batch.size, unpriced, 0, 0, batch.usd or 0.0, time.time())
-        await self._book.run(self._book.settle, batch, [], [spent])
+        await self._book.run(self._book.settle_batch, batch, [], [spent])
 
     def _refusal(self, batch: Batch, fault: Fault) -> FatalError:
         problem = f"{self.model.name} does not give batch {batch.name} ({self._quote(fault)})."
@@ -180,13 +180,11 @@ class BatchService:
         return BatchLost(problem, remedy=f"{remedy}, or run `verdict batch cancel {batch.name}`.")
 
     def _quote(self, fault: Fault) -> str:
-        key = self._connection.access.key or ""
-        return one_line(fault.detail.replace(key, "[key]") if len(key) >= 8 else fault.detail, 300)
+        return self._connection.access.quote(fault.detail)
 
     async def aclose(self) -> None:
-        for name in ("_api", "_connection"):
-            if opened := self.__dict__.pop(name, None):
-                await opened.aclose()
+        if connection := vars(self).pop("_connection", None):
+            await connection.aclose()
 
 
 def describe(batch: Batch, progress: str = "", *, with_age: bool = True) -> str:

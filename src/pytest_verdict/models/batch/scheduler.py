@@ -1,6 +1,6 @@
 """A run's batches: which requests go into one, under the caps, and who gets each outcome.
 
-There is one desk for all of a run's processes. What it knows is in the `BatchBook`, so the next run
+One scheduler serves all of a run's processes. What it knows is in the `BatchBook`, so the next run
 of the same `job` carries on where this one was stopped.
 """
 
@@ -20,7 +20,7 @@ from pytest_verdict.core.errors import FatalError, VerdictError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import count
 from pytest_verdict.models.batch.apis import Outcome
-from pytest_verdict.models.batch.service import LEASE_SECONDS, BatchService, describe
+from pytest_verdict.models.batch.client import LEASE_SECONDS, BatchClient, describe
 from pytest_verdict.models.coordinator import TOTAL_CAP, Caps, no_room
 from pytest_verdict.models.faults import Fault
 from pytest_verdict.storage.batches import Batch, BatchBook, Entry
@@ -40,7 +40,7 @@ class Order(TypedDict):
     caps: dict[str, float]
 
 
-class BatchDesk:
+class BatchScheduler:
     """Use it on one event loop, and then `close` it."""
 
     def __init__(self, settings: Settings, job: str, caps: Caps) -> None:
@@ -51,7 +51,7 @@ class BatchDesk:
         self._until = math.inf if wait is None else time.monotonic() + wait
         self._opened = Once[None]()
         self._turn = asyncio.Lock()
-        self._services: dict[str, BatchService] = {}
+        self._clients: dict[str, BatchClient] = {}
         self._followed: dict[str, asyncio.Task[bool]] = {}
         self._counted: dict[str, Entry] = {}
         self._delivered: set[str] = set()
@@ -168,7 +168,7 @@ class BatchDesk:
 
     async def _submit(self, spec: str, orders: Sequence[Order]) -> dict[str, str]:
         """Returns, for each order that a cap has no room for, why."""
-        service, refused, total = self._service(spec), {}, self._settings.total_budget
+        client, refused, total = self._client(spec), {}, self._settings.total_budget
         fitting = []
         for order in orders:
             if why := self._refusal(order):
@@ -176,11 +176,11 @@ class BatchDesk:
             else:
                 self._count([_entry(order)])
                 fitting.append(order)
-        for part in _within_limits(fitting, service):
+        for part in _within_limits(fitting, client):
             if not self.may_submit:
                 raise FatalError("The run is over.")
             now = time.time()
-            wanted = Batch(secrets.token_hex(6), self._job, service.model.name, spec, 0, None, now)
+            wanted = Batch(secrets.token_hex(6), self._job, client.model.name, spec, 0, None, now)
             wanted = wanted._replace(sending_until=now + LEASE_SECONDS)
             await self._book.run(self._book.keep_answers, self._job, self._to_keep())
             entries = [_entry(order) for order in part]
@@ -192,7 +192,7 @@ class BatchDesk:
                 refused[order["key"]] = no_room(TOTAL_CAP, total or 0.0, room, order["usd"] or 0.0)
             if batch:
                 bodies = {order["key"]: order["body"] for order in part if order["key"] in keys}
-                await self._send(service, batch, bodies)
+                await self._send(client, batch, bodies)
         return refused
 
     def _refusal(self, order: Order) -> str | None:
@@ -201,13 +201,13 @@ class BatchDesk:
                 return no_room(name, cap, room, usd)
         return None
 
-    async def _send(self, service: BatchService, batch: Batch, bodies: dict[str, str]) -> None:
+    async def _send(self, client: BatchClient, batch: Batch, bodies: dict[str, str]) -> None:
         if self._failed_submissions >= _SUBMISSIONS:
-            await self._book.run(self._book.settle, batch, [], [])
+            await self._book.run(self._book.settle_batch, batch, [], [])
             raise FatalError(self._gave_up, remedy="Run again later.")
         self.waiting[batch.id] = batch
         try:
-            batch = self.waiting[batch.id] = await service.send(batch, bodies)
+            batch = self.waiting[batch.id] = await client.send(batch, bodies)
         except FatalError:
             del self.waiting[batch.id]
             raise
@@ -240,18 +240,18 @@ class BatchDesk:
         return False
 
     async def _follow(self, batch: Batch) -> bool:
-        if ended := await self._service(batch.spec).follow(batch.id, self._until, self.say):
+        if ended := await self._client(batch.spec).follow(batch.id, self._until, self.say):
             self.waiting.pop(batch.id, None)
         return ended
 
-    def _service(self, spec: str) -> BatchService:
-        if spec not in self._services:
-            self._services[spec] = BatchService(spec, self._settings, self._book)
-        return self._services[spec]
+    def _client(self, spec: str) -> BatchClient:
+        if spec not in self._clients:
+            self._clients[spec] = BatchClient(spec, self._settings, self._book)
+        return self._clients[spec]
 
     async def aclose(self) -> None:
-        for service in self._services.values():
-            await service.aclose()
+        for client in self._clients.values():
+            await client.aclose()
 
     def close(self, *, interrupted: bool) -> None:
         """The job is over, unless a batch is still out or cases were left unjudged."""
@@ -268,13 +268,13 @@ def _entry(order: Order) -> Entry:
     return Entry(order["key"], "", list(order["caps"]), order["usd"])
 
 
-def _within_limits(orders: Sequence[Order], service: BatchService) -> Iterator[list[Order]]:
+def _within_limits(orders: Sequence[Order], client: BatchClient) -> Iterator[list[Order]]:
     part: list[Order] = []
     size = 0
     for order in orders:
         more = len(order["body"].encode()) + _FRAMING_BYTES
-        is_full = len(part) == service.limits.most_requests
-        if part and (is_full or size + more > service.limits.most_bytes):
+        is_full = len(part) == client.limits.most_requests
+        if part and (is_full or size + more > client.limits.most_bytes):
             yield part
             part, size = [], 0
         part.append(order)
