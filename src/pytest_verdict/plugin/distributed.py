@@ -31,7 +31,7 @@ from pytest_verdict.plugin.execution import window_size
 from pytest_verdict.plugin.results import Collected, ResultCollector
 
 if TYPE_CHECKING:
-    from pytest_verdict.models.coordinator import Coordinator
+    from pytest_verdict.models.coordinator import RunCoordinator
 
 # How long an interrupted run waits for its workers to say what they have spent.
 _PARTING_SECONDS = 4
@@ -245,12 +245,12 @@ class WorkerLink:
         self._send("usage", usage.model_dump())
 
     @property
-    def coordinator(self) -> "Coordinator":
+    def coordinator(self) -> "RunCoordinator":
         """The controller's coordinator, as if it were here."""
         from pytest_verdict.models.coordinator import COORDINATOR_METHODS
 
         methods = {name: partial(self._call, name) for name in COORDINATOR_METHODS}
-        return cast("Coordinator", SimpleNamespace(**methods))
+        return cast("RunCoordinator", SimpleNamespace(**methods))
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
