@@ -14,7 +14,7 @@ from support.suites import scored_suite
 
 from pytest_verdict.cli.main import main
 from pytest_verdict.core.score import Score
-from pytest_verdict.dashboard.app import dashboard_app
+from pytest_verdict.web.dashboard import dashboard_app
 
 
 def suite(right, model="model-a", size=40, **fields):

@@ -15,7 +15,7 @@ from support.runs import HOSTILE_SHOWN, hostile_run, make_run, make_suite, save
 from support.serving import get, serving
 
 from pytest_verdict.cli.main import main
-from pytest_verdict.dashboard.app import dashboard_app
+from pytest_verdict.web.dashboard import dashboard_app, only_with
 
 
 @pytest.fixture
@@ -150,7 +150,7 @@ def test_without_a_token_only_loopback_names_are_answered(settings):
 
 
 def test_with_a_token_every_page_needs_it(three_runs, settings):
-    with serving(dashboard_app(settings, token="s3cret")) as address:
+    with serving(dashboard_app(settings, only_with("s3cret"))) as address:
 
         def status(authorization):
             headers = {"Host": "evals.example", "Authorization": authorization}

@@ -156,7 +156,7 @@ def in_process(portal, tmp_path, monkeypatch):
 
     def agent_for(config=None, settings=None, **options):
         workspace = Workspace(Settings(root=tmp_path, **settings or {}), config or Config())
-        stack.callback(workspace.runtimes.close)
+        stack.callback(workspace.close)
         return stack.enter_context(Agent(portal).connected(build_server(workspace), **options))
 
     with ExitStack() as stack:

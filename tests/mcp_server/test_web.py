@@ -11,8 +11,8 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from mcp.types import ElicitResult
 from support.mcp_servers import JUDGE, TOKEN, draft, http_agent, http_server, jsonl, rag_rows
 
-from pytest_verdict.mcp.auth import verifier_for
 from pytest_verdict.mcp.config import MAX_REQUEST_BYTES, Auth
+from pytest_verdict.mcp.over_http import verifier_for
 
 SECRET = "a-shared-secret-that-is-long-enough-0123456789"
 JSON = {"Content-Type": "application/json"}

@@ -7,8 +7,7 @@ import httpx
 
 from pytest_verdict.analysis.saved_runs import find_run
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.labelling.app import labelling_app
-from pytest_verdict.labelling.sample import draw_sample
+from pytest_verdict.web.labelling import draw_sample, labelling_app
 from support.serving import serving
 
 JUDGE = "--evals-judge=anthropic:claude-sonnet-4-5"

@@ -1,21 +1,59 @@
-"""The commands that serve: `dashboard` and `mcp`."""
+"""The commands that serve: `label`, `dashboard` and `mcp`."""
 
 import argparse
 import gc
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pytest_verdict.cli.options import JUDGING, Commands, add_settings, find_project, whole_number
+from pytest_verdict.cli.runs import RUN_HELP
 from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.files import shown_path
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.core.text import count, printable
+from pytest_verdict.core.text import count, printable, some
 from pytest_verdict.mcp.config import FLAGS, read_config, with_retrieval_settings
+from pytest_verdict.web import is_loopback, listen, url_of
+
+if TYPE_CHECKING:
+    from starlette.applications import Starlette
 
 
 def add_commands(commands: Commands) -> None:
     _add_dashboard(commands)
     _add_mcp(commands)
+
+
+def add_label(commands: Commands) -> None:
+    parser = commands.add_parser("label", help="pass or fail a run's answers, to check the judge")
+    parser.add_argument("reference", metavar="RUN", nargs="?", default="latest", help=RUN_HELP)
+    parser.add_argument(
+        "-n", dest="size", metavar="N", type=whole_number(1), default=30, help="cases (default: 30)"
+    )
+    parser.add_argument("--suite", help="which suite, if the run has several")
+    parser.add_argument("--metric", help="which metric, if the suite has several")
+    parser.add_argument("--seed", type=whole_number(0), default=0, help="which cases (default: 0)")
+    parser.add_argument("--port", type=whole_number(0), default=0, help="default: any free one")
+    add_settings(parser, "store")
+    parser.set_defaults(run=_run_label)
+
+
+def _run_label(arguments: argparse.Namespace, settings: Settings) -> int:
+    from pytest_verdict.analysis.saved_runs import find_run
+    from pytest_verdict.web.labelling import draw_sample, labelling_app
+
+    run = find_run(arguments.reference, settings)
+    chosen = {name: getattr(arguments, name) for name in ("suite", "metric", "size", "seed")}
+    sample = draw_sample(run, settings, **chosen)
+    lines = [
+        f"Labelling {sample.metric} in {sample.suite.name}:"
+        f" {len(sample.cases):,} of {count(sample.population, 'case')} from run {run.run_id}.",
+        *([f"For another, add one of: {some(sample.others)}"] if sample.others else []),
+        f"Each label is saved at once to {shown_path(sample.path)}.",
+        "The page",
+    ]
+    return _serve(labelling_app(sample), "127.0.0.1", arguments.port, "\n".join(lines))
 
 
 def _add_dashboard(commands: Commands) -> None:
@@ -32,40 +70,33 @@ def _add_dashboard(commands: Commands) -> None:
 
 
 def _run_dashboard(arguments: argparse.Namespace, settings: Settings) -> int:
-    if arguments.static:
-        _write(arguments.static, settings)
-    else:
-        _serve(arguments.host.strip("[]"), arguments.port, settings)
-    return 0
-
-
-def _write(folder: Path, settings: Settings) -> None:
-    from pytest_verdict.dashboard.site import Site
     from pytest_verdict.storage.history import History
+    from pytest_verdict.web import dashboard
 
-    with History(settings) as history:
-        runs = Site(history, is_served=False).write(folder)
-    print(printable(f"Wrote {folder / 'index.html'} with {count(runs, 'run')}."))
-
-
-def _serve(host: str, port: int, settings: Settings) -> None:
-    import uvicorn
-
-    from pytest_verdict.dashboard.app import TOKEN_VARIABLE, dashboard_app, is_loopback, listen
-
-    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if folder := arguments.static:
+        with History(settings) as history:
+            runs = dashboard.Site(history, is_served=False).write(folder)
+        print(printable(f"Wrote {folder / 'index.html'} with {count(runs, 'run')}."))
+        return 0
+    host, token = arguments.host.strip("[]"), os.environ.get(dashboard.TOKEN_VARIABLE, "").strip()
     if not token and not is_loopback(host):
         raise InputError(
             f"On {host!r}, other machines could read every saved question and answer.",
-            remedy=f"Set {TOKEN_VARIABLE} to a long secret, which they must then give.",
+            remedy=f"Set {dashboard.TOKEN_VARIABLE} to a long secret, which they must then give.",
         )
-    server = uvicorn.Server(
-        uvicorn.Config(dashboard_app(settings, token=token), log_level="warning")
-    )
+    guard = dashboard.only_with(token) if token else dashboard.only_loopback
+    return _serve(dashboard.dashboard_app(settings, guard), host, arguments.port, "The dashboard")
+
+
+def _serve(app: "Starlette", host: str, port: int, what: str) -> int:
+    import uvicorn
+
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
     with listen(host, port) as listener:
-        address = f"{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        print(f"The dashboard is at http://{address}/ until Ctrl-C.", flush=True)
+        url = url_of(host, listener.getsockname()[1])
+        print(printable(f"{what} is at {url}/ until Ctrl-C."), flush=True)
         server.run([listener])
+    return 0
 
 
 def _add_mcp(commands: Commands) -> None:

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.settings import Settings
+from pytest_verdict.web import is_loopback
 
 T = TypeVar("T")
 
@@ -77,8 +78,6 @@ class Config:
 
 def read_config(flags: Mapping[str, Any], environment: Mapping[str, str]) -> Config:
     """`flags` holds, by variable, the list of what each flag was given. A flag beats a variable."""
-    from pytest_verdict.dashboard.app import is_loopback
-
     given = _Given(flags, _with_retrieval_token(environment))
     http = given.choice("MCP_TRANSPORT_TYPE", _TRANSPORTS)
     config = Config(
@@ -150,8 +149,6 @@ def with_retrieval_settings(settings: Settings, environment: Mapping[str, str]) 
 
 
 def is_tamper_proof(url: str) -> bool:
-    from pytest_verdict.dashboard.app import is_loopback
-
     parts = urlsplit(url)
     return parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname or ""))
 

@@ -13,9 +13,8 @@ from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.run import Run
 from pytest_verdict.core.summary import BaselineChange, MetricChange
 from pytest_verdict.core.text import one_line
-from pytest_verdict.mcp.golden_sets import GoldenSet, golden_set_names
-from pytest_verdict.mcp.replies import CasePage, RunRow
-from pytest_verdict.mcp.scoring_tools import PageSize
+from pytest_verdict.mcp.defining_tools import golden_set_names, suite_name_of
+from pytest_verdict.mcp.replies import CasePage, PageSize, RunRow
 from pytest_verdict.mcp.workspace import Workspace
 from pytest_verdict.reports.terminal import change_lines
 from pytest_verdict.storage.history import History
@@ -161,9 +160,9 @@ class HistoryTools:
         if not golden_set:
             return runs
         known = {suite.name for run in runs for suite in run.suites}
-        name, settings = golden_set, self.workspace.settings
-        if name in golden_set_names(settings):
-            name = GoldenSet(name, settings).suite_name
+        name = golden_set
+        if name in golden_set_names(self.workspace.settings):
+            name = suite_name_of(name)
         elif name not in known:
             raise InputError(
                 f"There is no golden set or suite {one_line(golden_set)!r}.",

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Annotated, Any
 
 import anyio
-import anyio.to_thread
+from anyio.to_thread import run_sync
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.server.mcpserver import Context
 from mcp.shared.exceptions import MCPError
@@ -29,8 +29,8 @@ from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
 from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.engine.judge import BoundJudge
 from pytest_verdict.mcp import config
-from pytest_verdict.mcp.refusals import error_data, refusal
-from pytest_verdict.mcp.workspace import Judges, Runtimes
+from pytest_verdict.mcp.replies import error_data, refusal
+from pytest_verdict.mcp.workspace import Workspace
 from pytest_verdict.records import responses
 from pytest_verdict.records.responses import Prepared
 from pytest_verdict.records.store import RecordStore
@@ -67,7 +67,7 @@ _Grader = Annotated[
 ]
 
 
-async def ask(call: Context, draft: Prepared) -> str | InputRequiredResult:
+async def _ask(call: Context, draft: Prepared) -> str | InputRequiredResult:
     """The hash that was confirmed, or else the question for the client to come back with."""
     able = call.client_capabilities.elicitation if call.client_capabilities else None
     if able is None or (able.form is None and able.url is not None):
@@ -91,7 +91,7 @@ async def ask(call: Context, draft: Prepared) -> str | InputRequiredResult:
     return draft.draft_hash
 
 
-def answer(call: Context) -> str | None:
+def _answer(call: Context) -> str | None:
     """The hash that was confirmed, if this call comes back with an answer."""
     if call.request_state is not None:
         _require_yes((call.input_responses or {}).get(_QUESTION))
@@ -142,9 +142,8 @@ class Revised(responses.Revised):
 
 @dataclass
 class RecordTools:
+    workspace: Workspace
     store: RecordStore
-    runtimes: Runtimes
-    judges: Judges
 
     def evals_describe_schema(self, task_type: _TaskType) -> responses.Schema:
         """Say what a draft of this task type needs, with an example. Call it before drafting."""
@@ -173,23 +172,8 @@ class RecordTools:
 
         The reply says what is still needed before evals_submit_draft will accept it.
         """
-        optional = {
-            "context": context,
-            "choices": choices,
-            "verification": verification,
-            "captures": captures,
-            "author_model": author_model,
-        }
-        created = self.store.create(
-            task_type=task_type,
-            prompt=prompt,
-            gold=gold,
-            grader=grader,
-            discrimination=discrimination,
-            metadata=metadata,
-            **{name: value for name, value in optional.items() if value is not None},
-        )
-        return Created(**dict(created))
+        fields = {name: value for name, value in locals().items() if name != "self"}
+        return Created(**dict(self.store.create(**fields)))
 
     def evals_get_record(self, id: str) -> responses.Found:
         """Read a draft or a submitted record. Its id stays the same when it is submitted."""
@@ -232,16 +216,16 @@ class RecordTools:
         The gold and positive cases must pass the grader, a negative case must fail it, and
         evidence from a method other than the one that produced the gold must agree with it.
         """
-        async with self.runtimes.open(self.judges.for_chat, private=False) as runtime:
-            judge, confirmed = BoundJudge(runtime), answer(call)
+        async with self.workspace.runtime(self.workspace.judges.for_chat, private=False) as runtime:
+            judge, confirmed = BoundJudge(runtime), _answer(call)
             if confirmed is None and (confirm or self.store.requires_confirmation):
                 prepare = partial(self.store.prepare, draft_id, judge=judge)
-                asked = await ask(call, await anyio.to_thread.run_sync(prepare))
+                asked = await _ask(call, await run_sync(prepare))
                 if isinstance(asked, InputRequiredResult):
                     return asked
                 confirmed = asked
             submit = partial(self.store.submit, draft_id, judge=judge, confirmed=confirmed)
-            return await anyio.to_thread.run_sync(submit)
+            return await run_sync(submit)
 
     def evals_list_records(
         self,

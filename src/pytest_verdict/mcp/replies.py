@@ -1,19 +1,23 @@
-"""Runs and cases cut down to what an agent needs, since it pays for each word that it reads."""
+"""What goes back to an agent, which pays for each word that it reads: runs, cases, refusals."""
 
 from datetime import datetime
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel
+from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, CallToolResult, ErrorData, TextContent
+from pydantic import AfterValidator, BaseModel, Field
 
 from pytest_verdict.analysis.explain import faulty_claims
 from pytest_verdict.analysis.saved_runs import worst_first
+from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.core.run import CaseResult, Outcome, Run, SuiteResult, Verdict
 from pytest_verdict.core.score import Claim, Score, Status
-from pytest_verdict.core.text import one_line
+from pytest_verdict.core.text import one_line, plain
 from pytest_verdict.core.usage import Usage
 from pytest_verdict.reports.wording import metric_verdict
 
+PageSize = Annotated[int, Field(ge=0, le=200, description="How many cases to show")]
 _MOST_FAULTS = 3
+_LONGEST_MESSAGE = 2000
 _WORST: dict[Verdict, Outcome] = {"failed": "failed", "incomplete": "error"}
 _Short = Annotated[str, AfterValidator(lambda text: one_line(text, 400))]
 _Rounded = Annotated[float, AfterValidator(lambda number: round(number, 4))]
@@ -189,3 +193,26 @@ class RunRow(BaseModel):
             if suite.plan.selection != "skipped"
         ]
         return cls.model_validate(dict(run) | {"suites": suites, "cost_usd": run.usage.cost_usd})
+
+
+def error_data(error: VerdictError) -> ErrorData:
+    """In the shape that clients of evals-mcp-server read."""
+    place = f"{one_line(str(error.where), 300)}: " if error.where else ""
+    is_input = isinstance(error, InputError)
+    usual = "Correct what the message names, and call again." if is_input else "Try again later."
+    hint = plain(error.remedy[:_LONGEST_MESSAGE]) or usual
+    return ErrorData(
+        code=INVALID_PARAMS if is_input else INTERNAL_ERROR,
+        message=one_line(place + error.problem, _LONGEST_MESSAGE),
+        data={"reason": error.reason, "recovery": {"hint": hint}},
+    )
+
+
+def refusal(error: VerdictError) -> CallToolResult:
+    data = error_data(error)
+    text = f"Error ({error.reason}): {data.message}\nRecovery: {data.data['recovery']['hint']}"
+    return CallToolResult(
+        content=[TextContent(text=text)],
+        structured_content={"error": data.model_dump()},
+        is_error=True,
+    )

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
 
-import anyio.to_thread
 from anyio.to_thread import run_sync
 from mcp.server.mcpserver import Context
 from pydantic import Field, PlainValidator, TypeAdapter, ValidationError, WithJsonSchema
@@ -26,10 +25,9 @@ from pytest_verdict.engine.source import SuiteSource
 from pytest_verdict.engine.targets import TargetOutput
 from pytest_verdict.engine.tasks import LoadedSuite, run_suite
 from pytest_verdict.judges.registry import judge_kind
-from pytest_verdict.mcp.confinement import check_cases, check_metrics
-from pytest_verdict.mcp.golden_sets import FOLDER, GoldenSet
-from pytest_verdict.mcp.replies import Aggregate, CasePage, CaseReply, RunReply
-from pytest_verdict.mcp.workspace import Workspace
+from pytest_verdict.mcp.defining_tools import GoldenSet
+from pytest_verdict.mcp.replies import Aggregate, CasePage, CaseReply, PageSize, RunReply
+from pytest_verdict.mcp.workspace import JudgeName, Workspace
 from pytest_verdict.reports.markdown import render_markdown
 from pytest_verdict.reports.wording import reasons
 from pytest_verdict.suites.discovery import load_suite
@@ -39,10 +37,6 @@ from pytest_verdict.suites.load import NothingToScore
 INLINE = "inline"
 _PROGRESS_SECONDS = 0.25
 
-JudgeName = Annotated[
-    str | None, Field(description="One of the judges in list_metrics; by default, the server's")
-]
-PageSize = Annotated[int, Field(ge=0, le=200, description="How many cases to show")]
 _Metrics = Annotated[
     list[str | dict[str, Any]] | dict[str, Any] | str,
     Field(
@@ -81,7 +75,7 @@ def metric_entries(
     except InputError as error:
         error.remedy += ' Write metrics as ["bias"], {"bias": 0.8} or {"bias": {"mean": 0.8}}.'
         raise
-    check_metrics(spec, workspace.settings, workspace.settings.root / FOLDER)
+    workspace.check_metrics(spec)
     usual = {} if threshold is None else {"threshold": threshold}
     return {
         name: usual | entry.model_dump(exclude_defaults=True)
@@ -131,8 +125,8 @@ async def score(
 ) -> Run:
     """Run the suite, and tell the client how far it is. Cancelling the call cancels the run."""
     spec = workspace.judges.choose(judge)
-    async with workspace.runtimes.open(spec, private=private, label=label) as runtime:
-        suite = await anyio.to_thread.run_sync(_load, workspace, source, runtime)
+    async with workspace.runtime(spec, private=private, label=label) as runtime:
+        suite = await run_sync(_load, workspace, source, runtime)
         done: list[CaseResult] = []
         work = partial(run_suite, suite, runtime, done.append)
         running, reported = asyncio.wrap_future(runtime.submit(work)), -1
@@ -152,7 +146,7 @@ async def score(
 
 
 def _load(workspace: Workspace, source: SuiteSource, runtime: Runtime) -> LoadedSuite:
-    check_cases(source.data["cases"], workspace.settings, source.folder)
+    workspace.check_cases(source.data["cases"], source.folder)
     try:
         return load_suite(source, runtime, Overrides())
     except InputError as error:
@@ -227,7 +221,7 @@ class ScoringTools:
                 remedy="Choose another label. `latest` already stands for the last saved run.",
             )
         entries = metric_entries(workspace, metrics, threshold)
-        stored = None if golden_set is None else workspace.golden_set(golden_set)
+        stored = None if golden_set is None else GoldenSet(golden_set, workspace)
         saves_suite = _saves_suite(stored, save_suite)
         rows = await run_sync(stored.read if stored else partial(_inline, cases))
         if outputs is not None:

@@ -310,7 +310,7 @@ def entries_behind(cases: Sequence[Case], root: Path) -> Iterator[Entry]:
         assert case.origin is not None
         path, gone = root / case.origin.path, Entry(str(case.id), "submitted", case.origin)
         is_line = case.origin.line is not None
-        entry = exported(path).get(case.id, gone) if is_line else read_entry(path, "submitted")
+        entry = exported(path).get(gone.id, gone) if is_line else read_entry(path, "submitted")
         if not entry.fault and entry.record.get("checksum") != case.metadata[_CHECKSUM]:
             entry = replace(entry, fault=InputError("It changed during the run."))
         yield entry

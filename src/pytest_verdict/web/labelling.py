@@ -1,29 +1,40 @@
-"""Which answers are to be labelled, saving their labels, and what the page may know of them."""
+"""`verdict label`: a page on which a person passes or fails a sample of a run's answers."""
 
 import hashlib
 import re
 import shlex
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
-from pydantic import TypeAdapter
+from jinja2 import Template
+from pydantic import Field, StrictBool, TypeAdapter, ValidationError
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
 
 from pytest_verdict.analysis.agreement import measure_agreement
 from pytest_verdict.analysis.changes import short_question
 from pytest_verdict.core.comparison import CONSISTENCY
-from pytest_verdict.core.errors import InputError, suggest
+from pytest_verdict.core.errors import InputError, VerdictError, suggest
 from pytest_verdict.core.files import make_home, shown_path, writing_to
 from pytest_verdict.core.plan import item_name
 from pytest_verdict.core.run import CaseResult, Run, SuiteResult
 from pytest_verdict.core.score import Score
 from pytest_verdict.core.settings import Settings
+from pytest_verdict.core.validation import Section, violations
 from pytest_verdict.engine.labels import Label, answer_hash, own_score
 from pytest_verdict.reports.cases import shown_case
-from pytest_verdict.reports.html.helpers import describe_metric
+from pytest_verdict.reports.html.helpers import FOR_SCRIPT, describe_metric
+from pytest_verdict.reports.html.pages import CASE_SCRIPTS, asset
 from pytest_verdict.suites.labels_file import labels_path, read_labels, write_labels
+from pytest_verdict.web import names_loopback
 
 # Only these reach the browser before a label, so no field that is added later can give a verdict
 # away. Tags and other columns stay behind too, as they often say which rows are the bad ones.
@@ -34,6 +45,18 @@ _SHOWN = {
 }
 _SCORE = TypeAdapter(Score)
 _LOCK_SECONDS = 10
+_LONGEST_NOTE = 2000
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self';"
+        " img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none';"
+        " require-trusted-types-for 'script'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+_Handler = Callable[[Request], Awaitable[Response]]
 
 
 @dataclass(frozen=True)
@@ -213,3 +236,73 @@ def _choose(
 def _short_names(suite: str) -> tuple[str, ...]:
     file = Path(suite.partition("::")[0]).name
     return file, file.partition(".")[0], suite.rpartition("::")[2]
+
+
+class _Change(Section):
+    metric: str
+    answer: str
+    passed: StrictBool | None = None
+    note: str = Field("", max_length=_LONGEST_NOTE)
+
+
+def labelling_app(sample: Sample) -> Starlette:
+    def own(name: str) -> str:
+        return (files(__package__) / "assets" / name).read_text(encoding="utf-8")
+
+    page = Template(own("label.html"), autoescape=True)
+    texts = {
+        "/": (page.render(words=FOR_SCRIPT, longest_note=_LONGEST_NOTE), "text/html"),
+        "/label.css": (
+            str(asset("tokens.css", "page.css", "case.css")) + own("label.css"),
+            "text/css",
+        ),
+        "/label.js": (str(asset(*CASE_SCRIPTS)) + own("label.js"), "text/javascript"),
+    }
+
+    async def static(request: Request) -> Response:
+        text, kind = texts[request.url.path]
+        return Response(text, headers=_HEADERS, media_type=kind)
+
+    async def cases(request: Request) -> Response:
+        return _json(await run_in_threadpool(sample.describe))
+
+    async def labels(request: Request) -> Response:
+        if request.method == "POST":
+            change = _Change.model_validate_json(await request.body())
+            if change.metric != sample.metric:
+                return _refusal(f"The metric is now {sample.metric}. Reload the page.", 409)
+            given = change.model_dump(include={"passed", "note"}, exclude_unset=True)
+            await run_in_threadpool(sample.save, change.answer, **given)
+        return _json(await run_in_threadpool(sample.progress))
+
+    routes = [Route(path, _guarded(static)) for path in texts]
+    routes.append(Route("/cases", _guarded(cases)))
+    routes.append(Route("/labels", _guarded(labels), methods=["GET", "POST"]))
+    return Starlette(routes=routes)
+
+
+def _guarded(handler: _Handler) -> _Handler:
+    async def respond(request: Request) -> Response:
+        host = request.headers.get("host", "")
+        if not names_loopback(host):
+            return _refusal("Open this as localhost.", 403)
+        # A page elsewhere cannot forge this header either.
+        if request.method == "POST" and request.headers.get("origin") != f"http://{host}":
+            return _refusal("Only the labelling page may write.", 403)
+        try:
+            return await handler(request)
+        except ValidationError as invalid:
+            wrong = violations(invalid)[0]
+            return _refusal(f"{wrong.dotted() or 'The request'}: {wrong.message}.", 400)
+        except VerdictError as error:
+            return _refusal(str(error), 404 if error.reason == "not_found" else 409)
+
+    return respond
+
+
+def _json(data: dict[str, Any], status: int = 200) -> Response:
+    return JSONResponse(data, status, _HEADERS)
+
+
+def _refusal(problem: str, status: int) -> Response:
+    return _json({"error": problem}, status)
