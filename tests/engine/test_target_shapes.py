@@ -13,7 +13,7 @@ from pytest_verdict import Case
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.engine.returned import read_returned
 from pytest_verdict.engine.target_output import TargetOutput
-from pytest_verdict.engine.targets import draining, joined
+from pytest_verdict.engine.targets import drain, joined
 
 ROW = Case(input="When?", context=["trusted"], retrieval_context=["recorded"])
 CALL = {"name": "hours", "arguments": {"day": 1}}
@@ -22,7 +22,7 @@ PASSAGE = "It opens at seven."
 
 def read(returned):
     """The case as it is judged, after a target has returned this."""
-    got = draining(lambda: returned)()
+    got = drain(lambda: returned)
     got = asyncio.run(got) if asyncio.iscoroutine(got) else got
     return TargetOutput(read_returned(joined(got), ROW), 0).applied_to(ROW)
 
@@ -391,3 +391,11 @@ def test_anthropic():
             ("m", 3, 4)
         ]
     assert calls(read(message.content)) == [CALL]
+
+
+def test_calls_that_are_listed_before_any_result_were_made_at_once():
+    call = {"type": "function_call", "arguments": "{}"}
+    one, two, three = ({**call, "name": name, "call_id": name} for name in "abc")
+    results = [{"type": "function_call_output", "call_id": name, "output": "7"} for name in "ab"]
+    turns = read([one, two, *results, three]).transcript
+    assert [[call.name for call in turn.tool_calls] for turn in turns] == [[], ["a", "b"], ["c"]]

@@ -5,16 +5,16 @@ package is imported: a field is a key or an attribute, in snake_case or camelCas
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from decimal import Decimal
-from enum import Enum
-from functools import cache
 from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.text import one_line, plain
-from pytest_verdict.core.transcript import Role, ToolCall, Turn, TurnUsage
+from pytest_verdict.core.transcript import Role, ToolCall, Turn, read_usage
+from pytest_verdict.core.transcript import field as field
 
 
 def _table(**words: str) -> dict[str, str]:
@@ -63,23 +63,6 @@ _REMEDY = (
     'Give messages such as {"role": "assistant", "content": ...}, in the shape of OpenAI,'
     " Anthropic, Gemini, LangChain, pydantic-ai, ragas or DeepEval."
 )
-
-
-def field(source: object, *names: str) -> Any:
-    """The first of these fields that `source` has a value for, as a key or an attribute."""
-    if isinstance(source, str | list | tuple | None):
-        return None
-    for name in (spelling for each in names for spelling in _spellings(each)):
-        value = source.get(name) if isinstance(source, Mapping) else getattr(source, name, None)
-        if value is not None and (isinstance(value, str) or not callable(value)):
-            return value.value if isinstance(value, Enum) else value
-    return None
-
-
-@cache
-def _spellings(name: str) -> tuple[str, ...]:
-    first, *rest = name.split("_")
-    return (name, first + "".join(map(str.capitalize, rest))) if rest else (name,)
 
 
 def holds_messages(given: object) -> bool:
@@ -141,29 +124,6 @@ def passage_text(item: object) -> str | None:
     return next((text for text in (item, *texts) if isinstance(text, str)), None)
 
 
-def read_usage(source: object) -> TurnUsage | None:
-    """The tokens and dollars that a message or a response reports."""
-    if (usage := field(source, "usage", "usage_metadata")) is None:
-        return None
-
-    def total(*names: str, beside: tuple[str, ...] = ()) -> int | None:
-        counts = [field(usage, *names), *(field(usage, name) or 0 for name in beside)]
-        return sum(counts) if all(isinstance(each, int) for each in counts) else None
-
-    about = (usage, source, field(source, "response_metadata"))
-    models = (field(each, "model_name", "model", "model_version") for each in about)
-    cost = field(usage, "cost_usd", "cost", "total_cost")
-    # Anthropic counts cached input, and Gemini thinking, apart from the rest.
-    cached = ("cache_read_input_tokens", "cache_creation_input_tokens")
-    outputs = ("output_tokens", "completion_tokens", "candidates_token_count")
-    return TurnUsage(
-        model=next((model for model in models if isinstance(model, str)), None),
-        input_tokens=total("input_tokens", "prompt_tokens", "prompt_token_count", beside=cached),
-        output_tokens=total(*outputs, beside=("thoughts_token_count",)),
-        cost_usd=float(cost) if isinstance(cost, int | float | Decimal) and cost >= 0 else None,
-    )
-
-
 def _messages_in(given: Any) -> Iterator[tuple[object, object]]:
     """Each message, and for the last of a response, that response, which has the usage."""
     if callable(all_messages := getattr(given, "all_messages", None)):
@@ -204,10 +164,7 @@ class _Reader:
         if isinstance(message, Turn):
             self.turns.append(message)
         elif _is_bare_item(message):
-            if _type_of(message) == "function_call" and self._is_still_calling():
-                self._add_calls(self.turns[-1], [message])
-            else:
-                self._add_parts("assistant", [message])
+            self._add_bare_item(message)
         elif (role := _role_of(message)) is None:
             raise _unreadable(message, "a message, as it has no role that is known")
         elif role == "tool":
@@ -215,22 +172,22 @@ class _Reader:
         elif role == "mixed":
             instructions = field(message, "instructions")
             if instructions and not any(turn.content == instructions for turn in self.turns):
-                self._add_parts("system", [instructions])
-            self._add_parts("user", _parts_of(message))
+                self._add_turn(Turn(role="system"), [instructions])
+            self._add_turn(Turn(role="user"), _parts_of(message))
         else:
-            self._add_message(role, message)
+            turn = Turn(role=role, usage=read_usage(message))
+            turn.unread = list(field(message, "unread") or ())
+            passages = field(message, "passages", "retrieval_context") or ()
+            turn.passages = [_result_text(each, turn.unread) for each in _as_list(passages)]
+            self._add_turn(turn, _parts_of(message), _calls_of(message))
 
-    def _is_still_calling(self) -> bool:
-        """The Responses API lists one by one the calls that were made at once. Usage ends them."""
+    def _add_bare_item(self, item: object) -> None:
+        # Calls that were made at once are listed one by one. A response's usage comes at its end.
         calls = self.turns[-1].tool_calls if self.turns and not self.turns[-1].usage else []
-        return bool(calls) and calls[-1].result is None
-
-    def _add_message(self, role: Any, message: object) -> None:
-        turn = Turn(role=role, usage=read_usage(message))
-        turn.unread = list(field(message, "unread") or ())
-        passages = field(message, "passages", "retrieval_context") or ()
-        turn.passages = [_result_text(each, turn.unread) for each in _as_list(passages)]
-        self._add_parts(role, _parts_of(message), turn, _calls_of(message))
+        if _type_of(item) == "function_call" and calls and calls[-1].result is None:
+            self._add_calls(self.turns[-1], [item])
+        else:
+            self._add_turn(Turn(role="assistant"), [item])
 
     def _add_tool_message(self, message: object) -> None:
         parts = _parts_of(message)
@@ -240,15 +197,14 @@ class _Reader:
         else:
             self._add_result(message)
 
-    def _add_parts(
-        self, role: Role, parts: list[Any], turn: Turn | None = None, calls: list[Any] | None = None
-    ) -> None:
-        turn, texts, results, has_own_part = turn or Turn(role=role), [], [], not parts
+    def _add_turn(self, turn: Turn, parts: list[Any], calls: Sequence[Any] = ()) -> None:
+        texts, results, has_own_part = [], [], not parts
         # LangChain keeps a call both among the parts and in a list of its own.
-        self._add_calls(turn, calls or [])
+        self._add_calls(turn, calls)
         for kind, part in map(_kind_of, parts):
             if kind in ("system", "user"):
-                self._add_parts("system" if kind == "system" else "user", _parts_of(part))
+                role: Role = "system" if kind == "system" else "user"
+                self._add_turn(Turn(role=role), _parts_of(part))
             elif kind == "result":
                 results.append(part)
             elif kind != "thinking":
@@ -265,7 +221,7 @@ class _Reader:
         if has_own_part or turn.tool_calls:
             self.turns.append(turn)
 
-    def _add_calls(self, turn: Turn, calls: list[Any]) -> None:
+    def _add_calls(self, turn: Turn, calls: Sequence[Any]) -> None:
         for given in calls:
             turn.tool_calls.append(call := read_call(given))
             found = field(given, "results") or ()
@@ -297,9 +253,7 @@ class _Reader:
         call.failed = _has_failed(result)
 
 
-def _role_of(message: object) -> str | None:
-    if isinstance(message, Turn):
-        return message.role
+def _role_of(message: object) -> Any:
     word = field(message, "role", "from", "speaker", "kind", "type")
     return _ROLES.get(word.lower()) if isinstance(word, str) else None
 
@@ -401,8 +355,6 @@ def _has_failed(source: object) -> bool:
 
 
 def _data(value: object) -> Any:
-    from pydantic_core import to_jsonable_python
-
     return plain(value if isinstance(value, str) else to_jsonable_python(value, fallback=str))
 
 

@@ -1,10 +1,17 @@
-"""A conversation or an agent's run, as typed turns. `core.messages` reads one from any shape."""
+"""A conversation or an agent's run as typed turns, with what each took.
+
+`core.messages` reads one from any shape.
+"""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from enum import Enum
+from functools import cache
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
+from pydantic.alias_generators import to_camel
 
 Role = Literal["system", "user", "assistant"]
 
@@ -100,3 +107,43 @@ def chat_messages(turns: Sequence[Turn]) -> list[dict[str, Any]]:
             results.append({"role": "tool", "tool_call_id": id, "content": call.result or ""})
         messages += [message, *results]
     return messages
+
+
+def read_usage(source: object) -> TurnUsage | None:
+    """The tokens and dollars that a message or a response reports."""
+    if (usage := field(source, "usage", "usage_metadata")) is None:
+        return None
+
+    def total(*names: str, beside: tuple[str, ...] = ()) -> int | None:
+        counts = [field(usage, *names), *(field(usage, name) or 0 for name in beside)]
+        return sum(counts) if all(isinstance(each, int) for each in counts) else None
+
+    about = (usage, source, field(source, "response_metadata"))
+    models = (field(each, "model_name", "model", "model_version") for each in about)
+    cost = field(usage, "cost_usd", "cost", "total_cost")
+    # Anthropic counts cached input, and Gemini thinking, apart from the rest.
+    cached = ("cache_read_input_tokens", "cache_creation_input_tokens")
+    outputs = ("output_tokens", "completion_tokens", "candidates_token_count")
+    return TurnUsage(
+        model=next((model for model in models if isinstance(model, str)), None),
+        input_tokens=total("input_tokens", "prompt_tokens", "prompt_token_count", beside=cached),
+        output_tokens=total(*outputs, beside=("thoughts_token_count",)),
+        cost_usd=float(cost) if isinstance(cost, int | float | Decimal) and cost >= 0 else None,
+    )
+
+
+def field(source: Any, *names: str) -> Any:
+    """The first of these fields that `source` has a value for, as a key or an attribute."""
+    if isinstance(source, str | list | tuple | None):
+        return None
+    is_mapping = isinstance(source, Mapping)
+    for name in _spellings(names):
+        value = source.get(name) if is_mapping else getattr(source, name, None)
+        if value is not None and (isinstance(value, str) or not callable(value)):
+            return value.value if isinstance(value, Enum) else value
+    return None
+
+
+@cache
+def _spellings(names: tuple[str, ...]) -> list[str]:
+    return list(dict.fromkeys(each for name in names for each in (name, to_camel(name))))

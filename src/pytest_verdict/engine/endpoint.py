@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
-import httpx
+import httpx2
 from pydantic_core import to_jsonable_python
 
 from pytest_verdict.core.case import Case
@@ -40,6 +40,7 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _FILLED = re.compile(rf"{_VARIABLE.pattern}|\{{\{{ *(\w+) *\}}\}}|{PLACEHOLDER.pattern}")
 _CREDENTIAL = re.compile("auth|key|token|secret|cookie|pass|signature|credential", re.IGNORECASE)
 _SENDABLE = {*Case.model_fields, "messages", "session_id"} - {"origin"}
+_EVENTS = "text/event-stream"
 _LONGEST_REPLY = 16 * 2**20
 # httpx spends time in proportion to a pool's size on every request, so pools are kept small.
 _REQUESTS_PER_CLIENT = 16
@@ -55,10 +56,10 @@ class EndpointTarget(OwnTarget):
         self.remembers = bool({"messages", "session_id"} & self._body.names)
 
     @cached_property
-    def _clients(self) -> "itertools.cycle[httpx.AsyncClient]":
+    def _clients(self) -> "itertools.cycle[httpx2.AsyncClient]":
         context = trust_for(_expand(self._spec.url))
         count = -(-self._runtime.concurrency // _REQUESTS_PER_CLIENT)
-        clients = [httpx.AsyncClient(timeout=None, verify=context) for _ in range(count)]
+        clients = [httpx2.AsyncClient(timeout=None, verify=context) for _ in range(count)]
         for client in clients:
             self._runtime.on_close(client.aclose)
         return itertools.cycle(clients)
@@ -68,7 +69,7 @@ class EndpointTarget(OwnTarget):
         headers = {name: _expand(value) for name, value in self._spec.headers.items()}
         try:
             reply = await self._post(url, headers, self._body.for_case(case))
-        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
             raise TargetError(
                 f"Cannot reach {self.name} ({type(error).__name__}: {self._quoted(str(error))}).",
                 remedy=certificate_remedy(error)
@@ -85,7 +86,7 @@ class EndpointTarget(OwnTarget):
             )
         return data
 
-    async def _post(self, url: str, headers: dict[str, str], body: object) -> httpx.Response:
+    async def _post(self, url: str, headers: dict[str, str], body: object) -> httpx2.Response:
         content = bytearray()
         async with next(self._clients).stream("POST", url, json=body, headers=headers) as response:
             async for chunk in response.aiter_bytes():
@@ -93,7 +94,7 @@ class EndpointTarget(OwnTarget):
                 if len(content) > _LONGEST_REPLY:
                     raise TargetError(f"{self.name} sent more than {_LONGEST_REPLY >> 20} MiB.")
         kind = {"content-type": response.headers.get("content-type", "")}
-        return httpx.Response(response.status_code, content=bytes(content), headers=kind)
+        return httpx2.Response(response.status_code, content=bytes(content), headers=kind)
 
     def _read(self, returned: Any, case: Case) -> Mapping[str, Any]:
         hide = _hider(self._secrets(shortest=6))
@@ -218,10 +219,10 @@ def _each_text(data: object, change: Callable[[str], object]) -> object:
 _UNREADABLE = object()
 
 
-def _content_of(reply: httpx.Response) -> object:
+def _content_of(reply: httpx2.Response) -> object:
     kind = reply.headers["content-type"].partition(";")[0].strip().lower()
     text = reply.text.removeprefix("\ufeff")
-    if kind == "text/event-stream" or re.match(r"\s*(event:.*\s+)?data:.*\r?\n\r?\n", text):
+    if kind == _EVENTS or re.match(r"\s*(event:.*\s+)?data:.*\r?\n\r?\n", text):
         return Streamed(list(_events(text)))
     with suppress(ValueError, RecursionError):
         data = reply.json()
@@ -239,15 +240,16 @@ def _content_of(reply: httpx.Response) -> object:
 
 def _events(text: str) -> Iterator[object]:
     """What each server-sent event holds. One with a name of its own has that as its `type`."""
-    for block in re.sub(r"\r\n?", "\n", text).split("\n\n"):
-        lines = [line.partition(":")[::2] for line in block.split("\n")]
-        name = next((value.strip() for key, value in lines if key == "event"), "message")
-        body = [value.removeprefix(" ") for key, value in lines if key == "data"]
-        data: object = "\n".join(body)
-        if data == "[DONE]" or not (body or name == "error"):
+    # Some servers name another type, or leave the last event open.
+    stream = httpx2.Response(200, text=f"{text}\n\n", headers={"content-type": _EVENTS})
+    stream.request = httpx2.Request("POST", "")
+    for event in httpx2.EventSource(stream, max_event_size=None):
+        name = event.event.strip()
+        data: object = event.data
+        if data == "[DONE]" or not (data or name == "error"):
             continue
         with suppress(ValueError, RecursionError):
-            if isinstance(parsed := json.loads(str(data)), dict | list | str):
+            if isinstance(parsed := json.loads(event.data), dict | list | str):
                 data = parsed
         if name == "message":
             yield data

@@ -59,7 +59,8 @@ class Evaluator:
             return [Answer(case)]
 
         async def ask(repeat: int) -> Answer:
-            session_id.set(uuid.uuid4().hex)
+            if target.remembers:
+                session_id.set(uuid.uuid4().hex)
             try:
                 with charging(repeat=repeat, answering=True):
                     if is_turn_by_turn(case):

@@ -22,10 +22,9 @@ from pytest_verdict.core.messages import (
     passage_text,
     read_call,
     read_transcript,
-    read_usage,
 )
 from pytest_verdict.core.text import one_line
-from pytest_verdict.core.transcript import Turn, TurnUsage
+from pytest_verdict.core.transcript import Turn, TurnUsage, read_usage
 from pytest_verdict.datasets import cells
 from pytest_verdict.datasets.fields import field_named, fields_from, fold_name
 from pytest_verdict.engine.target_output import (

@@ -26,7 +26,7 @@ from pytest_verdict.storage.cache import Cache
 
 if TYPE_CHECKING:
     from pytest_verdict.engine.authored import CriteriaSteps
-    from pytest_verdict.models.coordinator import Coordinator, RunCoordinator
+    from pytest_verdict.models.coordinator import RunCoordinator
     from pytest_verdict.models.gateway import Gateway
 
 
@@ -49,7 +49,7 @@ class Runtime:
         *,
         concurrency: int | None = None,
         workers: int = 1,
-        coordinator: "Coordinator | None" = None,
+        coordinator: "RunCoordinator | None" = None,
         owner: str = "main",
         cache: Cache | None = None,
         models: LoadedModels | None = None,

@@ -10,13 +10,15 @@ from pydantic import ValidationError
 from pytest_verdict.core.case import Case, passages_seen
 from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.core.messages import read_transcript
+from pytest_verdict.core.text import plain
 from pytest_verdict.core.transcript import Turn
 from pytest_verdict.core.usage import Usage
 from pytest_verdict.core.validation import violations
 from pytest_verdict.metrics.metric import Metric
 
-DOINGS = ("actual_output", "tools_called", "retrieved_ids", "transcript", "target_usage")
-OUTPUTS = {*DOINGS, "retrieval_context", "latency"}
+_DOINGS = ("actual_output", "tools_called", "retrieved_ids", "transcript", "target_usage")
+_NOTHING_DONE = {**dict.fromkeys(_DOINGS), "transcript_is_aside": False}
+OUTPUTS = {*_DOINGS, "retrieval_context", "latency"}
 # Only a recorded candidate, whose columns the suite names, has a context of its own.
 _REPLACEABLE = {*OUTPUTS, "context"}
 
@@ -46,19 +48,18 @@ class TargetOutput:
     cut_off: bool = False
 
     def applied_to(self, case: Case) -> Case:
-        own = self._checked(case)
         # What was recorded of the system's doings never stands in for what it did not do now.
-        changes = {name: getattr(own, name) for name in (*DOINGS, *own.model_fields_set)}
-        changes.update(metadata=case.metadata | own.metadata, transcript_is_aside=False)
+        changes = {**_NOTHING_DONE, "latency": self.latency, **self._checked(case)}
         if case.actual_output not in (None, self.fields.get("actual_output")):
             # A label is a verdict on the recorded answer, and says nothing about another.
             changes.update(label=None, metric_labels={})
         return case.model_copy(update=changes)
 
-    def _checked(self, case: Case) -> Case:
-        """These fields alone, as a case. Those of the row have been checked already."""
+    def _checked(self, case: Case) -> dict[str, Any]:
+        """These fields as a case has them. Those of the row have been checked already."""
+        if len(self.fields) == 1 and type(text := self.fields.get("actual_output")) is str:
+            return {"actual_output": plain(text)}
         fields = {name: self.fields[name] for name in _REPLACEABLE & self.fields.keys()}
-        fields.setdefault("latency", self.latency)
         if "context" in fields:
             fields.setdefault("retrieval_context", None)
         if turns := fields.get("transcript"):
@@ -66,14 +67,14 @@ class TargetOutput:
             fields.update(transcript=turns, transcript_is_aside=False, input=case.input)
         # What the output is held against is the golden set's to say, whatever a reply calls it.
         others = {name: self.fields[name] for name in sorted(self.fields.keys() - _KNOWN)}
-        if metadata := {**self.fields.get("metadata", {}), **others}:
-            fields["metadata"] = metadata
         try:
-            return Case(**fields)
+            own = Case(**fields, metadata={**self.fields.get("metadata", {}), **others})
         except ValidationError as invalid:
             wrong = violations(invalid)[0]
             problem = f"The target's {wrong.path[0]} is not valid: {wrong.message}."
             raise TargetError(problem) from None
+        checked = {name: getattr(own, name) for name in own.model_fields_set}
+        return {**checked, "metadata": case.metadata | own.metadata}
 
     def error_for(self, metric: Metric) -> TargetError | None:
         """Why `metric` cannot be scored on this output, if so."""

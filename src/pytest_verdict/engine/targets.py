@@ -168,9 +168,10 @@ class FunctionTarget(OwnTarget):
         self.remembers = bool(self._history) or first == "messages"
         self.fixtures = [name for name in self._required if name not in ("case", *_HISTORY)]
         self.is_decorated = hasattr(function, "__wrapped__")
+        self._run = _drain_async if inspect.iscoroutinefunction(function) else drain
 
     async def _call(self, case: Case) -> object:
-        call, what = draining(self._bound_to(case)), f"The target {self.name}"
+        call, what = partial(self._run, self._bound_to(case)), f"The target {self.name}"
         try:
             return await self._runtime.user_code.call(call, what, reason="target_error")
         except UserCodeError as error:
@@ -204,29 +205,21 @@ class FunctionTarget(OwnTarget):
         return partial(self._function, *arguments, **keywords)
 
 
-def draining(call: Callable[[], Any]) -> Callable[[], Any]:
-    """`call`, followed where it runs by reading to its end any stream that it returns."""
+def drain(call: Callable[[], Any]) -> object:
+    """What `call` returns, with any stream in it read to its end where the target runs.
 
-    async def on_the_loop() -> object:
-        return await _drained_async(call())
-
-    def on_a_thread() -> object:
-        returned = call()
-        # An async stream must be read on the user's loop.
-        if inspect.isawaitable(returned) or isinstance(_stream_in(returned)[0], AsyncIterable):
-            return _drained_async(returned)
-        return _drained(returned)
-
-    return on_the_loop if inspect.iscoroutinefunction(call) else on_a_thread
+    It may be awaitable, as an async stream must be read on the user's loop.
+    """
+    if isinstance(returned := call(), str):
+        return returned
+    if inspect.isawaitable(returned) or isinstance(_stream_in(returned)[0], AsyncIterable):
+        return _drain_async(lambda: returned)
+    return _drained(returned)
 
 
-def _drained(returned: object) -> object:
-    stream, after = _stream_in(returned)
-    return returned if stream is None else Streamed([*islice(stream, _MOST_PIECES + 1), *after])
-
-
-async def _drained_async(pending: Any) -> object:
-    returned = await pending if inspect.isawaitable(pending) else pending
+async def _drain_async(call: Callable[[], Any]) -> object:
+    if inspect.isawaitable(returned := call()):
+        returned = await returned
     stream, after = _stream_in(returned)
     if not isinstance(stream, AsyncIterable):
         return _drained(returned)
@@ -238,10 +231,13 @@ async def _drained_async(pending: Any) -> object:
     return Streamed(pieces + after)
 
 
+def _drained(returned: object) -> object:
+    stream, after = _stream_in(returned)
+    return returned if stream is None else Streamed([*islice(stream, _MOST_PIECES + 1), *after])
+
+
 def _stream_in(returned: Any) -> tuple[Any, list[object]]:
     """The stream, if there is one, and the pieces that stand beside it."""
-    if isinstance(returned, str):
-        return None, []
     if isinstance(returned, Iterator | AsyncIterable):
         return returned, []
     if isinstance(returned, Mapping):
@@ -264,12 +260,12 @@ class ModelTarget(Target):
         self.takes_input = self.remembers = spec.prompt is None or "{input}" in spec.prompt
         # The placeholders that some row fills, and so every row must.
         self._columns: set[str] = set()
-        if not self.takes_input and not set(placeholders(spec.prompt or "")) - set(_PARTS):
+        if not self.takes_input and not _columns_in(spec.prompt):
             raise _no_input()
 
     def check(self, cases: Sequence[Case]) -> list[str]:
-        own = set(placeholders(self._spec.prompt or "")) - set(_PARTS)
-        names = own | set(placeholders(self._spec.system or "")) - set(_PARTS)
+        own = _columns_in(self._spec.prompt)
+        names = own | _columns_in(self._spec.system)
         known = {name for case in cases for name in columns_of(case)} if names else set()
         self._columns = {name for name in names if fold_name(name) in known}
         if not self.takes_input and not own & self._columns:
@@ -309,7 +305,7 @@ class ModelTarget(Target):
             problem = f"The prompt needs {name!r}, which this case lacks."
             raise InputError(problem, remedy="Fill it in.", reason="missing_field")
         columns = {name: value for name, value in columns.items() if name not in _PARTS}
-        instructions = fill(self._spec.system or "", {}, columns)
+        instructions = _fill(self._spec.system or "", {}, columns)
         system = [{"role": "system", "content": instructions}] if instructions else []
         *earlier, last = history(case)
         if not isinstance(text := last.get("content"), str):
@@ -324,7 +320,7 @@ class ModelTarget(Target):
             around = (part for part in parts.values() if part is text or part not in text)
             text = "\n\n".join(around)
         else:
-            text = fill(self._spec.prompt, parts, columns)
+            text = _fill(self._spec.prompt, parts, columns)
         return [*system, *earlier, {**last, "content": text}]
 
 
@@ -338,15 +334,15 @@ def columns_of(case: Case) -> dict[str, Any]:
     return {name: value for name, value in found.items() if value is not None}
 
 
-def placeholders(template: str) -> list[str]:
-    return PLACEHOLDER.findall(template)
+def _columns_in(template: str | None) -> set[str]:
+    return set(PLACEHOLDER.findall(template or "")) - set(_PARTS)
 
 
 def as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def fill(template: str, parts: Mapping[str, str], columns: Mapping[str, Any]) -> str:
+def _fill(template: str, parts: Mapping[str, str], columns: Mapping[str, Any]) -> str:
     """In one pass, so that braces in the row's own text stay as they are, as do unknown names."""
 
     def value(found: re.Match[str]) -> str:
