@@ -274,6 +274,16 @@ def test_a_promptfoo_config_becomes_a_suite_that_runs(project, capsys):
     assert not any(score.get("error") for score in scores)
 
 
+def test_a_default_variable_may_come_from_a_file(imported):
+    Path("hours.txt").write_text(P)
+    config = {
+        "defaultTest": {"vars": {"context": "file://hours.txt"}},
+        "tests": [{"vars": {"q": Q}}],
+    }
+    [case], _ = imported([config], name="promptfooconfig.yaml")
+    assert (case.input, case.retrieval_context) == (Q, [P])
+
+
 @pytest.mark.parametrize(("encoding", "ending"), [("utf-16", "\r\n"), ("cp932", "\r")])
 def test_a_broken_line_costs_only_itself_in_any_encoding(imported, encoding, ending):
     rows = [json.dumps({"question": q, "answer": "七"}, ensure_ascii=False) for q in "何時"]

@@ -127,7 +127,7 @@ def test_a_csv_file_imports_no_reader_that_it_does_not_need():
     script = (
         "import sys; from pytest_verdict.datasets import load_cases;"
         "load_cases('input\\na', format='csv');"
-        "print({'httpx', 'yaml', 'python_calamine'} & set(sys.modules))"
+        "print({'httpx2', 'yaml', 'python_calamine'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"set()"
 

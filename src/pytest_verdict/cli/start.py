@@ -1,9 +1,11 @@
-"""The commands for a project that has no evals yet: `init` and `generate`."""
+"""The commands for a project that has no evals yet: `init`, `generate` and `import`."""
 
 import argparse
+import json
 import os
 import shlex
 import sys
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +18,7 @@ from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import count, printable, some
 
 if TYPE_CHECKING:
+    from pytest_verdict.datasets.promptfoo import Config
     from pytest_verdict.generation.first_suite import Project
     from pytest_verdict.models.spec import ModelSpec
 
@@ -41,6 +44,28 @@ def add_commands(commands: Commands) -> None:
     spending = ("budget", "total_budget", "price", "dry_run", "cache", "cassette", "offline")
     add_settings(generate, "env_file", "concurrency", "timeout", *spending)
     generate.set_defaults(run=_generate)
+
+    logs = commands.add_parser("import", help="make cases of logs, traces or another tool's file")
+    add = logs.add_argument
+    add("files", nargs="+", type=Path, metavar="FILE")
+    add("-o", "--output", type=Path, default=Path("cases.jsonl"), metavar="PATH")
+    add("--sample", type=whole_number(1), metavar="N", help="keep this many cases")
+    add("--seed", type=int, default=0, metavar="S", help="decides the sample")
+    add(
+        "--column",
+        action="append",
+        default=[],
+        metavar="FIELD=PATH",
+        help="where a field is, in a shape that is not known",
+    )
+    add(
+        "--as-expected",
+        action="store_true",
+        help="keep the logged replies and tool calls as the right ones, for a regression suite",
+    )
+    add("--encoding", metavar="NAME", help="if the files are not UTF-8")
+    add("--overwrite", action="store_true", help="replace files that exist")
+    logs.set_defaults(run=_import)
 
 
 def _init(args: argparse.Namespace, settings: Settings) -> int:
@@ -88,7 +113,7 @@ def _init(args: argparse.Namespace, settings: Settings) -> int:
             f" {_shown(draft.path)}."
         )
     lines.append(f"Next: pytest --evals {_shown(draft.path) if is_wanted else ''}".rstrip())
-    print(printable("\n".join(lines)))
+    _say(*lines)
     return 0
 
 
@@ -100,6 +125,11 @@ def _findings(project: "Project") -> list[str]:
         "documents": [_shown(project.documents)] if project.documents else [],
     }
     return [f"Found {what}: {some(names)}" for what, names in found.items() if names]
+
+
+def _say(*lines: str) -> None:
+    for line in lines:
+        print(printable(line))
 
 
 def _shown(path: Path) -> str:
@@ -153,7 +183,7 @@ def _generate(args: argparse.Namespace, settings: Settings) -> int:
         "A model wrote and checked these, so read them before you gate on them.",
         "Next: verdict init",
     ]
-    print(printable("\n".join(lines)))
+    _say(*lines)
     return 1 if made.stopped_by else 0
 
 
@@ -165,8 +195,12 @@ def _check_output(output: Path, number: int, *, overwrite: bool) -> None:
     if output.suffix.lower() not in (".jsonl", ".csv"):
         problem, remedy = "Cases are not written in this format.", "End its name in .jsonl or .csv."
         raise InputError(problem, remedy=remedy, where=output)
+    _check_is_new(output, overwrite=overwrite)
+
+
+def _check_is_new(output: Path, *, overwrite: bool) -> None:
     if output.exists() and not overwrite:
-        remedy = "Choose another with -o, or replace it with --overwrite."
+        remedy = "Give -o another name, or add --overwrite."
         raise InputError("This file exists already.", remedy=remedy, where=output)
 
 
@@ -181,3 +215,61 @@ def _chat_model(named: str | None, settings: Settings) -> "ModelSpec":
         "Writing questions takes a chat model: the embedded one writes too few that can be used.",
         remedy="Name one with --model, as in `anthropic` or, with no key, `ollama:qwen3:8b`.",
     )
+
+
+def _import(args: argparse.Namespace, settings: Settings) -> int:
+    from pytest_verdict.datasets.columns import Columns
+    from pytest_verdict.datasets.importer import Importer, entries
+    from pytest_verdict.datasets.promptfoo import read_config
+
+    output: Path = args.output
+    config = read_config(args.files[0]) if len(args.files) == 1 else None
+    is_suite = config is not None and output.suffix.lower() in (".yaml", ".yml")
+    if output.suffix.lower() != ".jsonl" and not is_suite:
+        problem = "The cases are written as JSON Lines."
+        raise InputError(problem, remedy="Name it *.jsonl.", where=output)
+    if output.resolve() in map(Path.resolve, args.files):
+        raise InputError("This is a file to import.", remedy="Give -o another name.", where=output)
+    _check_is_new(output, overwrite=args.overwrite)
+    if not all("=" in pair for pair in args.column):
+        raise InputError("--column takes FIELD=PATH.", remedy="For example: input=request.text")
+    columns = Columns(dict(pair.split("=", 1) for pair in args.column), judged=True)
+    with closing(Importer(columns, args.seed, as_expected=args.as_expected)) as importer:
+        for fields, place in config.rows() if config else ():
+            importer.keep(fields, place)
+        for path in () if config else args.files:
+            for entry in entries(path, columns, args.encoding):
+                importer.read(entry)
+        importer.finish()
+        _say(*importer.skipped.lines("Skipped"), *importer.doubts.lines("Check"), *columns.notes)
+        if not (found := importer.distinct):
+            raise InputError("No case was found, so nothing is written.", remedy=importer.remedy())
+        rows = importer.lines(args.sample)
+        if not is_suite:
+            write_whole(output, (row.encode("utf-8", "replace") for row in rows))
+        kept = min(found, args.sample or found)
+        drawn = f", drawn from {found:,} with seed {args.seed}" if kept < found else ""
+        _say(f"Wrote {count(kept, 'case')} to {output}{drawn}.")
+        if config:
+            _write_suite(config, output, rows if is_suite else None, overwrite=args.overwrite)
+            return 0
+    _say("Logs may hold personal data and secrets. Read the cases before you commit them.")
+    if not args.as_expected:
+        _say("To hold your system to these replies instead, import with --as-expected.")
+    _say("Next: verdict init")
+    return 0
+
+
+def _write_suite(
+    config: "Config", output: Path, rows: Iterator[str] | None, *, overwrite: bool
+) -> None:
+    path = output if rows else output.with_name(f"{output.stem.removesuffix('.eval')}.eval.yaml")
+    cases = "".join(f"\n  - {row.strip()}" for row in rows) if rows else json.dumps(output.name)
+    text = config.suite(cases)
+    if path.exists() and not overwrite:
+        _say(f"Kept the suite {path}, which was there. Add --overwrite to replace it.")
+    else:
+        write_whole(path, text.encode("utf-8", "replace"))
+        _say(f"Wrote the suite {path}. Run it: pytest --evals {path}")
+    if config.left:
+        _say("Not carried over:", *(f"  {each}" for each in dict.fromkeys(config.left)))

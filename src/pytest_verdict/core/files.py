@@ -1,7 +1,6 @@
-"""Writing files so that a crash leaves either the old content or the new, and no old report."""
+"""The files that we write: whole after a crash, and never taken for inputs or a later run's."""
 
 import os
-import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,6 +9,10 @@ from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.settings import Settings
 
 REPORT_KINDS = ("json", "html", "markdown")
+LABELS_SUFFIX = ".labels.jsonl"
+# The key that holds the format's version on each line of such a file.
+LABELS_MARK = "verdict_labels"
+_MOST_READ = 1 << 16
 
 
 def make_home(home: Path) -> Path:
@@ -20,14 +23,14 @@ def make_home(home: Path) -> Path:
     return home
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: Path, content: bytes | Iterable[bytes]) -> None:
     """After a crash, `path` holds either all of `content` or what it held before."""
     unfinished = unfinished_beside(path)
     with writing_to(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with unfinished.open("wb") as file:
-                file.write(content)
+                file.writelines([content] if isinstance(content, bytes) else content)
                 file.flush()
                 os.fsync(file.fileno())
             unfinished.replace(path)
@@ -36,7 +39,7 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 def unfinished_beside(path: Path) -> Path:
-    return path.parent / f".{path.name}.{secrets.token_hex(4)}.part"
+    return path.parent / f".{path.name}.{os.urandom(4).hex()}.part"
 
 
 @contextmanager
@@ -86,6 +89,17 @@ def baseline_file(settings: Settings) -> Path | None:
     with suppress(OSError):
         return next(filter(Path.is_file, places), None)
     return None
+
+
+def is_labels_file(path: Path) -> bool:
+    """By content too, since a golden set may have such a name."""
+    if not path.name.endswith(LABELS_SUFFIX):
+        return False
+    try:
+        with path.open("rb") as file:
+            return f'"{LABELS_MARK}"'.encode() in file.read(_MOST_READ)
+    except OSError:
+        return False
 
 
 def is_same_file(path: Path, other: Path | None) -> bool:

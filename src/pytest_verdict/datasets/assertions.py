@@ -167,6 +167,8 @@ def read_assertions(given: object) -> list[Assertion]:
 
 
 def _from_item(item: object) -> list[Assertion]:
+    if isinstance(item, Assertion):
+        return [item]
     if isinstance(item, Mapping) and "type" in item:
         if item["type"] == "assert-set" and item.get("threshold") is None:
             return read_assertions(item.get("assert"))

@@ -10,7 +10,7 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 from threading import Thread
 from typing import NamedTuple
 
-import httpx
+import httpx2
 
 from pytest_verdict.core import limits
 from pytest_verdict.core.errors import InputError
@@ -67,7 +67,7 @@ async def _fetch(url: str, max_bytes: int, seconds: float) -> Fetched:
     try:
         async with (
             asyncio.timeout(seconds),
-            httpx.AsyncClient(
+            httpx2.AsyncClient(
                 timeout=None, headers=headers, transport=transport, verify=system_trust()
             ) as client,
         ):
@@ -83,12 +83,12 @@ async def _fetch(url: str, max_bytes: int, seconds: float) -> Fetched:
                     await response.aclose()
     except TimeoutError:
         problem = f"The download took longer than {seconds:g} seconds."
-    except (httpx.InvalidURL, UnicodeError):
+    except (httpx2.InvalidURL, UnicodeError):
         # Neither the URL nor the library's message is shown: there is no telling what is secret.
         raise InputError(
             "The URL is not valid.", remedy="Write any / ? # or @ in a password as a %-escape."
         ) from None
-    except httpx.HTTPError as error:
+    except httpx2.HTTPError as error:
         remedy = certificate_remedy(error) or remedy
         problem = f"The download failed: {one_line(str(error)).rstrip('.') or 'no reply'}."
     else:
@@ -96,14 +96,14 @@ async def _fetch(url: str, max_bytes: int, seconds: float) -> Fetched:
     raise InputError(problem, remedy=remedy, where=where)
 
 
-def _check_address(url: httpx.URL, where: str) -> None:
+def _check_address(url: httpx2.URL, where: str) -> None:
     if url.scheme not in ("http", "https") or not url.host or not 0 <= (url.port or 0) < 2**16:
         raise InputError(
             f"{one_line(public_url(str(url)))} is not a valid http or https address.", where=where
         )
 
 
-async def _read(response: httpx.Response, max_bytes: int, where: str) -> Fetched:
+async def _read(response: httpx2.Response, max_bytes: int, where: str) -> Fetched:
     if not response.is_success:
         private = response.status_code in (401, 403)
         raise InputError(
@@ -151,7 +151,7 @@ def public_only(also: Networks = ()) -> Iterator[None]:
         _allowed.reset(token)
 
 
-class _CheckedTransport(httpx.AsyncHTTPTransport):
+class _CheckedTransport(httpx2.AsyncHTTPTransport):
     """Connects to the very address that it checked, so a name cannot change its meaning between.
 
     It goes past any proxy, which would look the name up again.
@@ -159,10 +159,10 @@ class _CheckedTransport(httpx.AsyncHTTPTransport):
 
     def __init__(self, also: Networks) -> None:
         # A kept connection could be reused for another name than its certificate was checked for.
-        super().__init__(verify=system_trust(), limits=httpx.Limits(max_keepalive_connections=0))
+        super().__init__(verify=system_trust(), limits=httpx2.Limits(max_keepalive_connections=0))
         self._also = also
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         name = request.url.raw_host.decode("ascii")
         addresses = await _resolve(name)
         for address in addresses:
@@ -173,7 +173,7 @@ class _CheckedTransport(httpx.AsyncHTTPTransport):
                     reason="address_refused",
                 )
         for address in addresses[:-1]:
-            with suppress(httpx.ConnectError):
+            with suppress(httpx2.ConnectError):
                 return await super().handle_async_request(_pinned(request, name, address))
         return await super().handle_async_request(_pinned(request, name, addresses[-1]))
 
@@ -182,13 +182,13 @@ async def _resolve(name: str) -> list[Address]:
     try:
         found = await asyncio.get_running_loop().getaddrinfo(name, None, type=socket.SOCK_STREAM)
     except OSError as error:
-        raise httpx.ConnectError(str(error.strerror)) from None
+        raise httpx2.ConnectError(str(error.strerror)) from None
     return list(dict.fromkeys(ip_address(entry[4][0]) for entry in found))
 
 
-def _pinned(request: httpx.Request, name: str, address: Address) -> httpx.Request:
+def _pinned(request: httpx2.Request, name: str, address: Address) -> httpx2.Request:
     """The Host header, and the name that the certificate must bear, stay as they were."""
-    return httpx.Request(
+    return httpx2.Request(
         request.method,
         request.url.copy_with(host=str(address)),
         headers=request.headers,

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from pytest_verdict.core import limits
 from pytest_verdict.core.errors import InputError, suggest
-from pytest_verdict.core.labels import is_labels_file
+from pytest_verdict.core.files import is_labels_file
 
 FORMATS = ("csv", "json", "jsonl", "parquet", "tsv", "xlsx", "yaml")
 _OTHER_NAMES = {"yml": "yaml", "ndjson": "jsonl", "xlsm": "xlsx"}

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from pytest_verdict.core import limits
+from pytest_verdict.core.messages import field
 from pytest_verdict.core.text import one_line
 from pytest_verdict.datasets import cells
 from pytest_verdict.datasets.assertions import VARIABLE, Assertion, as_checks, read_assertions
 from pytest_verdict.datasets.columns import Columns
-from pytest_verdict.datasets.importing.entries import entries
+from pytest_verdict.datasets.importer import entries
 from pytest_verdict.datasets.sources import read_bytes, read_text, source_files
 from pytest_verdict.datasets.values import data_in, too_many, typed
 from pytest_verdict.datasets.yaml import read_yaml
@@ -21,6 +22,7 @@ from pytest_verdict.datasets.yaml import read_yaml
 _MODEL = re.compile(
     r"(openai|anthropic|ollama|groq|openrouter|google):(?:(?:chat|messages|responses|completion):)?(.+)"
 )
+_TEST_FILES = re.compile(r"(?!http).*\.(csv|jsonl?|ya?ml|xlsx)")
 _FILE = "file://"
 _LARGEST_JSON_CONFIG = 1_000_000
 
@@ -44,16 +46,17 @@ def _listed(value: object) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
+def _is_texts(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], str)
+
+
 class Config:
     """`left` gathers all that is not carried over."""
 
     def __init__(self, path: Path, data: Any) -> None:
         self.left: list[str] = []
         self._path, self._data = path, data
-        shared = data.get("defaultTest") or {}
-        if isinstance(shared, str):
-            shared = read_yaml(path.parent / shared.removeprefix(_FILE))
-        self._shared: Mapping[str, Any] = shared if isinstance(shared, Mapping) else {}
+        self._shared = self._mapping(data.get("defaultTest"))
         self._prompt = self._first_prompt()
         self._asked = [n for n in dict.fromkeys(VARIABLE.findall(self._prompt)) if n != "context"]
         self.left += [f"`{key}`" for key in ("scenarios", "extensions") if data.get(key)]
@@ -73,51 +76,47 @@ class Config:
     def _file_text(self, name: str) -> str:
         return read_text(self._path.parent / name.removeprefix(_FILE)).strip()
 
+    def _mapping(self, given: object) -> dict[str, Any]:
+        """A mapping that is written in place, or in the file that is named there."""
+        if given and isinstance(given, str):
+            given = read_yaml(self._path.parent / given.removeprefix(_FILE))
+        return dict(given) if isinstance(given, Mapping) else {}
+
     def rows(self) -> Iterator[tuple[dict[str, Any], str]]:
         """The fields of each test, and its place."""
+        defaults = self._variables(self._shared)
         for test, place in self._tests():
-            variables = {**(self._shared.get("vars") or {}), **self._variables(test)}
+            variables = defaults | self._variables(test)
             # promptfoo makes a test of each item of a list.
-            lists = {
-                k: v
-                for k, v in variables.items()
-                if isinstance(v, list) and v and isinstance(v[0], str)
-            }
+            lists = {name: value for name, value in variables.items() if _is_texts(value)}
             if prod(map(len, lists.values())) > limits.MAX_CASES:
                 raise too_many(place)
             for values in product(*lists.values()):
-                yield (
-                    self._fields(test, variables | dict(zip(lists, values, strict=True)), place),
-                    place,
-                )
+                chosen = dict(zip(lists, values, strict=True))
+                yield self._fields(test, variables | chosen, place), place
 
     def _tests(self) -> Iterator[tuple[Mapping[str, Any], str]]:
         for number, test in enumerate(_listed(self._data["tests"]), 1):
             if isinstance(test, Mapping) and "path" not in test:
                 line = getattr(test, "line", None)
                 yield test, f"{self._path}:{line}" if line else f"{self._path} (test {number})"
-            elif (
-                re.search(r"\.(csv|jsonl?|ya?ml|xlsx)$", str(test)) and "http" not in str(test)[:4]
-            ):
-                for path in source_files(str(test).removeprefix(_FILE), self._path.parent):
-                    # Its columns may have any names, so its assertions mark the header.
-                    columns = Columns({"label": "__expected1", "tags": "__description"})
-                    for entry in entries(path, columns, None):
-                        if not isinstance(entry.value, Mapping):
-                            self.left.append(f"{entry.place}: a test that cannot be read")
-                        else:
-                            yield (
-                                _from_table(entry.value) if entry.in_table else entry.value,
-                                entry.place,
-                            )
+            elif _TEST_FILES.fullmatch(str(test)):
+                yield from self._tests_in(str(test).removeprefix(_FILE))
             else:
                 self.left.append(f"The tests of {one_line(cells.text(test), 80)}")
 
+    def _tests_in(self, pattern: str) -> Iterator[tuple[Mapping[str, Any], str]]:
+        # A table's columns may have any names, so its assertions mark the header.
+        columns = Columns({"label": "__expected1", "tags": "__description"})
+        for path in source_files(pattern, self._path.parent):
+            for place, test, in_table in entries(path, columns, None):
+                if isinstance(test, Mapping):
+                    yield _from_table(test) if in_table else test, place
+                else:
+                    self.left.append(f"{place}: a test that cannot be read")
+
     def _variables(self, test: Mapping[str, Any]) -> dict[str, Any]:
-        given = test.get("vars") or {}
-        if isinstance(given, str):
-            given = read_yaml(self._path.parent / given.removeprefix(_FILE))
-        found = dict(given) if isinstance(given, Mapping) else {}
+        found = self._mapping(test.get("vars"))
         for name, value in found.items():
             if isinstance(value, str) and value.startswith(_FILE):
                 if value.endswith((".txt", ".md")):
@@ -129,11 +128,10 @@ class Config:
     def _fields(
         self, test: Mapping[str, Any], variables: dict[str, Any], place: str
     ) -> dict[str, Any]:
-        assertions = read_assertions(self._shared.get("assert")) + read_assertions(
-            test.get("assert")
-        )
-        assertions += test.get("written", ())
-        if any((each.get("options") or {}).get("transform") for each in (self._shared, test)):
+        assertions = [
+            it for each in (self._shared, test) for it in read_assertions(each.get("assert"))
+        ]
+        if any(field(each.get("options"), "transform") for each in (self._shared, test)):
             assertions = [each._replace(transformed=True) for each in assertions]
         converted = as_checks(assertions, variables, judged=True)
         self.left += [f"{place}: {each}" for each in converted.left]
@@ -163,12 +161,12 @@ class Config:
 
     def suite(self, cases: str) -> str:
         """The text of the suite file, whose `cases` key has this value."""
-        first, *others = _listed(self._data.get("providers")) or [""]
-        name = str(first.get("id") if isinstance(first, Mapping) else first)
-        lines = [
-            f"# From {one_line(self._path.name)}. Each row has its own checks.",
-            f"cases: {cases}",
-        ]
+        providers = _listed(self._data.get("providers")) or [""]
+        name, *others = (
+            str(each.get("id") if isinstance(each, Mapping) else each) for each in providers
+        )
+        lines = [f"# From {one_line(self._path.name)}. Each row has its own checks."]
+        lines.append(f"cases: {cases}")
         if model := _MODEL.fullmatch(name):
             provider = model[1].replace("google", "gemini")
             lines += ["target:", f"  model: {json.dumps(f'{provider}:{model[2]}')}"]
@@ -177,7 +175,7 @@ class Config:
                 words = {"context": "{context}"}
                 prompt = VARIABLE.sub(lambda found: words.get(found[1], "{input}"), self._prompt)
             lines.append(f"  prompt: {json.dumps(prompt, ensure_ascii=False)}")
-            if isinstance(first, Mapping) and first.get("config"):
+            if field(providers[0], "config"):
                 self.left.append(f"The config of {name}: put what you need under target.params")
         else:
             lines += [
@@ -185,19 +183,16 @@ class Config:
                 "# target: app:answer",
             ]
             self.left.append(f"The provider {one_line(name)!r}: set `target:` in the suite")
-        names = (each.get("id") if isinstance(each, Mapping) else each for each in others)
-        self.left += [f"The provider {one_line(str(each))!r}" for each in names]
+        self.left += [f"The provider {one_line(each)!r}" for each in others]
         return "\n".join(lines) + "\n"
 
 
 def _from_table(row: Mapping[str, Any]) -> dict[str, Any]:
-    cells_given = [cell for name, cell in row.items() if name.startswith("__expected") and cell]
+    written = [cell for name, cell in row.items() if name.startswith("__expected") and cell]
     return {
         "description": row.get("__description"),
         "vars": {name: cell or "" for name, cell in row.items() if not name.startswith("__")},
-        "written": [
-            it
-            for cell in cells_given
-            for it in read_assertions(cell) or [Assertion("equals", cell)]
+        "assert": [
+            it for cell in written for it in read_assertions(cell) or [Assertion("equals", cell)]
         ],
     }

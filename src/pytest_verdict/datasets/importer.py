@@ -1,34 +1,40 @@
-"""Sorting a log's entries into cases, on disk, and writing a sample of the distinct ones."""
+"""`verdict import`: logs, traces and other tools' files in, a flat golden set out.
 
+Entries are read one at a time and sorted on disk, so the size of a log does not matter.
+"""
+
+import gzip
 import hashlib
 import json
 import re
+import shlex
 import sqlite3
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TextIO
 
 from pytest_verdict.core import limits
 from pytest_verdict.core.case import FROM_A_TARGET, Case
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.files import unfinished_beside, writing_to
 from pytest_verdict.core.messages import field, holds_messages, read_call
 from pytest_verdict.core.text import one_line, plain
 from pytest_verdict.core.transcript import calls_in
+from pytest_verdict.datasets import sources, traces
 from pytest_verdict.datasets.columns import Columns
-from pytest_verdict.datasets.importing import joining
-from pytest_verdict.datasets.importing.entries import Entry
-from pytest_verdict.datasets.importing.steps import Step, session_of, steps_in, unwrapped
-from pytest_verdict.datasets.loading import default_id
-from pytest_verdict.datasets.names import CONVERSATIONS, names_a_gold
+from pytest_verdict.datasets.loading import batch_of, default_id
+from pytest_verdict.datasets.names import CONVERSATIONS, guess_columns, listed, names_a_gold
 from pytest_verdict.datasets.rows import Reading, name_choices
-from pytest_verdict.datasets.values import typed
+from pytest_verdict.datasets.traces import Step
+from pytest_verdict.datasets.values import JSON, leaves, typed
 from pytest_verdict.datasets.writing import row_of
 
-UNKNOWN = "No input was found in it."
+_WHOLE = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".yaml", ".yml")
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 _REQUESTS = ("request", "request_body", "req", "body", "messages", "user_message", "user_text")
 _INPUTS = ("input", "prompt", "question", "query", "message", "user")
 _RESPONSES = (
@@ -36,33 +42,129 @@ _RESPONSES = (
     *("assistant_message", "assistant_response", "bot_response", "assistant"),
 )
 _SECRET = re.compile(r"key|token$|secret|password|authorization|cookie", re.IGNORECASE)
-_PLACES_KEPT = 5
+_SESSIONS = ("conversation_id", "session_id", "thread_id", "chat_id", "session")
+_MOST_REASONS, _PLACES_KEPT = 20, 5
+
+
+class Entry(NamedTuple):
+    """`value` is an `InputError` for a line that cannot be read."""
+
+    place: str
+    value: Any
+    in_table: bool = False
+
+
+def entries(path: Path, columns: Columns, encoding: str | None) -> Iterator[Entry]:
+    if not path.is_file():
+        sources.read_bytes(path)  # It says what is wrong with the path.
+    sources.check_encoding(encoding, path)
+    try:
+        if sources.suffix_of(path) in _WHOLE:
+            yield from _whole(path, columns, None, encoding)
+            return
+        with _opened(path, encoding) as file:
+            is_one_value = _is_one_value(file, sources.suffix_of(path))
+            file.seek(0)
+            yield from (
+                _whole(path, columns, "json", encoding) if is_one_value else _lines(file, path)
+            )
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        # A log that is still being written ends like this, and what came before it is sound.
+        yield Entry(str(path), InputError(sources.damaged_gzip(error, path).problem))
+    except UnicodeError:
+        yield Entry(str(path), InputError(f"The rest of the file is not {encoding} text."))
+    except OSError as error:
+        raise InputError(f"The file cannot be read: {error.strerror}.", where=path) from None
+
+
+def _opened(path: Path, encoding: str | None) -> TextIO:
+    """Bytes that are not text become surrogates, so that they cost only their own line."""
+    with path.open("rb") as file:
+        is_packed = file.read(len(sources.GZIP_MARK)) == sources.GZIP_MARK
+    if is_packed:
+        return gzip.open(path, "rt", encoding=encoding or "utf-8", errors="surrogateescape")
+    return path.open(encoding=encoding or "utf-8", errors="surrogateescape")
+
+
+def _is_one_value(file: TextIO, suffix: str) -> bool:
+    """Whatever its name, a file may hold one JSON value or one on each line."""
+    lines = iter(partial(file.readline, limits.MAX_LOG_LINE_CHARS), "")
+    written = filter(None, (line.lstrip("\ufeff").rstrip() for line in lines))
+    first, second = next(written, "").lstrip(), next(written, "")
+    if first == "[" or re.match(r"\[\s*\{", first):
+        # A line that is a whole list, with more of the kind below it, is one chat.
+        return not (first.endswith("]") and second.startswith("["))
+    may_go_on = first == "{" or (suffix == ".json" and first.startswith("{"))
+    return may_go_on and not second.startswith("{")
+
+
+def _whole(
+    path: Path, columns: Columns, format: str | None, encoding: str | None
+) -> Iterator[Entry]:
+    for document in sources.documents([path], None, format, encoding):
+        batch = batch_of(document, columns, None)
+        for number, (line, value) in enumerate(batch.rows, 1):
+            place = f"{path}:{line}" if line else f"{path} (row {number})"
+            yield Entry(place, value, batch.is_table)
+
+
+def _lines(file: TextIO, path: Path) -> Iterator[Entry]:
+    longest, number, is_cut = limits.MAX_LOG_LINE_CHARS, 0, False
+    while line := file.readline(longest):
+        sources.check_size(file.buffer.tell(), path, "Unpacked, the file")
+        was_cut, is_cut = is_cut, len(line) == longest and not line.endswith("\n")
+        number += not was_cut
+        if is_cut and not was_cut:
+            problem = f"The line is longer than the limit of {longest:,} characters."
+            yield Entry(f"{path}:{number}", InputError(problem))
+        elif not was_cut and (text := line.lstrip("\ufeff").strip()):
+            yield Entry(f"{path}:{number}", _parsed(text))
+
+
+def _parsed(line: str) -> object:
+    if _NOT_TEXT.search(line):
+        return InputError("The line is not UTF-8 text. If none is, name the --encoding.")
+    # A logger may put the time and the level before its JSON.
+    before, brace, rest = line.partition("{")
+    if brace and '"' not in before and before.strip() != "[":
+        line = brace + rest
+    try:
+        return JSON.decode(line.removesuffix(","))
+    except json.JSONDecodeError:
+        return InputError("The line is not valid JSON.")
+    except InputError as error:
+        return error
 
 
 class Tally:
     """How often each thing happened, and the first few places."""
 
     def __init__(self) -> None:
-        self.counts: Counter[str] = Counter()
-        self.places: dict[str, list[str]] = {}
+        self._counts: Counter[str] = Counter()
+        self._places: dict[str, list[str]] = {}
 
     def add(self, what: str, place: str) -> None:
-        self.counts[what] += 1
-        if self.counts[what] <= _PLACES_KEPT:
-            self.places.setdefault(what, []).append(place)
+        self._counts[what] += 1
+        if self._counts[what] <= _PLACES_KEPT:
+            self._places.setdefault(what, []).append(place)
+
+    def lines(self, verb: str) -> Iterator[str]:
+        ranked = self._counts.most_common()
+        for what, number in ranked[:_MOST_REASONS]:
+            more = ", ..." if number > _PLACES_KEPT else ""
+            yield f"{verb} {number:,}: {what} ({', '.join(self._places[what])}{more})"
+        if rest := sum(number for _, number in ranked[_MOST_REASONS:]):
+            yield f"{verb} {rest:,} more, for other reasons."
 
 
 class Importer:
     """`as_expected` keeps what the system did as what it should do again."""
 
-    def __init__(
-        self, columns: Columns, seed: int, *, is_mapped: bool = False, as_expected: bool = False
-    ) -> None:
-        self._as_expected = as_expected
+    def __init__(self, columns: Columns, seed: int, *, as_expected: bool) -> None:
+        self._columns, self._seed, self._as_expected = columns, seed, as_expected
         self.skipped, self.doubts = Tally(), Tally()
         self.distinct = 0
-        self.unknown: Mapping[str, Any] | None = None  # The first entry that had no input.
-        self._columns, self._seed, self._is_mapped = columns, seed, is_mapped
+        self._unknown: Mapping[str, Any] | None = None  # The first entry that had no input.
         self._with_choices: list[tuple[Reading, str]] = []
         self._chat, self._has_replied = 0, False
         # A trace's steps may lie far apart. With no name, SQLite keeps a file that it removes.
@@ -80,7 +182,7 @@ class Importer:
             value = {"messages": entry.value} if isinstance(entry.value, list) else entry.value
             if not isinstance(value, Mapping):
                 raise InputError("It is not an object.")
-            if self._is_mapped or not self._read_log(typed(value), entry.place):
+            if self._columns.chosen or not self._read_log(typed(value), entry.place):
                 self._read_row(value, entry)
 
     @contextmanager
@@ -95,53 +197,52 @@ class Importer:
 
     def _read_log(self, entry: dict[str, Any], place: str) -> bool:
         """False if it is to be read as a golden set's row."""
-        if (steps := steps_in(entry)) is None:
+        if (steps := traces.steps_in(entry)) is None:
             steps = self._part_of_exchange(entry)
         if steps is not None:
             rows = [(s.trace, s.start, place, json.dumps(plain(vars(s)))) for s in steps]
             self._store.executemany("INSERT INTO steps VALUES (?, ?, ?, ?)", rows)
             return True
-        if entry.get("error") or joining.has_error_status(entry):
-            raise InputError(joining.FAILED)
-        given, result = unwrapped(field(entry, *_REQUESTS, *_INPUTS)), field(entry, *_RESPONSES)
+        if entry.get("error") or traces.has_error_status(entry):
+            raise InputError(traces.FAILED)
+        given, result = (
+            traces.unwrapped(field(entry, *_REQUESTS, *_INPUTS)),
+            field(entry, *_RESPONSES),
+        )
         named = set(map(self._columns.field_for, entry))
-        is_flat = {"input", "actual_output"} <= named
-        if (
-            given is None
-            or not entry.keys() & {*_RESPONSES}
-            or (is_flat and isinstance(given, str))
-        ):
-            return False
+        is_flat = {"input", "actual_output"} <= named and isinstance(given, str)
         # A row of a golden set may hold a request too, beside its gold and its passages.
-        if named & {"expected_output", "grader"} or any(map(names_a_gold, entry)):
+        has_gold = named & {"expected_output", "grader"} or any(map(names_a_gold, entry))
+        if given is None or entry.keys().isdisjoint(_RESPONSES) or is_flat or has_gold:
             return False
         passages = field(entry, "retrieval_context", "contexts", "retrieved_context", "context")
-        documents = [passages] if isinstance(passages, str) else passages
-        turns = joining.exchange(given, result)
-        self.keep(
-            joining.case_fields(turns, documents if isinstance(documents, list) else None), place
-        )
+        several = passages if isinstance(passages, list) else None
+        documents = [passages] if isinstance(passages, str) else several
+        self.keep(traces.case_fields(traces.exchange(given, result), documents), place)
         return True
 
     def _part_of_exchange(self, entry: dict[str, Any]) -> list[Step] | None:
         """A line may hold one message of a chat, or only a request or only its response."""
-        if field(entry, "role", "speaker", "from") and holds_messages(entry):
-            is_user = str(field(entry, "role", "speaker", "from")).lower() in ("user", "system")
+        if (role := field(entry, "role", "speaker", "from")) and holds_messages(entry):
+            is_user = str(role).lower() in ("user", "system")
             self._chat += is_user and self._has_replied
             self._has_replied = not is_user
-            return [Step(f"chat {session_of(entry) or self._chat}", "message", entry)]
-        given, result = (
-            field(entry, "body", "params", "request"),
-            field(entry, "response", "result"),
+            session = field(entry, *_SESSIONS)
+            return [
+                Step(f"chat {self._chat if session in (None, '') else session}", "message", entry)
+            ]
+        name = field(entry, "custom_id", "request_id")
+        given = field(entry, "body", "params", "request")
+        result = field(entry, "response", "result")
+        if name is None or (given is None) == (result is None):
+            return None
+        # A line that has the question, or a gold, under some other name as well is whole.
+        is_whole = (
+            len(entry.keys() & {*_REQUESTS}) > bool(given)
+            or any(field(entry, key) for key in ("input", "question", "prompt", "query"))
+            or any(map(names_a_gold, entry))
         )
-        is_half = (given is None) != (result is None) and not field(entry, "input", "question")
-        if (name := field(entry, "custom_id", "request_id")) is None or not is_half:
-            return None
-        if not isinstance(given or result, Mapping) or len(entry.keys() & {*_REQUESTS}) > bool(
-            given
-        ):
-            return None
-        if field(entry, "prompt", "query") or any(map(names_a_gold, entry)):
+        if is_whole or not isinstance(given or result, Mapping):
             return None
         failed = bool(entry.get("error") or field(result, "error"))
         return [Step(f"call {name}", "half", given, result, failed=failed)]
@@ -150,12 +251,12 @@ class Importer:
         reading = Reading(row, self._columns, entry.in_table)
         fields = reading.fields
         if not fields.keys() & {"input", *CONVERSATIONS}:
-            self.unknown = self.unknown or row
-            raise InputError(UNKNOWN)
+            self._unknown = self._unknown or row
+            raise InputError("No input was found in it.")
         lacks_reply = "actual_output" in reading.layout.sources and not fields.get("actual_output")
         has_other_use = fields.keys() & {"expected_output", "context", "checks", "transcript"}
         if lacks_reply and not has_other_use:
-            raise InputError(joining.NO_REPLY)
+            raise InputError(traces.NO_REPLY)
         for doubt in reading.doubts:
             self.doubts.add(doubt, entry.place)
         fields["metadata"] = {
@@ -194,7 +295,7 @@ class Importer:
         for _, group in groupby(found, lambda row: row[0]):
             rows = list(group)
             with self._skipping(place := rows[0][2]):
-                self.keep(joining.joined([Step(**json.loads(row[3])) for row in rows]), place)
+                self.keep(traces.joined([Step(**json.loads(row[3])) for row in rows]), place)
         if doubt := name_choices([reading for reading, _ in self._with_choices]):
             self.doubts.add(doubt, self._with_choices[0][1])
         for reading, place in self._with_choices:
@@ -216,17 +317,16 @@ class Importer:
             repeats[name] = 1
             yield f'{{"id": {json.dumps(name, ensure_ascii=False)}, {row[1:]}\n'
 
-    def write(self, path: Path, sample: int | None) -> None:
-        """A file that is there is replaced only once the new one is whole."""
-        unfinished = unfinished_beside(path)
-        with writing_to(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                with unfinished.open("w", encoding="utf-8", errors="replace", newline="") as file:
-                    file.writelines(self.lines(sample))
-                unfinished.replace(path)
-            finally:
-                unfinished.unlink(missing_ok=True)
+    def remedy(self) -> str:
+        """The flags that may make cases of entries in which none was found."""
+        if not self._unknown:
+            return ""
+        pairs = (
+            shlex.quote(f"{name}={path}") for name, path in guess_columns(self._unknown).items()
+        )
+        flags = " ".join(f"--column {pair}" for pair in pairs) or "--column"
+        found = listed(path for path, _ in leaves(self._unknown))
+        return f"Found: {found}. Name the fields, mending any wrong guess: {flags}"
 
 
 def _to_repeat(case: Case) -> Case:
