@@ -253,3 +253,17 @@ def test_a_prompt_cached_for_an_hour_costs_more(model, ttl, usd):
     spec = ModelSpec(model=model, params={"cache_control": {"type": "ephemeral", "ttl": ttl}})
     price = Price(Model.resolve(spec, Environment(None)), Settings())
     assert price.of(Tokens(1000, 0, cache_write=1000)) == pytest.approx(usd / 1000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["openai:gpt-4.1", "gemini:gemini-2.5-pro", "anthropic"])
+@pytest.mark.parametrize(
+    "tokens", [Tokens(9000, 17, 4001, 333), Tokens(200_000, 5, 7), Tokens(200_001, 5, 7)]
+)
+def test_a_cost_is_the_tables_on_both_sides_of_a_tier(tmp_path, model, tokens):
+    from genai_prices import Usage, calc_price
+
+    resolved = Model.resolve(ModelSpec(model=model), Environment(None))
+    names = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+    listed = calc_price(Usage(**dict(zip(names, tokens, strict=True))), resolved.id)
+    assert Price(resolved, Settings(root=tmp_path)).of(tokens) == float(listed.total_price)

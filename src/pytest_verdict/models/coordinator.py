@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from pytest_verdict.core.errors import BudgetExceeded, FatalError
 from pytest_verdict.core.settings import Settings
@@ -18,39 +18,11 @@ if TYPE_CHECKING:
 
 RUN_CAP = "this run (--evals-budget)"
 TOTAL_CAP = "all runs (--evals-total-budget)"
+# What a gateway calls. They take and give JSON, so the gateway can be in another process.
 COORDINATOR_METHODS = ("reserve", "settle", "replay", "record", "tally", "batch")
 # Other runs cannot wake this one when they settle, so a wait for them looks again this often.
 _POLL_SECONDS = 0.1
 _LOST = Charge(model="(lost worker)", input_tokens=0, output_tokens=0, usd=None)
-
-
-class Coordinator(Protocol):
-    """What a gateway needs of a `RunCoordinator`. All is JSON, so it can be in another process."""
-
-    async def reserve(
-        self, owner: str, ticket: str, usd: float, caps: Sequence[tuple[str, float]]
-    ) -> None:
-        """Set `usd` aside under the run's caps and the named `caps`.
-
-        Waits while other reservations are in the way, and raises `BudgetExceeded` if spending is.
-        """
-
-    async def settle(self, ticket: str | None, charge: Charge | None) -> None:
-        """Close or withdraw a reservation, if there was one, and enter the call, if one was made.
-
-        A call of unknown cost counts as all that was reserved for it.
-        """
-
-    async def replay(self, key: str) -> dict[str, Any] | None:
-        """The cassette's entry for a request."""
-
-    async def record(self, key: str, entry: dict[str, Any]) -> None: ...
-
-    async def tally(self, model: str, valid: bool) -> int:
-        """Count a reply. Returns how many were invalid, or 0 once any has been valid."""
-
-    async def batch(self, method: str, *arguments: Any) -> Any:
-        """Call a method of the run's `BatchScheduler`."""
 
 
 class Caps:
@@ -83,7 +55,7 @@ class _Reservation:
 
 
 class RunCoordinator:
-    """The `Coordinator` that keeps the state. Use it on one event loop."""
+    """A run has one, in the process that reports. Use it on one event loop."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -102,6 +74,10 @@ class RunCoordinator:
     async def reserve(
         self, owner: str, ticket: str, usd: float, caps: Sequence[tuple[str, float]]
     ) -> None:
+        """Set `usd` aside under the run's caps and the named `caps`.
+
+        Waits while other reservations are in the way, and raises `BudgetExceeded` if spending is.
+        """
         run_cap = {} if self._settings.budget is None else {RUN_CAP: self._settings.budget}
         wanted = self._reservations[ticket] = _Reservation(owner, usd, dict(caps) | run_cap)
         try:
@@ -146,6 +122,10 @@ class RunCoordinator:
         return held
 
     async def settle(self, ticket: str | None, charge: Charge | None) -> None:
+        """Close or withdraw a reservation, if there was one, and enter the call, if one was made.
+
+        A call of unknown cost counts as all that was reserved for it.
+        """
         self._settle(ticket, charge)
         self._settled.set()
         self._settled.clear()
@@ -167,6 +147,7 @@ class RunCoordinator:
                 await self.settle(ticket, _LOST if reservation.granted else None)
 
     async def replay(self, key: str) -> dict[str, Any] | None:
+        """The cassette's entry for a request."""
         return self._cassette.get(key) if self._cassette else None
 
     async def record(self, key: str, entry: dict[str, Any]) -> None:
@@ -174,12 +155,14 @@ class RunCoordinator:
             self._cassette.put(key, entry)
 
     async def tally(self, model: str, valid: bool) -> int:
+        """Count a reply. Returns how many were invalid, or 0 once any has been valid."""
         if valid:
             self._validated.add(model)
         self._invalid[model] += not valid
         return 0 if model in self._validated else self._invalid[model]
 
     async def batch(self, method: str, *arguments: Any) -> Any:
+        """Call a method of the run's `BatchScheduler`."""
         return await getattr(self.scheduler, method)(*arguments)
 
     def save_cassette(self) -> None:

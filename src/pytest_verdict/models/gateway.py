@@ -18,7 +18,7 @@ from pytest_verdict.core.errors import (
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import plain
 from pytest_verdict.core.usage import Cap, Usage, current_account
-from pytest_verdict.models.coordinator import Coordinator
+from pytest_verdict.models.coordinator import RunCoordinator
 from pytest_verdict.models.parsing import from_entry, parse_json, to_entry, without_thinking
 from pytest_verdict.models.prices import Price
 from pytest_verdict.models.provider import Reply, Request, Tokens
@@ -101,7 +101,7 @@ class Gateway:
         self,
         settings: Settings,
         cache: Cache,
-        coordinator: Coordinator,
+        coordinator: RunCoordinator,
         *,
         concurrency: int,
         owner: str = "main",

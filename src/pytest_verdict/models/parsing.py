@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from pytest_verdict.core.text import one_line, plain
+from pytest_verdict.core.text import RepeatedKey, one_line, plain, unique_keys
 from pytest_verdict.core.words import split_thinking
 from pytest_verdict.models.provider import Reply, Tokens
 
@@ -33,16 +33,12 @@ def parse_json(text: str, schema: Mapping[str, Any] | None, *, amid_prose: bool)
         # Going through every value costs more than parsing, and is seldom needed.
         if _NOT_PLAIN.search(text):
             data = plain(data)
+    except RepeatedKey:
+        raise ValueError("it gives one key twice") from None
     except (json.JSONDecodeError, RecursionError):
         raise ValueError("it is not JSON" if text.strip() else "it is empty") from None
     if schema is not None:
         _check(data, schema)
-    return data
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(data := dict(pairs)) < len(pairs):
-        raise ValueError("it gives one key twice")
     return data
 
 
@@ -51,7 +47,7 @@ def _no_constant(name: str) -> None:
 
 
 _DECODER = json.JSONDecoder(
-    object_pairs_hook=_unique,
+    object_pairs_hook=unique_keys,
     parse_constant=_no_constant,
     parse_float=lambda digits: plain(float(digits)),
 )

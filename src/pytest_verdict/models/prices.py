@@ -1,7 +1,9 @@
 """What tokens cost. A price that is not known is `None`, never zero."""
 
+import math
 import re
 from collections.abc import Callable
+from decimal import Decimal
 from functools import cache
 from typing import Any
 
@@ -106,6 +108,7 @@ def _listed(
     provider: str, model: str, terms: _Terms, for_an_hour: bool
 ) -> Callable[[Tokens], float] | None:
     from genai_prices import Usage, calc_price
+    from genai_prices.types import TieredPrices
 
     try:
         context: dict[str, Any] = {"price_context": dict(terms)} if terms else {}
@@ -114,7 +117,7 @@ def _listed(
     except LookupError:
         return None
 
-    def cost(tokens: Tokens) -> float:
+    def look_up(tokens: Tokens) -> Decimal:
         usage = Usage(
             input_tokens=max(tokens.input, tokens.cache_read + tokens.cache_write),
             output_tokens=tokens.output,
@@ -122,6 +125,20 @@ def _listed(
             cache_write_tokens=tokens.cache_write,
             **({"cache_write_1h_tokens": tokens.cache_write} if for_an_hour else {}),
         )
-        return float(price.calc_price(usage)["total_price"])
+        return price.calc_price(usage)["total_price"]
+
+    # That is slow for every call. Short of the first tier, a cost is a fee and four flat rates.
+    tiered = [rate for rate in vars(price).values() if isinstance(rate, TieredPrices)]
+    flat_up_to = min((tier.start for rate in tiered for tier in rate.tiers), default=math.inf)
+    fee = look_up(Tokens(0, 0))
+    one_of_each = (Tokens(1, 0), Tokens(0, 1), Tokens(1, 0, 1, 0), Tokens(1, 0, 0, 1))
+    rates = [look_up(token) - fee for token in one_of_each]
+
+    def cost(tokens: Tokens) -> float:
+        uncached = tokens.input - tokens.cache_read - tokens.cache_write
+        counts = (uncached, tokens.output, tokens.cache_read, tokens.cache_write)
+        if min(counts) < 0 or not 0 < tokens.input <= flat_up_to:
+            return float(look_up(tokens))
+        return float(fee + sum(rate * Decimal(n) for rate, n in zip(rates, counts, strict=True)))
 
     return cost

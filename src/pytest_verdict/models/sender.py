@@ -16,7 +16,7 @@ from pytest_verdict.core.errors import FatalError, JudgeError, VerdictError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import count, one_line
 from pytest_verdict.core.usage import Usage, current_account
-from pytest_verdict.models.coordinator import Coordinator
+from pytest_verdict.models.coordinator import RunCoordinator
 from pytest_verdict.models.faults import LEAST_OUTPUT_TOKENS, Fault, final_error, room_left
 from pytest_verdict.models.prices import Price
 from pytest_verdict.models.provider import Connection, Reply, Request, Tokens
@@ -104,7 +104,7 @@ class GatewayState:
     """What all the models of a gateway share: the budget, the limit on calls, and stopping."""
 
     def __init__(
-        self, settings: Settings, coordinator: Coordinator, owner: str, concurrency: int
+        self, settings: Settings, coordinator: RunCoordinator, owner: str, concurrency: int
     ) -> None:
         self.settings, self.coordinator, self.owner = settings, coordinator, owner
         self.environment = Environment(settings.env_file)
@@ -180,7 +180,8 @@ class ModelSender:
         """Send `request` until the model replies. `attempts` counts its failures, by kind."""
         while True:
             async with self._throttle:
-                if (room := self._allowance - request.size // 3) >= _LIKELY_ENOUGH:
+                room = self._allowance and self._allowance - request.size // 3
+                if room >= _LIKELY_ENOUGH:
                     request = self._within(room, request, attempts) or request
                 try:
                     return await self._attempt(request)
@@ -246,8 +247,8 @@ class ModelSender:
                     elif fault.billed == "no" or not ticket:
                         charge = None
                     raise
-            reply = replace(reply, latency=time.monotonic() - started)
-            reply = replace(reply, cost_usd=self.price.of_reply(reply))
+            latency = time.monotonic() - started
+            reply = replace(reply, latency=latency, cost_usd=self.price.of_reply(reply))
             charge = self._charge(reply.tokens, reply.cost_usd)
             if worst and reply.cost_usd:
                 self._overrun = max(self._overrun, reply.cost_usd / worst)
