@@ -9,11 +9,7 @@ from pytest_verdict.core.errors import FatalError, VerdictError
 from pytest_verdict.core.messages import read_call
 from pytest_verdict.core.transcript import Turn, TurnUsage, last_exchange
 from pytest_verdict.core.usage import Usage
-from pytest_verdict.engine.rows import CONVERSATION, Simulation
-from pytest_verdict.engine.rows import is_turn_by_turn as is_turn_by_turn
-from pytest_verdict.engine.rows import script_of as script_of
-from pytest_verdict.engine.rows import simulation_of as simulation_of
-from pytest_verdict.engine.rows import with_last_references as with_last_references
+from pytest_verdict.engine.rows import CONVERSATION, Simulation, script_of, simulation_of
 from pytest_verdict.engine.target_output import Answer, TargetError, TargetOutput, new_turns
 from pytest_verdict.engine.targets import Target
 from pytest_verdict.judges.prompting import TEXT, messages, one_of, record
