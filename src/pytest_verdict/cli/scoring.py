@@ -4,7 +4,8 @@ import argparse
 import json
 import os
 import sys
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,13 +17,24 @@ from pytest_verdict.core.text import count, one_line, printable
 if TYPE_CHECKING:
     from pytest_verdict.core.case import Case
     from pytest_verdict.core.run import CaseResult
+    from pytest_verdict.engine.judge import BoundJudge
 
 
 def add_commands(commands: Commands) -> None:
     _add_check(commands)
     _add_ground(commands)
     _add_metric(commands)
-    _add_schema(commands)
+    schema = commands.add_parser("schema", help="print the JSON Schema of suite files")
+    schema.set_defaults(run=_run_schema)
+
+
+@contextmanager
+def _judge(settings: Settings, folder: Path | None = None) -> "Iterator[BoundJudge]":
+    from pytest_verdict.engine.judge import BoundJudge
+    from pytest_verdict.engine.runtime import Runtime
+
+    with closing(Runtime(settings)) as runtime:
+        yield BoundJudge(runtime, folder=folder)
 
 
 def _add_check(commands: Commands) -> None:
@@ -56,14 +68,9 @@ def _add_check(commands: Commands) -> None:
 
 
 def _run_check(args: argparse.Namespace, settings: Settings) -> int:
-    from pytest_verdict.engine.judge import BoundJudge
-    from pytest_verdict.engine.runtime import Runtime
-
     case = _case(args)
-    with closing(Runtime(settings)) as runtime:
-        judge = BoundJudge(runtime, folder=Path.cwd())
-        result = judge.evaluate(case, _metrics(args, case))
-        return show(result, judge.notes, as_json=args.json)
+    with _judge(settings, Path.cwd()) as judge:
+        return _show(judge.evaluate(case, _metrics(args, case)), judge.notes, as_json=args.json)
 
 
 def _case(args: argparse.Namespace) -> "Case":
@@ -79,7 +86,7 @@ def _case(args: argparse.Namespace) -> "Case":
     passages = [decode(read_bytes(p), p) if isinstance(p, Path) else p for p in args.context]
     given = {
         "input": args.input,
-        "actual_output": text_or_stdin(args.output),
+        "actual_output": _text_or_stdin(args.output),
         "expected_output": args.expected,
         "retrieval_context": passages or None,
         "transcript": _transcript(args.transcript) if args.transcript else None,
@@ -91,7 +98,7 @@ def _transcript(given: str) -> object:
     from pytest_verdict.datasets.text_files import decode, read_bytes
 
     is_inline = given.lstrip().startswith(("{", "["))
-    text = given if is_inline else text_or_stdin(given) if given == "-" else None
+    text = given if is_inline else _text_or_stdin(given) if given == "-" else None
     try:
         return json.loads(text or decode(read_bytes(Path(given)), given))
     except (ValueError, RecursionError) as error:
@@ -118,25 +125,24 @@ def _metrics(args: argparse.Namespace, case: "Case") -> dict[str, Any]:
         entries["criteria"] = {"criteria": args.criteria, "threshold": entries.get("criteria")}
     if entries:
         return entries
-    usual = map(
-        find_metric, ["faithfulness", "answer_relevancy", *(["grader"] * bool(case.grader))]
-    )
-    fitting = [metric.name for metric in usual if metric and metric.has_fields(case)]
+    usual = ["faithfulness", "answer_relevancy", *(["grader"] if case.grader else [])]
+    fitting = [name for name in usual if (metric := find_metric(name)) and metric.has_fields(case)]
     if fitting or case.checks:
         return dict.fromkeys(fitting)
     remedy = "Give --output, with --context, --input or --metric."
     raise InputError("There is nothing to check.", remedy=remedy)
 
 
-def text_or_stdin(given: str | None) -> str | None:
+def _text_or_stdin(given: str | None) -> str | None:
     from pytest_verdict.datasets.text_files import decode
 
     return decode(sys.stdin.buffer.read(), "standard input") if given == "-" else given
 
 
-def show(result: "CaseResult", notes: list[str], *, as_json: bool) -> int:
+def _show(result: "CaseResult", notes: list[str], *, as_json: bool) -> int:
     """Print the result, and return the exit status: 0 only for a case that passed."""
     from pytest_verdict.analysis.explain import faulty_claims, grounds, quoted_claim
+    from pytest_verdict.analysis.outcomes import EXPLANATIONS
     from pytest_verdict.reports.wording import usage_line
 
     if as_json:
@@ -150,8 +156,6 @@ def show(result: "CaseResult", notes: list[str], *, as_json: bool) -> int:
             lines.append(f"  {quoted_claim(claim, 250)}")
             lines += [f"    {label}: {one_line(text, 250)}" for label, text in grounds(claim)]
     if result.blame:
-        from pytest_verdict.analysis.outcomes import EXPLANATIONS
-
         lines.append(f"Cause: {result.blame} ({EXPLANATIONS[result.blame]})")
     lines += [f"Note: {note}" for note in notes]
     lines.append(
@@ -177,14 +181,11 @@ def _add_ground(commands: Commands) -> None:
 
 def _run_ground(args: argparse.Namespace, settings: Settings) -> int:
     from pytest_verdict.datasets.web_pages import page_case
-    from pytest_verdict.engine.judge import BoundJudge
-    from pytest_verdict.engine.runtime import Runtime
 
-    case = page_case(args.url, text_or_stdin(args.output) or "", args.question)
-    with closing(Runtime(settings)) as runtime:
-        judge = BoundJudge(runtime)
+    case = page_case(args.url, _text_or_stdin(args.output) or "", args.question)
+    with _judge(settings) as judge:
         result = judge.evaluate(case, {"faithfulness": args.threshold})
-        return show(result, judge.notes, as_json=args.json)
+        return _show(result, judge.notes, as_json=args.json)
 
 
 def _add_metric(commands: Commands) -> None:
@@ -237,9 +238,6 @@ def _list(args: argparse.Namespace, settings: Settings) -> int:
 
 
 def _new(args: argparse.Namespace, settings: Settings) -> int:
-    from pytest_verdict.engine.judge import BoundJudge
-    from pytest_verdict.engine.runtime import Runtime
-
     rated = [{"output": text, "score": 1} for text in args.good]
     rated += [{"output": text, "score": 0} for text in args.bad]
     keys = {
@@ -249,21 +247,13 @@ def _new(args: argparse.Namespace, settings: Settings) -> int:
         "fields": args.field,
         "threshold": args.threshold,
     }
-    with closing(Runtime(settings)) as runtime:
-        name, path, definition = BoundJudge(runtime).author(
-            args.name, keys, overwrite=args.overwrite
-        )
+    with _judge(settings) as judge:
+        name, path, definition = judge.author(args.name, keys, overwrite=args.overwrite)
     print(f"Saved {name}, version {definition.version}, in {os.path.relpath(path)}:")
     for number, step in enumerate(definition.steps or (), 1):
         print(f"  {number}. {one_line(step, 1000)}")
     print(f"Review and commit it. A suite uses it with `metrics: [{name}]`.")
     return 0
-
-
-def _add_schema(commands: Commands) -> None:
-    commands.add_parser("schema", help="print the JSON Schema of suite files").set_defaults(
-        run=_run_schema
-    )
 
 
 def _run_schema(arguments: argparse.Namespace, settings: Settings) -> int:

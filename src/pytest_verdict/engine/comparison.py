@@ -82,7 +82,7 @@ class PairJudge:
         elif winner is None and any(vote.winner for vote in votes):
             reason = "The verdicts were divided."
         elif winner and (issue := scores[winner][OVERALL].details.get(CRITICAL_ISSUE)):
-            reason, winner = barred(winner, issue), None
+            reason, winner = _barred(winner, issue), None
         elif winner and len({case.actual_output for case in answers.values()}) == 1:
             winner, reason = None, "The answers are the same."
         return Ruling(winner, f"{f'{winner} wins' if winner else 'Tie'}. {reason}", votes, scores)
@@ -151,7 +151,7 @@ class PairJudge:
         }
 
 
-def barred(name: str, issue: str) -> str:
+def _barred(name: str, issue: str) -> str:
     return f"{name} was preferred, but has a critical issue: {issue}"
 
 
@@ -162,6 +162,7 @@ def _vote(judge: str, showings: list[Showing]) -> Vote:
     return Vote(judge=judge, shown_first=firsts, chosen=chosen, winner=winner)
 
 
+# Each repeat or, if any failed, only its error: a candidate is judged on all or on none.
 Answers = list[Answer]
 
 
@@ -169,7 +170,7 @@ Answers = list[Answer]
 class _Entry:
     """One candidate's work on one case."""
 
-    answers: Once[Answers | VerdictError] = field(default_factory=Once)
+    answers: Once[Answers] = field(default_factory=Once)
     result: Once[CaseResult] = field(default_factory=Once)
     # An item that asks again is being rerun. Its answer is judged afresh, or sought if it failed.
     reported: bool = False
@@ -187,68 +188,62 @@ class ComparisonEvaluator:
     _entries: dict[object, _Entry] = field(default_factory=lambda: defaultdict(_Entry))
 
     async def score(self, name: str, case: Case) -> CaseResult:
-        answer = await self._answer(case, name, item=name)
-        if isinstance(answer, VerdictError):
-            result = await self.evaluators[name].score([Answer(case, error=answer)])
-            result.inference = Inference(error=str(answer))
-            return result
-        if self.pair_judge is None:
-            return await self._score_alone(name, answer)
+        answers = await self._answer(case, name, item=name)
+        if answers[0].error or self.pair_judge is None:
+            return await self._score_alone(name, answers)
         if (entry := self._entries[case.id, name]).reported:
             entry.result = Once()
         entry.reported = True
-        return (await self._result(name, answer)).model_copy()
+        return (await self._result(name, answers)).model_copy()
 
     async def compare(self, name: str, rival: str, case: Case) -> CaseResult:
         names = (name, rival)
-        given = await together([self._answer(case, each, item=names) for each in names])
-        answers = {n: a for n, a in zip(names, given, strict=True) if isinstance(a, list)}
-        sides = dict(zip(names, map(_side, given), strict=True))
-        label = self.labels.get(case.id)
-        pair = Pair(candidate=name, rival=rival, sides=sides)
-        pair.label = label if label in (*names, "tie") else None
+        said = await together([self._answer(case, each, item=names) for each in names])
+        given = dict(zip(names, said, strict=True))
+        pair = Pair(candidate=name, rival=rival, sides={n: _side(given[n]) for n in names})
+        if (label := self.labels.get(case.id)) in (*names, "tie"):
+            pair.label = label
         # An answer's own scores go with the pair, or may hold a critical issue that bars a win.
-        wanted = answers if self.pairs_only or OVERALL in self.evaluators[name].metrics else {}
-        work = [self._prefer(pair, given), *(self._scores_of(*each) for each in wanted.items())]
+        needs_own = self.pairs_only or OVERALL in self.evaluators[name].metrics
+        wanted = [each for each in names if needs_own and not given[each][0].error]
+        work = [self._prefer(pair, given), *(self._scores_of(each, given[each]) for each in wanted)]
         scores, *alone = await together(work)
         for each, own in zip(wanted, alone, strict=True):
             if self.pairs_only:
                 judged = {n: score for n, score in own.items() if score.status != "not_applicable"}
                 pair.sides[each].scores |= judged
                 scores |= {metric: score for metric, score in judged.items() if score.error}
-            elif pair.winner == each and (issue := _critical_issue(own)):
+            elif pair.winner == each and (issue := own[OVERALL].details.get(CRITICAL_ISSUE)):
                 pair.winner = None
-                scores[PREFERENCE] = Score(0.5, f"Tie. {barred(each, issue)}")
+                scores[PREFERENCE] = Score(0.5, f"Tie. {_barred(each, issue)}")
         scores[PREFERENCE] = scores[PREFERENCE].held_to(0.0)
         return CaseResult.of(case, scores=scores, pair=pair)
 
-    async def _answer(self, case: Case, name: str, *, item: object) -> Answers | VerdictError:
-        """Each repeat, or the first error: a candidate is judged on all or on none."""
-
-        async def ask() -> Answers | VerdictError:
+    async def _answer(self, case: Case, name: str, *, item: object) -> Answers:
+        async def ask() -> Answers:
             # A label is about a pair, and not about either answer.
             answers = await self.evaluators[name].answer(case.model_copy(update={"label": None}))
-            return next((answer.error for answer in answers if answer.error), answers)
+            error = next((answer.error for answer in answers if answer.error), None)
+            return [Answer(case, error=error)] if error else answers
 
         if self.pair_judge is None:
             return await ask()
         if item in self._entries[case.id, name].told:
             del self._entries[case.id, name]
         entry = self._entries[case.id, name]
-        if isinstance(answer := await entry.answers.get(ask), VerdictError):
+        answers = await entry.answers.get(ask)
+        if answers[0].error:
             entry.told.add(item)
-        return answer
+        return answers
 
-    async def _prefer(self, pair: Pair, given: list[Answers | VerdictError]) -> dict[str, Score]:
+    async def _prefer(self, pair: Pair, given: Mapping[str, Answers]) -> dict[str, Score]:
         assert self.pair_judge is not None
-        answers = {}
-        for name, answer in zip(pair.sides, given, strict=True):
-            if isinstance(answer, VerdictError):
-                reason = f"{name} gave no answer. {answer}"
-                return {PREFERENCE: Score(None, reason, error=answer.reason)}
-            answers[name] = answer[0].case
+        for name, (first, *_) in given.items():
+            if first.error:
+                reason = f"{name} gave no answer. {first.error}"
+                return {PREFERENCE: Score(None, reason, error=first.error.reason)}
         try:
-            ruling = await self.pair_judge.judge(answers)
+            ruling = await self.pair_judge.judge({n: own[0].case for n, own in given.items()})
         except FatalError:
             raise
         except VerdictError as error:
@@ -261,15 +256,15 @@ class ComparisonEvaluator:
         value = 0.5 if pair.winner is None else float(pair.winner == pair.candidate)
         return {PREFERENCE: Score(value, ruling.reason)}
 
-    async def _scores_of(self, name: str, answer: Answers) -> dict[str, Score]:
+    async def _scores_of(self, name: str, answers: Answers) -> dict[str, Score]:
         """Of the answer that pairs use, which is the first."""
-        result = await self._result(name, answer)
+        result = await self._result(name, answers)
         first = result.repeats[0].scores if result.repeats and not self.pairs_only else {}
         return {**result.scores, **first}
 
-    async def _result(self, name: str, answer: Answers) -> CaseResult:
-        entry = self._entries[answer[0].case.id, name]
-        return await entry.result.get(partial(self._score_alone, name, answer))
+    async def _result(self, name: str, answers: Answers) -> CaseResult:
+        entry = self._entries[answers[0].case.id, name]
+        return await entry.result.get(partial(self._score_alone, name, answers))
 
     async def _score_alone(self, name: str, answers: Answers) -> CaseResult:
         result = await self.evaluators[name].score(answers)
@@ -277,14 +272,15 @@ class ComparisonEvaluator:
         return result
 
 
-def _side(answers: Answers | VerdictError) -> Side:
-    if isinstance(answers, VerdictError):
-        errors = {OVERALL: Score.from_error(answers)}
-        return Side(inference=Inference(error=str(answers)), scores=errors)
+def _side(answers: Answers) -> Side:
+    if error := answers[0].error:
+        return Side(inference=_inference(answers), scores={OVERALL: Score.from_error(error)})
     return Side(actual_output=answers[0].case.actual_output, inference=_inference(answers))
 
 
 def _inference(answers: Answers) -> Inference:
+    if error := answers[0].error:
+        return Inference(error=str(error))
     outputs = [answer.output for answer in answers if answer.output]
     latencies = [answer.case.latency for answer in answers if answer.case.latency is not None]
     return Inference(
@@ -292,10 +288,6 @@ def _inference(answers: Answers) -> Inference:
         usage=_mean_usage(outputs),
         cut_off=any(output.cut_off for output in outputs),
     )
-
-
-def _critical_issue(scores: Mapping[str, Score]) -> str | None:
-    return scores[OVERALL].details.get(CRITICAL_ISSUE)
 
 
 def _mean_usage(replies: list[TargetOutput]) -> Usage | None:

@@ -16,7 +16,7 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
-from pytest_verdict.analysis.changes import short_question
+from pytest_verdict.analysis.explain import short_question
 from pytest_verdict.core.case import Case, Origin
 from pytest_verdict.core.concurrency import together
 from pytest_verdict.core.errors import InputError, suggest

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from pytest_verdict.analysis.changes import caption
+from pytest_verdict.analysis.explain import caption
 from pytest_verdict.core.comparison import (
     CONSISTENCY,
     OVERALL,
@@ -16,9 +16,9 @@ from pytest_verdict.core.comparison import (
     Standing,
 )
 from pytest_verdict.core.run import SuiteResult
-from pytest_verdict.core.summary import Estimate, Tally
+from pytest_verdict.core.summary import Estimate, Tally, with_interval
 from pytest_verdict.core.text import count, odds, one_line
-from pytest_verdict.reports.wording import dollars, with_interval
+from pytest_verdict.reports.wording import dollars
 
 _MOST_SLICES = 6
 

@@ -81,7 +81,7 @@ class SuiteLoader:
         )
         evaluate, mutation = evaluator.evaluate, self._mutation()
         if mutation:
-            from pytest_verdict.mutation.mutator import Mutator
+            from pytest_verdict.mutation import Mutator
 
             evaluate = Mutator(evaluator, cases, mutation).evaluate
         labels = [label for label in self.labels if label.metric in scoring.metrics]

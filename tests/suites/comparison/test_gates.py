@@ -5,7 +5,7 @@ from support.projects import gates
 from support.records import RUBRIC, edit, foreign_store
 from support.rubric_judge import comparison, conclusions, items, recorded
 
-from pytest_verdict.analysis.shards import merge_runs
+from pytest_verdict.analysis.summaries import merge_runs
 from pytest_verdict.core.run import Run
 
 SCORING = """
