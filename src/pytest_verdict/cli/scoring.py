@@ -76,7 +76,7 @@ def _run_check(args: argparse.Namespace, settings: Settings) -> int:
 def _case(args: argparse.Namespace) -> "Case":
     from pytest_verdict.core.case import Case
     from pytest_verdict.datasets import load_cases
-    from pytest_verdict.datasets.text_files import decode, read_bytes
+    from pytest_verdict.datasets.sources import decode, read_bytes
 
     inline = "json" if (args.case or "").lstrip().startswith(("{", "[")) else None
     case, *others = load_cases(args.case, format=inline) if args.case else [Case()]
@@ -95,7 +95,7 @@ def _case(args: argparse.Namespace) -> "Case":
 
 
 def _transcript(given: str) -> object:
-    from pytest_verdict.datasets.text_files import decode, read_bytes
+    from pytest_verdict.datasets.sources import decode, read_bytes
 
     is_inline = given.lstrip().startswith(("{", "["))
     text = given if is_inline else _text_or_stdin(given) if given == "-" else None
@@ -108,7 +108,7 @@ def _transcript(given: str) -> object:
 
 
 def _metrics(args: argparse.Namespace, case: "Case") -> dict[str, Any]:
-    from pytest_verdict.datasets.scalars import Unquoted
+    from pytest_verdict.datasets.values import Unquoted
     from pytest_verdict.metrics.checks import spelt_out
     from pytest_verdict.metrics.metric import find_metric
 
@@ -134,7 +134,7 @@ def _metrics(args: argparse.Namespace, case: "Case") -> dict[str, Any]:
 
 
 def _text_or_stdin(given: str | None) -> str | None:
-    from pytest_verdict.datasets.text_files import decode
+    from pytest_verdict.datasets.sources import decode
 
     return decode(sys.stdin.buffer.read(), "standard input") if given == "-" else given
 

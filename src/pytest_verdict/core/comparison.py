@@ -26,7 +26,7 @@ BY_JUDGE = "by_judge"
 VERSUS = "-vs-"
 
 
-class ComparisonPlan(BaseModel):
+class ComparisonPlan(BaseModel, defer_build=True):
     mode: Mode
     # By name: the model, function, URL or column behind it.
     candidates: dict[str, str]
@@ -49,7 +49,7 @@ class ComparisonPlan(BaseModel):
         return [(name, rival) for index, name in enumerate(names) for rival in names[:index]]
 
 
-class Inference(BaseModel):
+class Inference(BaseModel, defer_build=True):
     """What one answer took, on average over its repeats. A reused one counts as it first did.
 
     `usage` is `None` for an answer that no model of ours gave.
@@ -62,7 +62,7 @@ class Inference(BaseModel):
     error: str | None = None
 
 
-class Side(BaseModel):
+class Side(BaseModel, defer_build=True):
     """One candidate's part in a pair."""
 
     actual_output: str | None = None
@@ -70,7 +70,7 @@ class Side(BaseModel):
     scores: dict[str, Score] = Field(default_factory=dict)
 
 
-class Vote(BaseModel):
+class Vote(BaseModel, defer_build=True):
     """One judge's verdict on a pair, in one repeat. `winner` is `None` for a tie."""
 
     judge: str
@@ -90,7 +90,7 @@ class Vote(BaseModel):
         return sum(1 if chosen == first else -1 for chosen, first in orders if chosen)
 
 
-class Pair(BaseModel):
+class Pair(BaseModel, defer_build=True):
     """Two answers to one case. A pair that could not be judged has no votes."""
 
     candidate: str
@@ -108,7 +108,7 @@ class Pair(BaseModel):
         return None if lead == 0 else self.candidate if lead > 0 else self.rival
 
 
-class Record(BaseModel):
+class Record(BaseModel, defer_build=True):
     wins: int = 0
     losses: int = 0
     ties: int = 0
@@ -165,7 +165,7 @@ class Difference(Record):
     cases_needed: int | None = None
 
 
-class PositionBias(BaseModel):
+class PositionBias(BaseModel, defer_build=True):
     """Of a judge's verdicts on pairs, how many leaned to the first or the second answer."""
 
     verdicts: int
@@ -178,7 +178,7 @@ class PositionBias(BaseModel):
         return abs(self.towards_first - self.towards_second) / self.verdicts
 
 
-class JudgeAgreement(BaseModel):
+class JudgeAgreement(BaseModel, defer_build=True):
     """How often two judges gave a pair the same verdict, or an answer the same pass or fail."""
 
     judges: tuple[str, str]
@@ -187,7 +187,7 @@ class JudgeAgreement(BaseModel):
     rate: Estimate
 
 
-class LabelAgreement(BaseModel):
+class LabelAgreement(BaseModel, defer_build=True):
     """How often the verdict on a pair is the one that people gave."""
 
     labelled: int
@@ -198,14 +198,14 @@ class LabelAgreement(BaseModel):
     disagreements: list[str] = Field(default_factory=list)
 
 
-class Failure(BaseModel):
+class Failure(BaseModel, defer_build=True):
     case: str
     candidate: str
     kind: Literal["error", "critical issue", "low score"]
     reason: str
 
 
-class Comparison(BaseModel):
+class Comparison(BaseModel, defer_build=True):
     candidates: dict[str, Standing]
     differences: list[Difference] = Field(default_factory=list)
     by_task: dict[str, dict[str, Standing]] = Field(default_factory=dict)

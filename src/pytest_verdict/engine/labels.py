@@ -27,7 +27,7 @@ from pytest_verdict.core.score import Score
 from pytest_verdict.core.text import one_line
 from pytest_verdict.core.usage import charging
 from pytest_verdict.core.validation import Section, keys_of, violations
-from pytest_verdict.datasets.text_files import decode, read_bytes
+from pytest_verdict.datasets.sources import decode, read_bytes
 from pytest_verdict.engine.evaluate import Answer, Evaluator
 
 FORMAT = 1

@@ -11,7 +11,7 @@ from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.plan import GateRule
 from pytest_verdict.core.usage import current_account
 from pytest_verdict.core.validation import Section, SuiteSource
-from pytest_verdict.datasets.fields import fold_name
+from pytest_verdict.datasets.names import fold_name
 from pytest_verdict.engine.targets import (
     ModelTarget,
     Target,
@@ -22,7 +22,7 @@ from pytest_verdict.engine.targets import (
 from pytest_verdict.judges.panel import Slots
 from pytest_verdict.metrics.metric import plain_name
 from pytest_verdict.metrics.rubric.constraints import ConstraintReader, Constraints
-from pytest_verdict.models.resolve import provider_names
+from pytest_verdict.models.spec import provider_names
 from pytest_verdict.suites.keys import ComparisonGate, SuiteSpec
 
 # A pair's item is named after both, and a name that is cut short must still show that it is a pair.

@@ -254,7 +254,7 @@ class SuiteLoader:
             name = getattr(given, "__qualname__", type(given).__qualname__)
             return FunctionTarget(given, name, runtime, timeout)
         if isinstance(given, str):
-            from pytest_verdict.models.resolve import provider_names
+            from pytest_verdict.models.spec import provider_names
 
             if given.startswith(("http://", "https://")):
                 given = {"url": given}

@@ -26,8 +26,7 @@ from pytest_verdict.judges.panel import PacedJudge, Panel
 from pytest_verdict.metrics.metric import plain_name
 from pytest_verdict.metrics.rubric.constraints import OUTPUT_FORMAT, stated_constraints
 from pytest_verdict.metrics.rubric.rating import is_called_for
-from pytest_verdict.models.resolve import provider_names
-from pytest_verdict.models.spec import ModelSpec
+from pytest_verdict.models.spec import ModelSpec, provider_names
 from pytest_verdict.suites.candidates import (
     Candidate,
     ColumnSpec,

@@ -13,9 +13,14 @@ from pytest_verdict.core.case import FROM_A_TARGET, Case
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.text import count, one_line
 from pytest_verdict.core.transcript import Turn
-from pytest_verdict.datasets.fields import columns_line, field_named, fold_name, guess_columns
-from pytest_verdict.datasets.paths import quoted
-from pytest_verdict.datasets.shapes import is_listed
+from pytest_verdict.datasets.names import (
+    columns_line,
+    field_named,
+    fold_name,
+    guess_columns,
+    is_listed,
+)
+from pytest_verdict.datasets.values import quoted
 from pytest_verdict.engine.rows import is_turn_by_turn, script_of
 from pytest_verdict.engine.targets import ModelTarget, Target, generation_params
 from pytest_verdict.metrics.metric import Metric

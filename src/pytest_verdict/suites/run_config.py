@@ -12,10 +12,10 @@ from pydantic import BeforeValidator, Field, PositiveInt
 from pytest_verdict.core.comparison import RUBRIC, Mode
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.validation import Section, SuiteSource
-from pytest_verdict.datasets.scalars import Lined, typed
+from pytest_verdict.datasets.values import Lined, typed
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.judges.panel import Limits, Slots
-from pytest_verdict.models.resolve import Environment, provider_names
+from pytest_verdict.models.spec import Environment, provider_names
 
 _PROVIDERS = {
     "azureopenai": "azure",
