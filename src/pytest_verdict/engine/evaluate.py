@@ -25,6 +25,7 @@ from pytest_verdict.core.usage import Cap, Usage, charging
 from pytest_verdict.engine.rows import is_turn_by_turn
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.engine.target_output import Answer as Answer
+from pytest_verdict.engine.target_output import TargetOutput
 from pytest_verdict.engine.targets import Target, session_id
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.panel import Panel, reduce_scores
@@ -57,39 +58,46 @@ class Evaluator:
         """One for each repeat. With no target, it is the recorded one."""
         if (target := self.target) is None:
             return [Answer(case)]
-
-        async def ask(repeat: int) -> Answer:
-            if target.remembers:
-                session_id.set(uuid.uuid4().hex)
-            try:
-                with charging(repeat=repeat, answering=True):
-                    if is_turn_by_turn(case):
-                        from pytest_verdict.engine.conversation import converse
-
-                        return await converse(case, target, self.user)
-                    output = await target.reply(case)
-                return Answer(output.applied_to(case), output)
-            except FatalError:
-                raise
-            except VerdictError as error:
-                return Answer(case, error=error)
-
+        ask, repeats = partial(self._answer_once, target, case), range(self.repeats)
         if keep := self.keep:
-            return await together([keep(case, n, partial(ask, n)) for n in range(self.repeats)])
-        return await together([ask(repeat) for repeat in range(self.repeats)])
+            return await together([keep(case, n, partial(ask, n)) for n in repeats])
+        return await together(list(map(ask, repeats)))
+
+    async def _answer_once(self, target: Target, case: Case, repeat: int) -> Answer:
+        if target.remembers:
+            session_id.set(uuid.uuid4().hex)
+        try:
+            with charging(repeat=repeat, answering=True):
+                if is_turn_by_turn(case):
+                    from pytest_verdict.engine.conversation import converse
+
+                    return await converse(case, target, self.user)
+                output = await target.reply(case)
+            return Answer(output.applied_to(case), output)
+        except FatalError:
+            raise
+        except VerdictError as error:
+            return Answer(case, error=error)
 
     async def score(self, answers: Sequence[Answer]) -> CaseResult:
         """The worst of a case's repeats, with the mean of each score."""
         if self.language:
             suite_language.set(self.language)
-        consistency = self.metrics.get(CONSISTENCY)
-        if not (consistency and answers[1:]) or any(answer.error for answer in answers):
-            return _joined(await together([self.score_one(answer) for answer in answers]))
-        # It is the one metric that is about all the repeats at once.
+        if len(answers) == 1:
+            result = await self.score_one(answers[0])
+        elif CONSISTENCY in self.metrics and not any(answer.error for answer in answers):
+            result = await self._score_with_consistency(answers)
+        else:
+            result = _joined(await together([self.score_one(answer) for answer in answers]))
+        result.blame = assign_blame(result.scores)
+        return result
+
+    async def _score_with_consistency(self, answers: Sequence[Answer]) -> CaseResult:
+        """It is the one metric that is about all the repeats at once."""
         outputs = [answer.case.actual_output or "" for answer in answers]
-        across = self._ask(replace(consistency, options={"outputs": outputs}), answers[0].case)
+        consistency = replace(self.metrics[CONSISTENCY], options={"outputs": outputs})
         work: list[Awaitable[Any]] = [self.score_one(each, but=CONSISTENCY) for each in answers]
-        score, *repeats = await together([across, *work])
+        score, *repeats = await together([self._score(consistency, answers[0].case), *work])
         result = _joined(repeats)
         result.scores[CONSISTENCY] = score
         return result
@@ -102,20 +110,18 @@ class Evaluator:
             errors = {metric.name: failure.held_to(metric.threshold) for metric in metrics}
             said = None if answer.error else case.actual_output
             return CaseResult.of(case, actual_output=said, scores=errors)
-
-        async def score(metric: Metric) -> Score:
-            if output and (unread := output.error_for(metric)):
-                return Score.from_error(unread).held_to(metric.threshold)
-            return await self._ask(metric, output.shown_to(metric, case) if output else case)
-
-        scores = await together([score(metric) for metric in metrics])
+        scores = await together([self._score(metric, case, output) for metric in metrics])
         named = {metric.name: score for metric, score in zip(metrics, scores, strict=True)}
         if output is None:
             return CaseResult.of(case, scores=named)
         notes = [*notes, *output.notes(case, metrics)]
         return CaseResult.of(case, scores=named, thinking=output.thinking, notes=notes)
 
-    async def _ask(self, metric: Metric, case: Case) -> Score:
+    async def _score(self, metric: Metric, case: Case, output: TargetOutput | None = None) -> Score:
+        if output:
+            if unread := output.error_for(metric):
+                return Score.from_error(unread).held_to(metric.threshold)
+            case = output.shown_to(metric, case)
         panel = self.panel
         if panel.has_one_seat or not uses_judge(metric):
             return await metric.score(case, panel.first)
@@ -143,17 +149,13 @@ def _unjudged_answer(case: Case, metrics: Sequence[Metric]) -> InputError | None
 
 
 def _joined(repeats: Sequence[CaseResult]) -> CaseResult:
-    result = min(repeats, key=lambda repeat: repeat.margin) if repeats[1:] else repeats[0]
-    if repeats[1:]:
-        result.repeats = [Repeat.model_validate(each, from_attributes=True) for each in repeats]
-        result.notes = list(dict.fromkeys(note for each in repeats for note in each.notes))
-        result.scores = {
-            name: reduce_scores(
-                [r.scores[name] for r in repeats if name in r.scores], "mean", shown
-            )
-            for name, shown in result.scores.items()
-        }
-    result.blame = assign_blame(result.scores)
+    result = min(repeats, key=lambda repeat: repeat.margin)
+    result.repeats = [Repeat.model_validate(each, from_attributes=True) for each in repeats]
+    result.notes = list(dict.fromkeys(note for each in repeats for note in each.notes))
+    result.scores = {
+        name: reduce_scores([r.scores[name] for r in repeats if name in r.scores], "mean", shown)
+        for name, shown in result.scores.items()
+    }
     return result
 
 
