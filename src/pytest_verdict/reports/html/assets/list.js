@@ -9,21 +9,22 @@ const FACETS = {
   suite: (row) => [String(row.suite)],
   metric: (row) => Object.keys(row.result.scores),
   tag: (row) => row.result.tags.map((tag) => String(tag).toLowerCase()),
-  candidate: (row) => [row.result.candidate ?? []].flat(),
-  cause: (row) => [row.result.blame ?? []].flat(),
+  candidate: (row) => (row.result.candidate ? [row.result.candidate] : []),
+  cause: (row) => (row.result.blame ? [row.result.blame] : []),
   gate: (row) => row.result.gates ?? [],
   case: (row) => [row.name, row.result.id],
 };
 
-function textsIn(value) {
-  if (value === undefined || value === null) return [];
-  return typeof value === "object" ? Object.values(value).flatMap(textsIn) : [String(value)];
+function textsIn(value, found = []) {
+  if (typeof value !== "object") found.push(value);
+  else for (const part of Array.isArray(value) ? value : Object.values(value ?? {})) textsIn(part, found);
+  return found;
 }
 
 function searchText(row) {
   const { id, candidate, input, actual_output, expected_output, retrieval_context, context, tags } = row.result;
   const { metadata, transcript, tools_called, remarks = [], scores, pair } = row.result;
-  row.text ??= textsIn([
+  return textsIn([
     [row.name, id, candidate, input, actual_output, expected_output, retrieval_context, context, tags],
     [metadata, transcript, tools_called, remarks.map((remark) => remark.text)],
     Object.values(scores).map((score) => score.reason),
@@ -31,7 +32,6 @@ function searchText(row) {
   ])
     .join("\n")
     .toLowerCase();
-  return row.text;
 }
 
 /** Errors, then values from the lowest, then what had nothing to judge. */
@@ -40,15 +40,20 @@ function rankBy(metric) {
 }
 
 /** The candidates' answers to one case share a key, and so an entry in the list. */
-const keyOf = ({ suite, name, result }) => `${suite}/${result.candidate && !result.pair ? result.id : name}`;
+function readRows() {
+  const remarks = readJson("remarks");
+  return readJson("rows").map(([suite, name, result, more]) => {
+    Object.assign(result, more);
+    result.remarks &&= result.remarks.map((number) => remarks[number]);
+    return { suite, name, result, key: `${suite}/${result.candidate && !result.pair ? result.id : name}` };
+  });
+}
 
 class CaseList {
   constructor(form) {
     this.form = form;
-    this.rows = readJson("rows").map(([suite, name, result, more]) => ({ suite, name, result: Object.assign(result, more) }));
-    const remarks = readJson("remarks");
-    for (const { result } of this.rows) result.remarks &&= result.remarks.map((number) => remarks[number]);
-    this.groups = Map.groupBy(this.rows, keyOf);
+    this.rows = readRows();
+    this.groups = Map.groupBy(this.rows, (row) => row.key);
     this.suites = readJson("suite-names");
     this.noun = this.rows.some((row) => row.result.pair) ? "item" : "case";
     for (const id of ["list", "found", "more", "all", "clear"]) this[id] = document.getElementById(id);
@@ -75,7 +80,9 @@ class CaseList {
   }
 
   offerChoices(select) {
-    const values = [...new Set(this.rows.flatMap(FACETS[select.name]))];
+    const [valuesOf, seen] = [FACETS[select.name], new Set()];
+    for (const row of this.rows) for (const value of valuesOf(row)) seen.add(value);
+    const values = [...seen];
     const labels = { outcome: WORDS.statuses, suite: this.suites }[select.name];
     for (const value of select.name === "outcome" ? values : values.sort()) {
       select.add(new Option(printable(labels?.[value] ?? value), value));
@@ -131,14 +138,15 @@ class CaseList {
     const rows = this.rows.filter(
       (row) =>
         wanted.every(([name, value]) => FACETS[name](row).includes(value)) &&
-        words.every((word) => searchText(row).includes(word)),
+        words.every((word) => (row.text ??= searchText(row)).includes(word)),
     );
     if (facets.metric) {
       const rank = rankBy(facets.metric);
       rows.sort((a, b) => rank(a) - rank(b));
     }
-    this.matches = [...Map.groupBy(rows, keyOf).values()].map(([first]) => first);
-    const place = open ? this.matches.findIndex((row) => keyOf(row) === open) : -1;
+    const listed = new Set();
+    this.matches = rows.filter(({ key }) => !listed.has(key) && listed.add(key));
+    const place = open ? this.matches.findIndex((row) => row.key === open) : -1;
     const first = this.matches[0];
     const deserves = first && (this.matches.length === 1 || FACETS.outcome(first)[0] !== "passed");
     this.opened = this.matches[place] ?? (deserves && first);
@@ -161,7 +169,7 @@ class CaseList {
 
   entry(row) {
     const { suite, result } = row;
-    const rivals = this.groups.get(keyOf(row)).map((each) => each.result);
+    const rivals = this.groups.get(row.key).map((each) => each.result);
     rivals.sort((a, b) => a.column - b.column);
     const id = rivals.length > 1 || !result.candidate ? result.id : `${result.id}/${result.candidate}`;
     const figure = (name, score) => make("span.quiet", isolated(name), " ", withStatus(score.status, make("b", scoreText(score))));
@@ -178,7 +186,7 @@ class CaseList {
     const build = () => Object.assign(document.createElement("verdict-case"), { result, rivals });
     const entry = folded(summary, build, row === this.opened);
     // The click comes before the entry opens or closes.
-    entry.firstChild.addEventListener("click", () => history.replaceState(null, "", this.address(!entry.open && keyOf(row))));
+    entry.firstChild.addEventListener("click", () => history.replaceState(null, "", this.address(!entry.open && row.key)));
     return entry;
   }
 }

@@ -42,7 +42,8 @@ function folded(title, build, open = false) {
  * starts with a lone surrogate, which no result holds, and `asText` writes it as a number again.
  */
 function parseJson(json) {
-  if (!/[:,[]-?\d{16}/.test(json)) return JSON.parse(json);
+  // A pattern of fixed length lets the search skip most of a large text.
+  if (!/[-:,[]\d{16}/.test(json)) return JSON.parse(json);
   const keep = (token) => (/^-?\d{16,}$/.test(token) ? `"\\ud800${token}"` : token);
   return JSON.parse(json.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g, keep));
 }
