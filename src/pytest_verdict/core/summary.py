@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from pytest_verdict.core.score import Status
+from pytest_verdict.core.score import Score, Status
 from pytest_verdict.core.text import count, decimals
 
 Interval = tuple[float, float]
@@ -34,6 +34,20 @@ class Tally(BaseModel):
     passed: int = 0
     errors: int = 0
     not_applicable: int = 0
+
+
+class JudgedLabel(BaseModel, defer_build=True):
+    """A label, with this run's score for the very answer that it is about."""
+
+    id: str
+    metric: str
+    # The hash of the labelled answer. A label from a column has none.
+    answer: str = ""
+    label: bool
+    note: str = ""
+    score: Score
+    # Where the system no longer gives that answer: its id, file, line and question.
+    earlier: str | None = None
 
 
 class Disagreement(BaseModel):
