@@ -10,10 +10,11 @@ from mcp.shared.exceptions import MCPError
 from support.mcp_servers import jsonl, rag_rows
 
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.datasets.addresses import is_public, public_only
-from pytest_verdict.datasets.fetch import fetch
+from pytest_verdict.core.settings import Settings
+from pytest_verdict.datasets.fetch import fetch, is_public, public_only
 from pytest_verdict.mcp.config import MAX_REQUEST_BYTES, Config
 from pytest_verdict.mcp.history_tools import HistoryTools
+from pytest_verdict.storage.ledger import UNTIL_SETTLED, Ledger
 
 CASE = {"input": "Hi", "actual_output": "Hello."}
 CSV = (200, {"Content-Type": "text/csv"}, "question,answer\nHi,Hello.\n")
@@ -221,6 +222,14 @@ def test_a_name_is_looked_up_once_and_all_its_addresses_count(site, monkeypatch)
 
 def test_the_operator_can_allow_a_reset_over_http(in_process):
     assert in_process(Config(http=True, allow_budget_reset=True)).call("reset_budget")["calls"] == 0
+
+
+def test_what_a_waiting_batch_holds_is_not_left_to_spend(in_process, tmp_path):
+    with Ledger(Settings(root=tmp_path)) as ledger:
+        ledger.database.insert("holds", [("a-batch", 3.0, UNTIL_SETTLED)])
+    agent = in_process(settings={"total_budget": 5})
+    assert agent.call("get_budget")["remaining_usd"] == 2
+    assert agent.call("reset_budget")["remaining_usd"] == 2
 
 
 @pytest.mark.slow

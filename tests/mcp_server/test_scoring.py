@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, suppress
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-import httpx
+import httpx2
 import pytest
 from support.mcp_servers import (
     JUDGE,
@@ -36,7 +36,7 @@ def load(agent, name, rows=None):
 
 def page_at(url):
     if url.startswith("http"):
-        return httpx.get(url, auth=("", TOKEN)).raise_for_status().text
+        return httpx2.get(url, auth=("", TOKEN)).raise_for_status().text
     with open(url2pathname(urlsplit(url).path), encoding="utf-8") as file:  # noqa: PTH123
         return file.read()
 
@@ -425,9 +425,9 @@ def test_the_embedded_model_loads_when_first_needed_and_only_once(
     in_process, monkeypatch, tmp_path
 ):
     from pytest_verdict.core.errors import FatalError
-    from pytest_verdict.judges.local.t5 import T5Model
+    from pytest_verdict.judges.local.model import Model
 
-    loads, really_open = [], T5Model._open
+    loads, really_open = [], Model._open
 
     def open_at_the_second_try(model):
         loads.append(model)
@@ -435,7 +435,7 @@ def test_the_embedded_model_loads_when_first_needed_and_only_once(
             raise FatalError("The download failed.")
         return really_open(model)
 
-    monkeypatch.setattr(T5Model, "_open", open_at_the_second_try)
+    monkeypatch.setattr(Model, "_open", open_at_the_second_try)
     agent, context = in_process(), "The shop opens at nine and sells bread."
     agent.call("evaluate_case", metrics={"contains": "a"}, actual_output="a")
     assert loads == []

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 
-import httpx
+import httpx2
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
@@ -30,7 +30,7 @@ def signed(key=SECRET, algorithm="HS256", kid=None, **claims):
 
 @pytest.mark.slow
 def test_all_but_the_health_check_needs_the_token(web_server):
-    with httpx.Client(base_url=web_server.url) as web:
+    with httpx2.Client(base_url=web_server.url) as web:
         assert web.get("/healthz").json() == {"status": "ok"}
         for headers in ({}, bearer("wrong"), bearer(TOKEN[:-1]), {"Authorization": b"Basic \xff"}):
             assert web.post("/mcp", json={}, headers=headers).status_code == 401
@@ -48,7 +48,7 @@ def test_all_but_the_health_check_needs_the_token(web_server):
 def test_an_oversized_body_is_refused(web_server):
     body = b" " * (MAX_REQUEST_BYTES + 1)
     for content in (body, iter([body])):
-        response = httpx.post(
+        response = httpx2.post(
             f"{web_server.url}/mcp", content=content, headers=JSON | bearer(TOKEN)
         )
         assert response.status_code == 413
@@ -104,7 +104,7 @@ def test_oauth_against_an_issuer(portal, site, tmp_path):
     issued = partial(signed, keys["ES256"], "ES256", "ES256", iss=issuer)
     variables = {"MCP_AUTH_MODE": "oauth", "OAUTH_ISSUER_URL": issuer, "OAUTH_AUDIENCE": "evals"}
 
-    with http_server(tmp_path / "project", **variables) as server, httpx.Client() as web:
+    with http_server(tmp_path / "project", **variables) as server, httpx2.Client() as web:
         challenge = web.post(f"{server.url}/mcp").headers["WWW-Authenticate"]
         found = web.get(challenge.split('resource_metadata="')[1].split('"')[0]).json()
         assert (found["resource"], found["authorization_servers"]) == (
@@ -197,6 +197,6 @@ def test_replicas_twenty_clients_and_a_restart(portal, judge, tmp_path):
 
         # With no token to ask for, a page that points its own name here must be told apart.
         rebound = {"Host": "elsewhere.example"}
-        assert httpx.get(server.url).status_code == 200
-        assert httpx.get(server.url, headers=rebound).status_code == 421
-        assert httpx.post(f"{server.url}/mcp", json={}, headers=rebound).status_code == 421
+        assert httpx2.get(server.url).status_code == 200
+        assert httpx2.get(server.url, headers=rebound).status_code == 421
+        assert httpx2.post(f"{server.url}/mcp", json={}, headers=rebound).status_code == 421

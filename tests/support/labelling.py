@@ -3,10 +3,10 @@
 import json
 from contextlib import contextmanager
 
-import httpx
+import httpx2
 
-from pytest_verdict.analysis.saved_runs import find_run
 from pytest_verdict.core.settings import Settings
+from pytest_verdict.reports.saving import find_run
 from pytest_verdict.web.labelling import draw_sample, labelling_app
 from support.serving import serving
 
@@ -59,5 +59,5 @@ def labelling(project, **choice):
     """A client that writes as the page does."""
     with serving(labelling_app(sample_of(project, **choice))) as address:
         headers = {"Origin": address}
-        with httpx.Client(base_url=address, headers=headers, trust_env=False, verify=False) as it:
+        with httpx2.Client(base_url=address, headers=headers, trust_env=False, verify=False) as it:
             yield it

@@ -4,7 +4,7 @@ import socket
 import threading
 from contextlib import contextmanager
 
-import httpx
+import httpx2
 import uvicorn
 
 
@@ -22,4 +22,4 @@ def serving(app):
 
 
 def get(address, **options):
-    return httpx.get(address, trust_env=False, verify=False, timeout=30, **options)
+    return httpx2.get(address, trust_env=False, verify=False, timeout=30, **options)

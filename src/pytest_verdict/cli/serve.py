@@ -40,7 +40,7 @@ def add_label(commands: Commands) -> None:
 
 
 def _run_label(arguments: argparse.Namespace, settings: Settings) -> int:
-    from pytest_verdict.analysis.saved_runs import find_run
+    from pytest_verdict.reports.saving import find_run
     from pytest_verdict.web.labelling import draw_sample, labelling_app
 
     run = find_run(arguments.reference, settings)

@@ -19,12 +19,11 @@ from pytest_verdict.core.score import Fraction
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import one_line
 from pytest_verdict.datasets import load_cases
-from pytest_verdict.datasets.fields import ALIASES
-from pytest_verdict.datasets.loading import FormatUnknown
+from pytest_verdict.datasets.names import ALIASES
+from pytest_verdict.datasets.sources import FormatUnknown
 from pytest_verdict.datasets.writing import write_cases
-from pytest_verdict.engine.authored import FOLDER, authored_files
+from pytest_verdict.engine.authored import FOLDER, authored_files, list_metrics
 from pytest_verdict.engine.judge import BoundJudge
-from pytest_verdict.engine.metric_list import list_metrics
 from pytest_verdict.mcp.workspace import GOLDEN_SETS, JudgeName, Workspace
 
 # pytest would take NAME.eval.jsonl for a suite with no metrics.

@@ -1,16 +1,15 @@
 """The tools that look back: at runs, and at what they cost."""
 
-from contextlib import closing
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from mcp.server.mcpserver import Image
 from pydantic import BaseModel, Field
 
-from pytest_verdict.analysis.baseline import SIGNIFICANCE
-from pytest_verdict.analysis.saved_runs import compare_runs
+from pytest_verdict.analysis.baseline import compare_runs
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.run import Run
+from pytest_verdict.core.statistics import SIGNIFICANCE
 from pytest_verdict.core.summary import BaselineChange, MetricChange
 from pytest_verdict.core.text import one_line
 from pytest_verdict.mcp.defining_tools import golden_set_names, suite_name_of
@@ -18,7 +17,7 @@ from pytest_verdict.mcp.replies import CasePage, PageSize, RunRow
 from pytest_verdict.mcp.workspace import Workspace
 from pytest_verdict.reports.terminal import change_lines
 from pytest_verdict.storage.history import History
-from pytest_verdict.storage.ledger import Ledger, Spending
+from pytest_verdict.storage.ledger import Ledger
 
 _RunId = Annotated[str, Field(description="A run's id, its label, or `latest` for the last saved")]
 _SetName = Annotated[str | None, Field(description="A golden set's name, or any suite's")]
@@ -125,8 +124,8 @@ class HistoryTools:
 
     def get_budget(self) -> Spend:
         """Show what judges have cost since the last reset, against the cap."""
-        with closing(Ledger(self.workspace.settings)) as ledger:
-            return Spend(**self._spend(ledger.spending()))
+        with Ledger(self.workspace.settings) as ledger:
+            return Spend(**self._spend(ledger))
 
     def reset_budget(self) -> Reset:
         """Set the recorded spend back to zero. Do so only when the user asks for it."""
@@ -137,16 +136,17 @@ class HistoryTools:
                 remedy="The operator can run `verdict budget reset` or set MCP_ALLOW_BUDGET_RESET.",
                 reason="reset_not_allowed",
             )
-        with closing(Ledger(self.workspace.settings)) as ledger:
-            return Reset(**self._spend([]), cleared_usd=sum(row.usd for row in ledger.reset()))
+        with Ledger(self.workspace.settings) as ledger:
+            cleared = sum(row.usd for row in ledger.reset())
+            return Reset(**self._spend(ledger), cleared_usd=cleared)
 
-    def _spend(self, rows: list[Spending]) -> dict[str, Any]:
-        settings, spent = self.workspace.settings, sum(row.usd for row in rows)
-        cap = settings.total_budget
+    def _spend(self, ledger: Ledger) -> dict[str, Any]:
+        settings, rows = self.workspace.settings, ledger.spending()
+        cap, spent, held = settings.total_budget, sum(r.usd for r in rows), ledger.held_by_batches()
         return {
             "spent_usd": spent,
             "cap_usd": cap,
-            "remaining_usd": None if cap is None else max(0, cap - spent),
+            "remaining_usd": None if cap is None else max(0, cap - spent - held),
             "run_cap_usd": settings.budget,
             "calls": sum(row.calls for row in rows),
             "unpriced_calls": sum(row.unpriced_calls for row in rows),

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import anyio.to_thread
-import httpx
+import httpx2
 import jwt
 import uvicorn
 from mcp.server.auth.provider import AccessToken, TokenVerifier
@@ -175,7 +175,7 @@ class _Issuer(_SharedSecret):
                         url, timeout=_ISSUER_SECONDS, ssl_context=system_trust()
                     )
                 return self._keys.get_signing_key_from_jwt(token)
-            except (httpx.HTTPError, ValueError, jwt.PyJWKClientConnectionError) as error:
+            except (httpx2.HTTPError, ValueError, jwt.PyJWKClientConnectionError) as error:
                 # Or every request would wait out the time-out in turn.
                 self._next_try = time.monotonic() + _ISSUER_SECONDS
                 log(logging.ERROR, "the issuer's keys cannot be read", cause=str(error))
@@ -188,7 +188,7 @@ def _discover_keys(issuer: str) -> str:
         f"{parts.geturl()}/.well-known/openid-configuration",
         parts._replace(path=f"/.well-known/oauth-authorization-server{parts.path}").geturl(),
     ):
-        response = httpx.get(url, timeout=_ISSUER_SECONDS, verify=system_trust())
+        response = httpx2.get(url, timeout=_ISSUER_SECONDS, verify=system_trust())
         if response.is_success and isinstance(metadata := response.json(), dict):
             keys_url = str(metadata.get("jwks_uri"))
             if metadata.get("issuer") == issuer and is_tamper_proof(keys_url):

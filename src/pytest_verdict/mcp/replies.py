@@ -7,12 +7,12 @@ from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, CallToolResult, ErrorData,
 from pydantic import AfterValidator, BaseModel, Field
 
 from pytest_verdict.analysis.explain import faulty_claims
-from pytest_verdict.analysis.saved_runs import worst_first
 from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.core.run import CaseResult, Outcome, Run, SuiteResult, Verdict
 from pytest_verdict.core.score import Claim, Score, Status
 from pytest_verdict.core.text import one_line, plain
 from pytest_verdict.core.usage import Usage
+from pytest_verdict.reports.listings import worst_first
 from pytest_verdict.reports.wording import metric_verdict
 
 PageSize = Annotated[int, Field(ge=0, le=200, description="How many cases to show")]

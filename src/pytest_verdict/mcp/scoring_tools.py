@@ -17,13 +17,13 @@ from pytest_verdict.core.messages import holds_messages
 from pytest_verdict.core.run import CaseResult, Run
 from pytest_verdict.core.score import Fraction
 from pytest_verdict.core.text import count, one_line, some
+from pytest_verdict.core.validation import SuiteSource
 from pytest_verdict.datasets import load_cases
 from pytest_verdict.datasets.web_pages import UnreadablePage, page_case
+from pytest_verdict.engine.evaluate import LoadedSuite, run_suite
 from pytest_verdict.engine.returned import read_returned
 from pytest_verdict.engine.runtime import Runtime
-from pytest_verdict.engine.source import SuiteSource
 from pytest_verdict.engine.targets import TargetOutput
-from pytest_verdict.engine.tasks import LoadedSuite, run_suite
 from pytest_verdict.judges.registry import judge_kind
 from pytest_verdict.mcp.defining_tools import GoldenSet
 from pytest_verdict.mcp.replies import Aggregate, CasePage, CaseReply, PageSize, RunReply
@@ -34,7 +34,7 @@ from pytest_verdict.suites.discovery import load_suite
 from pytest_verdict.suites.keys import Overrides, SuiteSpec
 from pytest_verdict.suites.load import NothingToScore
 
-INLINE = "inline"
+_INLINE = "inline"
 _PROGRESS_SECONDS = 0.25
 
 _Metrics = Annotated[
@@ -59,104 +59,6 @@ _SUITE_UNCHANGED = (
     "pytest still runs the suite file's metrics and answers. To save these, set save_suite."
 )
 _TEXTS: TypeAdapter[list[str] | None] = TypeAdapter(list[str] | None)
-
-
-def suite_source(workspace: Workspace, name: str, data: dict[str, Any]) -> SuiteSource:
-    return SuiteSource(name, workspace.settings.root / name, data, points_at_lines=False)
-
-
-def metric_entries(
-    workspace: Workspace, metrics: object, threshold: float | None
-) -> dict[str, Any]:
-    """`metrics` in full, as a suite file has them. `threshold` is for those with none."""
-    source = suite_source(workspace, INLINE, {"cases": [], "metrics": metrics})
-    try:
-        spec = source.parse(SuiteSpec, source.data)
-    except InputError as error:
-        error.remedy += ' Write metrics as ["bias"], {"bias": 0.8} or {"bias": {"mean": 0.8}}.'
-        raise
-    workspace.check_metrics(spec)
-    usual = {} if threshold is None else {"threshold": threshold}
-    return {
-        name: usual | entry.model_dump(exclude_defaults=True)
-        for name, entry in spec.metrics.items()
-    }
-
-
-def with_outputs(cases: Sequence[Case], outputs: Sequence[Any] | Mapping[str, Any]) -> list[Case]:
-    """Each case needs one, or its old answer would be judged in place of the new."""
-    ids = [case.id or "" for case in cases]
-    remedy = "Give one answer for each case: a list in the set's order, or a mapping by id."
-    if not isinstance(outputs, Mapping):
-        if len(outputs) != len(cases):
-            problem = f"There are {count(len(outputs), 'output')} for {count(len(ids), 'case')}."
-            raise InputError(problem, remedy=remedy)
-        outputs = dict(zip(ids, outputs, strict=True))
-    if unknown := sorted(outputs.keys() - set(ids)):
-        raise InputError(f"The set has no case {some(unknown)}.", remedy=remedy)
-    if missing := [id for id in ids if id not in outputs]:
-        raise InputError(f"There is no output for {some(missing)}.", remedy=remedy)
-    return [_answered(case, outputs[id]) for id, case in zip(ids, cases, strict=True)]
-
-
-def _answered(case: Case, output: object) -> Case:
-    whose = f"The output for {one_line(case.id or '')!r}"
-    remedy = 'Give text, messages, or {"answer": ..., "contexts": [...]}.'
-    try:
-        # A list that is not messages is a structured answer.
-        is_data = isinstance(output, list) and not holds_messages(output)
-        fields = read_returned({"answer": output} if is_data else output, case)
-    except InputError as error:
-        raise InputError(f"{whose} holds no answer: it {error.problem}", remedy=remedy) from None
-    if fields.get("actual_output") is None:
-        raise InputError(f"{whose} holds no answer.", remedy=remedy)
-    # The recorded latency was the old answer's.
-    return TargetOutput({"latency": None, **fields}, latency=0).applied_to(case)
-
-
-async def score(
-    workspace: Workspace,
-    call: Context,
-    source: SuiteSource,
-    *,
-    judge: str | None,
-    private: bool,
-    label: str | None = None,
-) -> Run:
-    """Run the suite, and tell the client how far it is. Cancelling the call cancels the run."""
-    spec = workspace.judges.choose(judge)
-    async with workspace.runtime(spec, private=private, label=label) as runtime:
-        suite = await run_sync(_load, workspace, source, runtime)
-        done: list[CaseResult] = []
-        work = partial(run_suite, suite, runtime, done.append)
-        running, reported = asyncio.wrap_future(runtime.submit(work)), -1
-        try:
-            while reported < 0 or not running.done() or reported < len(done):
-                if reported < len(done):
-                    reported, total = len(done), len(suite.tasks)
-                    message = f"{reported:,} of {count(total, 'case')} scored"
-                    await call.report_progress(reported, total, message)
-                await asyncio.wait([running], timeout=_PROGRESS_SECONDS)
-        finally:
-            running.cancel()
-        run = running.result()
-    if run.interruptions and not done:
-        raise FatalError(run.interruptions[0], remedy="Only the server's operator can mend this.")
-    return run
-
-
-def _load(workspace: Workspace, source: SuiteSource, runtime: Runtime) -> LoadedSuite:
-    workspace.check_cases(source.data["cases"], source.folder)
-    try:
-        return load_suite(source, runtime, Overrides())
-    except InputError as error:
-        if error.reason == "judge_unable":
-            error.remedy = f"It needs a chat judge. {workspace.judges.choices}"
-        elif error.reason == "missing_field":
-            error.remedy = "Add it to the cases. Answers can also be given as `outputs`."
-        elif isinstance(error, NothingToScore):
-            error.remedy = "Give `metrics` one or more of the names in list_metrics."
-        raise
 
 
 def _passages(given: object) -> list[str] | None:
@@ -220,17 +122,17 @@ class ScoringTools:
                 "A run labelled `latest` would hide every later run from that name.",
                 remedy="Choose another label. `latest` already stands for the last saved run.",
             )
-        entries = metric_entries(workspace, metrics, threshold)
+        entries = self._metric_entries(metrics, threshold)
         stored = None if golden_set is None else GoldenSet(golden_set, workspace)
         saves_suite = _saves_suite(stored, save_suite)
         rows = await run_sync(stored.read if stored else partial(_inline, cases))
         if outputs is not None:
-            rows = await run_sync(with_outputs, rows, outputs)
+            rows = await run_sync(_with_outputs, rows, outputs)
         keys = {"generator": generator_model} if generator_model else {}
         data = {"cases": rows, "metrics": entries, **keys}
-        source = suite_source(workspace, stored.suite_name if stored else INLINE, data)
+        source = self._suite_source(stored.suite_name if stored else _INLINE, data)
         private = stored is None and label is None
-        run = await score(workspace, call, source, judge=judge, private=private, label=label)
+        run = await self._score(call, source, judge=judge, private=private, label=label)
 
         def finish() -> RunReply:
             reply = self._reply(run, limit, saved=workspace.keep(run, private=private))
@@ -279,7 +181,7 @@ class ScoringTools:
         """Score one case, with every offending sentence. Nothing is saved."""
         given = dict(locals())
         row = {name: given[name] for name in Case.model_fields if given.get(name) is not None}
-        entries = metric_entries(self.workspace, metrics, threshold)
+        entries = self._metric_entries(metrics, threshold)
         if not row:
             raise InputError("The case is empty.", remedy="Give at least `actual_output`.")
         return await self._score_one(call, _inline([row])[0], entries, judge)
@@ -300,16 +202,79 @@ class ScoringTools:
         except UnreadablePage as error:
             error.remedy = "Save its text, and give that to evaluate_case as retrieval_context."
             raise
-        entries = metric_entries(self.workspace, "faithfulness", threshold)
+        entries = self._metric_entries("faithfulness", threshold)
         return await self._score_one(call, case, entries, judge)
 
     async def _score_one(
         self, call: Context, case: Case, entries: dict[str, Any], judge: str | None
     ) -> CaseReply:
-        source = suite_source(self.workspace, INLINE, {"cases": [case], "metrics": entries})
+        source = self._suite_source(_INLINE, {"cases": [case], "metrics": entries})
         # A suite may hold only so many cases with nothing to judge. One case is no such suite.
         source.data["max_not_applicable"] = 1
-        return CaseReply.of(await score(self.workspace, call, source, judge=judge, private=True))
+        return CaseReply.of(await self._score(call, source, judge=judge, private=True))
+
+    async def _score(
+        self,
+        call: Context,
+        source: SuiteSource,
+        *,
+        judge: str | None,
+        private: bool,
+        label: str | None = None,
+    ) -> Run:
+        """Run the suite, and tell the client how far it is. Cancelling the call cancels the run."""
+        spec = self.workspace.judges.choose(judge)
+        async with self.workspace.runtime(spec, private=private, label=label) as runtime:
+            suite = await run_sync(self._load, source, runtime)
+            done: list[CaseResult] = []
+            work = partial(run_suite, suite, runtime, done.append)
+            running, reported = asyncio.wrap_future(runtime.submit(work)), -1
+            try:
+                while reported < 0 or not running.done() or reported < len(done):
+                    if reported < len(done):
+                        reported, total = len(done), len(suite.tasks)
+                        message = f"{reported:,} of {count(total, 'case')} scored"
+                        await call.report_progress(reported, total, message)
+                    await asyncio.wait([running], timeout=_PROGRESS_SECONDS)
+            finally:
+                running.cancel()
+            run = running.result()
+        if run.interruptions and not done:
+            raise FatalError(
+                run.interruptions[0], remedy="Only the server's operator can mend this."
+            )
+        return run
+
+    def _load(self, source: SuiteSource, runtime: Runtime) -> LoadedSuite:
+        self.workspace.check_cases(source.data["cases"], source.folder)
+        try:
+            return load_suite(source, runtime, Overrides())
+        except InputError as error:
+            if error.reason == "judge_unable":
+                error.remedy = f"It needs a chat judge. {self.workspace.judges.choices}"
+            elif error.reason == "missing_field":
+                error.remedy = "Add it to the cases. Answers can also be given as `outputs`."
+            elif isinstance(error, NothingToScore):
+                error.remedy = "Give `metrics` one or more of the names in list_metrics."
+            raise
+
+    def _metric_entries(self, metrics: object, threshold: float | None) -> dict[str, Any]:
+        """`metrics` in full, as a suite file has them. `threshold` is for those with none."""
+        source = self._suite_source(_INLINE, {"cases": [], "metrics": metrics})
+        try:
+            spec = source.parse(SuiteSpec, source.data)
+        except InputError as error:
+            error.remedy += ' Write metrics as ["bias"], {"bias": 0.8} or {"bias": {"mean": 0.8}}.'
+            raise
+        self.workspace.check_metrics(spec)
+        usual = {} if threshold is None else {"threshold": threshold}
+        return {
+            name: usual | entry.model_dump(exclude_defaults=True)
+            for name, entry in spec.metrics.items()
+        }
+
+    def _suite_source(self, name: str, data: dict[str, Any]) -> SuiteSource:
+        return SuiteSource(name, self.workspace.settings.root / name, data, points_at_lines=False)
 
     def _judge_keys(self, run: Run, judge: str | None) -> dict[str, str]:
         """So that pytest, which may not have the server's settings, asks the same judge."""
@@ -354,3 +319,34 @@ def _saves_suite(stored: GoldenSet | None, asked: bool | None) -> bool:
             remedy="Edit or delete the file, or call without save_suite.",
         )
     return stored is not None and (not stored.suite_path.exists() if asked is None else asked)
+
+
+def _with_outputs(cases: Sequence[Case], outputs: Sequence[Any] | Mapping[str, Any]) -> list[Case]:
+    """Each case needs one, or its old answer would be judged in place of the new."""
+    ids = [case.id or "" for case in cases]
+    remedy = "Give one answer for each case: a list in the set's order, or a mapping by id."
+    if not isinstance(outputs, Mapping):
+        if len(outputs) != len(cases):
+            problem = f"There are {count(len(outputs), 'output')} for {count(len(ids), 'case')}."
+            raise InputError(problem, remedy=remedy)
+        outputs = dict(zip(ids, outputs, strict=True))
+    if unknown := sorted(outputs.keys() - set(ids)):
+        raise InputError(f"The set has no case {some(unknown)}.", remedy=remedy)
+    if missing := [id for id in ids if id not in outputs]:
+        raise InputError(f"There is no output for {some(missing)}.", remedy=remedy)
+    return [_answered(case, outputs[id]) for id, case in zip(ids, cases, strict=True)]
+
+
+def _answered(case: Case, output: object) -> Case:
+    whose = f"The output for {one_line(case.id or '')!r}"
+    remedy = 'Give text, messages, or {"answer": ..., "contexts": [...]}.'
+    try:
+        # A list that is not messages is a structured answer.
+        is_data = isinstance(output, list) and not holds_messages(output)
+        fields = read_returned({"answer": output} if is_data else output, case)
+    except InputError as error:
+        raise InputError(f"{whose} holds no answer: it {error.problem}", remedy=remedy) from None
+    if fields.get("actual_output") is None:
+        raise InputError(f"{whose} holds no answer.", remedy=remedy)
+    # The recorded latency was the old answer's.
+    return TargetOutput({"latency": None, **fields}, latency=0).applied_to(case)

@@ -29,7 +29,7 @@ from pydantic_core import to_json
 from pytest_verdict.core.errors import InputError, VerdictError, suggest
 from pytest_verdict.core.text import one_line
 from pytest_verdict.core.validation import violations
-from pytest_verdict.datasets.addresses import public_only
+from pytest_verdict.datasets.fetch import public_only
 from pytest_verdict.mcp import config
 from pytest_verdict.mcp.defining_tools import DefiningTools
 from pytest_verdict.mcp.history_tools import HistoryTools

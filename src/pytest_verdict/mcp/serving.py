@@ -72,7 +72,8 @@ class _JsonLines(logging.Formatter):
             "level": record.levelname.lower(),
             "logger": record.name,
             "pid": record.process,
-            "message": _message(record),
+            # The cause of a retry quotes the provider, who may quote the case.
+            "message": getattr(record, "without_quotes", None) or record.getMessage(),
             **getattr(record, "fields", {}),
         }
         if record.exc_info and (error := record.exc_info[1]):
@@ -81,13 +82,6 @@ class _JsonLines(logging.Formatter):
             line["exception"] = type(error).__name__
             line["frames"] = [f"{frame.filename}:{frame.lineno}" for frame in frames]
         return json.dumps(line, default=str)
-
-
-def _message(record: logging.LogRecord) -> str:
-    # The cause of a retry quotes the provider, who may quote the case.
-    if str(record.msg).startswith("Retrying") and isinstance(record.args, tuple):
-        return f"Retrying {record.args[0]}."
-    return record.getMessage()
 
 
 @contextmanager

@@ -14,7 +14,6 @@ import anyio.to_thread
 from opentelemetry import trace
 from pydantic import Field, ValidationError
 
-from pytest_verdict.analysis.saved_runs import current_commit, save_run
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.files import make_home, write_whole
@@ -22,7 +21,7 @@ from pytest_verdict.core.run import Run
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import one_line
 from pytest_verdict.datasets import source_files
-from pytest_verdict.datasets.loading import is_text, is_url
+from pytest_verdict.datasets.sources import is_text, is_url
 from pytest_verdict.engine.authored import authored_files
 from pytest_verdict.engine.find_metric import MetricsSection
 from pytest_verdict.engine.runtime import Runtime
@@ -31,9 +30,9 @@ from pytest_verdict.judges.registry import CHAT, judge_kind
 from pytest_verdict.mcp.config import Config
 from pytest_verdict.metrics.metric import plain_name
 from pytest_verdict.models.provider import Reply
-from pytest_verdict.models.resolve import Environment, Model, provider_names
 from pytest_verdict.models.sender import around_call
-from pytest_verdict.models.spec import ModelSpec
+from pytest_verdict.models.spec import Environment, Model, ModelSpec, provider_names
+from pytest_verdict.reports.saving import current_commit, save_run
 from pytest_verdict.storage.cache import MemoryCache, Recent
 from pytest_verdict.storage.history import History
 from pytest_verdict.suites.keys import SuiteSpec
@@ -190,9 +189,8 @@ class Workspace:
         if is_text(source) or is_url(source):
             return source
         if not source.strip():
-            raise InputError(
-                "`source` is empty.", remedy="Give a path, a URL or the cases as text."
-            )
+            remedy = "Give a path, a URL or the cases as text."
+            raise InputError("`source` is empty.", remedy=remedy)
         # Before a pattern is expanded, so that no folder outside is so much as listed.
         if source.startswith("~") or ".." in Path(source).parts:
             raise _refused("A path may not hold `..` or start with `~`.")
@@ -207,10 +205,9 @@ class Workspace:
                     reason="path_refused",
                 )
         if not files:
+            remedy = "Check the folder and the extension."
             problem = f"No file matches {one_line(source)!r}."
-            raise InputError(
-                problem, remedy="Check the folder and the extension.", reason="not_found"
-            )
+            raise InputError(problem, remedy=remedy, reason="not_found")
         return files
 
     def check_cases(self, cases: Sequence[Case], *folders: Path) -> None:

@@ -37,8 +37,8 @@ _CORE_IMPORT = re.compile(rf"from {_PACKAGE.name}\.core\.(\w+) import")
 _ALWAYS = ["pydantic>=2.12", "babel>=2.16"]
 # For each grader that can be carried, what else it needs.
 _LIBRARIES = {
-    "numeric": ["sympy>=1.13"],
-    "symbolic": ["sympy>=1.13"],
+    "numeric": ["mpmath>=1.3"],
+    "symbolic": ["mpmath>=1.3"],
     "regex": ["regress>=2026.9"],
     "json_match": ["jsonschema-rs>=0.66"],
     "exact_match": [],

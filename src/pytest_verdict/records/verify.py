@@ -9,9 +9,6 @@ from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.text import one_line
 from pytest_verdict.graders import Grade, grade, grade_with, needs_chat_judge, parse_grader
 from pytest_verdict.graders.grader import as_text
-from pytest_verdict.graders.numeric import Numeric, has_unit
-from pytest_verdict.records.folder import entries_behind as entries_behind
-from pytest_verdict.records.folder import is_from_record as is_from_record
 from pytest_verdict.records.schema import Record, full_prompt, task_type_named
 
 if TYPE_CHECKING:
@@ -80,19 +77,25 @@ def _grade(record: Record, answer: object) -> Grade:
 
 def run_trials(record: Record) -> list[Trial]:
     """There are none for a rubric, which only `judge_trials` can run."""
-    if needs_judge(record):
-        return []
-    grader, trials = parse_grader(record["grader"]), []
-    for role, answer in _cases(record):
+    trials = []
+    for role, answer in [] if needs_judge(record) else _cases(record):
         verdict = _grade(record, answer)
-        if role == "negative" and verdict and isinstance(grader, Numeric):
-            # evals-mcp-server subtracts floats, and so admits a negative just at the tolerance.
-            is_theirs = "format" not in record and grader.fails_in_floats(answer)
-            # A record may have been frozen when a number with a unit was no number.
-            if is_theirs or (record.get("status") == "submitted" and has_unit(as_text(answer))):
-                verdict = replace(verdict, outcome="wrong")
+        if role == "negative" and verdict and _failed_when_written(record, answer):
+            verdict = replace(verdict, outcome="wrong")
         trials.append(Trial(role, answer, verdict))
     return trials
+
+
+def _failed_when_written(record: Record, answer: object) -> bool:
+    """Whether a negative case that passes now was rightly rejected by the record's own tool."""
+    from pytest_verdict.graders.numeric import Numeric, has_unit
+
+    if not isinstance(grader := parse_grader(record["grader"]), Numeric):
+        return False
+    # evals-mcp-server subtracts floats, and so admits a negative just at the tolerance.
+    is_theirs = "format" not in record and grader.fails_in_floats(answer)
+    # A record may have been frozen when a number with a unit was no number.
+    return is_theirs or (record.get("status") == "submitted" and has_unit(as_text(answer)))
 
 
 async def judge_trials(record: Record, judge: "Backend") -> list[Trial]:

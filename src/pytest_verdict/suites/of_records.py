@@ -12,9 +12,9 @@ from pytest_verdict.core.plan import MetricPlan, SuitePlan
 from pytest_verdict.core.run import CaseResult
 from pytest_verdict.core.score import Claim, Score
 from pytest_verdict.core.text import count, one_line
+from pytest_verdict.core.validation import SuiteSource
+from pytest_verdict.engine.evaluate import LoadedSuite, Task
 from pytest_verdict.engine.runtime import Runtime
-from pytest_verdict.engine.source import SuiteSource
-from pytest_verdict.engine.tasks import LoadedSuite, Task
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.models.spec import ModelSpec
 from pytest_verdict.records import verify

@@ -18,14 +18,12 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from pytest_verdict.analysis.saved_runs import compare_suite
-from pytest_verdict.analysis.trends import Earlier, earlier_results
+from pytest_verdict.analysis.baseline import compare_suite
 from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.core.run import Run
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.reports.charts import find_trends
-from pytest_verdict.reports.html import render_html
-from pytest_verdict.reports.html.pages import collector_paused, render_page
+from pytest_verdict.reports.charts import Earlier, earlier_results, find_trends
+from pytest_verdict.reports.html import collector_paused, render_html, render_page
 from pytest_verdict.storage.history import History
 from pytest_verdict.web import names_loopback
 

@@ -20,7 +20,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from pytest_verdict.analysis.agreement import measure_agreement
-from pytest_verdict.analysis.changes import short_question
+from pytest_verdict.analysis.explain import short_question, shown_case
 from pytest_verdict.core.comparison import CONSISTENCY
 from pytest_verdict.core.errors import InputError, VerdictError, suggest
 from pytest_verdict.core.files import make_home, shown_path, writing_to
@@ -29,11 +29,10 @@ from pytest_verdict.core.run import CaseResult, Run, SuiteResult
 from pytest_verdict.core.score import Score
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.validation import Section, violations
-from pytest_verdict.engine.labels import Label, answer_hash, own_score
-from pytest_verdict.reports.cases import shown_case
+from pytest_verdict.engine.labels import Label, answer_hash, own_score, read_labels, write_labels
+from pytest_verdict.reports.html import CASE_SCRIPTS, asset
 from pytest_verdict.reports.html.helpers import FOR_SCRIPT, describe_metric
-from pytest_verdict.reports.html.pages import CASE_SCRIPTS, asset
-from pytest_verdict.suites.labels_file import labels_path, read_labels, write_labels
+from pytest_verdict.suites.discovery import labels_path
 from pytest_verdict.web import names_loopback
 
 # Only these reach the browser before a label, so no field that is added later can give a verdict
