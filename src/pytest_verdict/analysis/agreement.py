@@ -9,12 +9,11 @@ from statistics import fmean
 from typing import NamedTuple
 
 from pytest_verdict.analysis.outcomes import label_of
-from pytest_verdict.core.labels import JudgedLabel
 from pytest_verdict.core.plan import DEFAULT_MAX_NOT_APPLICABLE, SuitePlan, item_name
 from pytest_verdict.core.run import CaseResult
 from pytest_verdict.core.score import reaches
 from pytest_verdict.core.statistics import estimate_mean, estimate_sum
-from pytest_verdict.core.summary import Agreement, Disagreement, Estimate
+from pytest_verdict.core.summary import Agreement, Disagreement, Estimate, JudgedLabel
 from pytest_verdict.core.text import count, one_line
 
 _FEWEST_LABELS = 10

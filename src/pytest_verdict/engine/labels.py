@@ -20,10 +20,10 @@ from pytest_verdict.analysis.explain import short_question
 from pytest_verdict.core.case import Case, Origin
 from pytest_verdict.core.concurrency import together
 from pytest_verdict.core.errors import InputError, suggest
-from pytest_verdict.core.files import shown_path, write_whole
-from pytest_verdict.core.labels import MARK, JudgedLabel
+from pytest_verdict.core.files import LABELS_MARK, shown_path, write_whole
 from pytest_verdict.core.run import CaseResult
 from pytest_verdict.core.score import Score
+from pytest_verdict.core.summary import JudgedLabel
 from pytest_verdict.core.text import one_line
 from pytest_verdict.core.usage import charging
 from pytest_verdict.core.validation import Section, keys_of, violations
@@ -165,7 +165,7 @@ def read_labels(path: Path) -> list[Label]:
             continue
         origin = Origin(where, number)
         data = _object_in(line, origin)
-        if MARK not in text and "case" not in data:
+        if LABELS_MARK not in text and "case" not in data:
             problem = "This file holds something other than labels from `verdict label`."
             raise NotLabels(problem, remedy="Give it another name.", where=origin)
         label = _label_in(data, origin)
@@ -191,7 +191,7 @@ def _object_in(line: str, origin: Origin) -> dict[str, Any]:
 
 
 def _label_in(data: dict[str, Any], origin: Origin) -> Label:
-    if isinstance(version := data.get(MARK), int) and version > FORMAT:
+    if isinstance(version := data.get(LABELS_MARK), int) and version > FORMAT:
         raise InputError(
             f"This label is in format {version}, and this version reads up to {FORMAT}.",
             remedy="Upgrade pytest-verdict.",
@@ -231,6 +231,6 @@ def _line_of(label: Label) -> str:
     if label.case.transcript_is_aside:
         case["transcript_is_aside"] = True
     word = None if label.passed is None else "pass" if label.passed else "fail"
-    line = {MARK: FORMAT, "id": label.id, "metric": label.metric, "label": word}
+    line = {LABELS_MARK: FORMAT, "id": label.id, "metric": label.metric, "label": word}
     line |= {"note": label.note} if label.note else {}
     return json.dumps({**line, "case": case}, ensure_ascii=False) + "\n"

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, ValidationError
 
-from pytest_verdict.core import labels
 from pytest_verdict.core.errors import InputError, suggest
-from pytest_verdict.core.files import write_whole
+from pytest_verdict.core.files import LABELS_SUFFIX, write_whole
 from pytest_verdict.core.plan import KnownFailure, KnownFailures
 from pytest_verdict.core.score import Fraction
 from pytest_verdict.core.validation import Section, SuiteSource, keys_under, violations
@@ -88,7 +87,7 @@ def files_used_by(source: SuiteSource) -> list[Path]:
 
 
 def labels_path(suite: str, root: Path) -> Path:
-    return _beside(suite, root, labels.SUFFIX)
+    return _beside(suite, root, LABELS_SUFFIX)
 
 
 def known_path(suite: str, root: Path) -> Path:
@@ -145,17 +144,20 @@ def _parse_known(source: SuiteSource) -> _KnownFile:
         return _KnownFile.model_validate(source.data)
     except ValidationError as invalid:
         wrong = violations(invalid)[0]
-    key = next((key for key in reversed(wrong.path) if isinstance(key, str)), "")
+    path = wrong.path
+    key = next((key for key in reversed(path) if isinstance(key, str)), "")
     remedy = "Mend it, or delete the file and run `verdict accept` again."
     if wrong.is_unknown_key:
         problem = f"Unknown key {key!r}."
-        remedy = suggest(key, keys_under(_KnownFile, wrong.path[:-1]))
+        remedy = suggest(key, keys_under(_KnownFile, path[:-1]))
     elif wrong.kind == "model_type":
-        keys = ", ".join(keys_under(_KnownFile, wrong.path))
+        keys = ", ".join(keys_under(_KnownFile, path))
         problem = f"Expected the keys {keys} here or just below."
+        # Only a mapping knows its line, so this points at the entry before.
+        path = tuple(part - 1 if isinstance(part, int) and part else part for part in path)
     else:
         problem = f"`{key}` is {'missing' if wrong.is_missing else f'not valid: {wrong.message}'}."
-    raise InputError(problem, remedy=remedy, where=source.where(*wrong.path))
+    raise InputError(problem, remedy=remedy, where=source.where(*path))
 
 
 def write_known(path: Path, known: KnownFailures) -> None:

@@ -34,7 +34,7 @@ from pytest_verdict.engine.user_modules import import_function
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.panel import Panel
 from pytest_verdict.judges.registry import CHAT, judge_kind
-from pytest_verdict.models.spec import ModelSpec
+from pytest_verdict.models.spec import ModelSpec, provider_names
 from pytest_verdict.records import holds_records
 from pytest_verdict.suites.keys import Overrides, SuiteSpec
 from pytest_verdict.suites.preflight import loopholes, require_fields
@@ -254,8 +254,6 @@ class SuiteLoader:
             name = getattr(given, "__qualname__", type(given).__qualname__)
             return FunctionTarget(given, name, runtime, timeout)
         if isinstance(given, str):
-            from pytest_verdict.models.spec import provider_names
-
             if given.startswith(("http://", "https://")):
                 given = {"url": given}
             elif given.partition(":")[0].lower() in provider_names():

@@ -68,12 +68,11 @@ class ComparisonLoader(SuiteLoader):
         if self.runtime.settings.mutate:
             self.notes.append("Faults are not planted in a comparison.")
         # Were a damaged record left out, a candidate could win without it.
-        for entry in self.records.damaged if self.records else ():
-            assert entry.fault is not None
-            raise entry.fault
+        if self.records and (faults := [it.fault for it in self.records.damaged if it.fault]):
+            raise faults[0]
         targets = self._targets()
         for case in self.cases:
-            self.finder.constraints.read(case)
+            self.finder.constraints.read(case)  # Refuses faulty ones before the run.
         scoring = self._scoring()
         for target in targets.values():
             if isinstance(target, ColumnTarget):
