@@ -97,6 +97,15 @@ def test_an_unchanged_rerun_needs_no_key_and_imports_no_client(rag, pytester, mo
 
 
 @pytest.mark.slow
+def test_a_direct_run_imports_one_http_library_and_nothing_of_batches(rag, pytester):
+    rag.write(2, judge="openai:gpt-4.1")
+    pytester.makeconftest("import sys\ndef pytest_unconfigure(): print(*sys.modules)")
+    assert rag(apart=True)["usage"]["calls"] == 2
+    heavy = {"httpx2", "httpx", "filelock", "anthropic", "pytest_verdict.models.batch"}
+    assert heavy & set(rag.output.split()) == {"httpx2"}
+
+
+@pytest.mark.slow
 def test_a_cassette_recorded_by_workers_replays_with_nothing_else(rag, wire, monkeypatch):
     rag.write(4, judge="azure:judge")
     recorded = rag("--evals-cassette=replies.json", "--evals-cache=off", "--evals-price=2,8", "-n2")

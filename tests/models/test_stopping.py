@@ -271,3 +271,19 @@ def test_a_call_can_be_looked_up_with_its_prompt(run, wire, tmp_path):
     assert (stored_calls(settings, ["0"]), settings.home.exists()) == ([None], False)
     prompt = [{"role": "user", "content": "Hello"}]
     assert stored_calls(settings, run(keys)[0]) == [(MODEL, prompt, wire.text), None]
+
+
+def test_look_ups_that_share_a_trip_each_get_their_own_reply(tmp_path):
+    async def main(kept):
+        for number in range(0, 1200, 2):
+            kept.keep(str(number), MODEL, [number])
+        looks = [asyncio.create_task(kept.fetch(str(n))) for n in [0, *range(1200), 0]]
+        await asyncio.sleep(0)
+        looks.pop(0).cancel()
+        return await asyncio.gather(*looks)
+
+    with cache.Cache(Settings(root=tmp_path)) as kept:
+        *found, again = asyncio.run(main(kept))
+    assert found == [None if number % 2 else [number] for number in range(1200)]
+    assert again == found[0]
+    assert again is not found[0]

@@ -26,22 +26,19 @@ _LOST = Charge(model="(lost worker)", input_tokens=0, output_tokens=0, usd=None)
 
 
 class Caps:
-    """What one run has spent and set aside, by the name of a cap.
-
-    A batch's reservation counts as `spent`, as no call should wait hours for it.
-    """
+    """What one run has spent and set aside, by the name of a cap."""
 
     def __init__(self) -> None:
-        self.spent: defaultdict[str, float] = defaultdict(float)
+        self.direct: defaultdict[str, float] = defaultdict(float)
+        # A batch's reservation counts as spent, as no call should wait hours for it.
+        self.batched: defaultdict[str, float] = defaultdict(float)
         self.held: defaultdict[str, float] = defaultdict(float)
 
+    def spent(self, name: str) -> float:
+        return self.direct[name] + self.batched[name]
+
     def room(self, name: str, cap: float) -> float:
-        return cap - self.spent[name] - self.held[name]
-
-
-def no_room(name: str, cap: float, room: float, usd: float) -> str:
-    left = f"${max(0, room):.4f} left, and the next call could cost ${usd:.4f}"
-    return f"The budget of ${cap:g} for {name} has {left}."
+        return cap - self.spent(name) - self.held[name]
 
 
 @dataclass
@@ -92,10 +89,9 @@ class RunCoordinator:
 
     async def _grant(self, ticket: str, wanted: _Reservation) -> bool:
         for name, cap in wanted.caps.items():
-            _check_room(name, cap, self.caps.spent[name], wanted.usd, "Raise it")
-        for name, cap in wanted.caps.items():
-            if _over(self.caps.spent[name] + self.caps.held[name] + wanted.usd, cap):
-                return False
+            _check_room(name, cap, self.caps.spent(name), wanted.usd, "Raise it")
+        if any(_over(wanted.usd, self.caps.room(name, cap)) for name, cap in wanted.caps.items()):
+            return False
         self._set_held(wanted, True)
         try:
             total = self._settings.total_budget
@@ -137,7 +133,7 @@ class RunCoordinator:
             if charge["usd"] is None:
                 charge = {**charge, "usd": reservation.usd}
             for name in reservation.caps:
-                self.caps.spent[name] += charge["usd"] or 0.0
+                self.caps.direct[name] += charge["usd"] or 0.0
         self._ledger.submit(self._ledger.settle, ticket, charge)
 
     async def abandon(self, owner: str) -> None:
@@ -190,3 +186,8 @@ def _check_room(name: str, cap: float, spent: float, usd: float, remedy: str) ->
             no_room(name, cap, cap - spent, usd),
             remedy=f"{remedy}; replies already paid for are reused.",
         )
+
+
+def no_room(name: str, cap: float, room: float, usd: float) -> str:
+    left = f"${max(0, room):.4f} left, and the next call could cost ${usd:.4f}"
+    return f"The budget of ${cap:g} for {name} has {left}."

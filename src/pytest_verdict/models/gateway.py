@@ -1,12 +1,11 @@
 """The one way to a model. It reuses what it can, and accepts only a reply that can be used."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, cast
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
 from pytest_verdict.core.errors import (
     BudgetExceeded,
@@ -19,18 +18,17 @@ from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import plain
 from pytest_verdict.core.usage import Cap, Usage, current_account
 from pytest_verdict.models.coordinator import RunCoordinator
-from pytest_verdict.models.parsing import from_entry, parse_json, to_entry, without_thinking
 from pytest_verdict.models.prices import Price
 from pytest_verdict.models.provider import Reply, Request, Tokens
+from pytest_verdict.models.replies import Job, Validator, from_entry, parse_json, to_entry
 from pytest_verdict.models.sender import (
-    ATTEMPTS,
     AskAgain,
     GatewayState,
     ModelSender,
     around_call,
     usage_of,
 )
-from pytest_verdict.models.spec import MOST_OUTPUT_TOKENS, Model, ModelSpec
+from pytest_verdict.models.spec import Model, ModelSpec
 from pytest_verdict.storage.cache import SHORT_KEY, Cache, cache_key
 
 if TYPE_CHECKING:
@@ -40,7 +38,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _ANSWER_TOKENS = 2048
-_INVALID_FOR_A_REQUEST, _INVALID_FOR_A_RUN = 6, 20
 
 
 @dataclass(frozen=True)
@@ -55,31 +52,6 @@ class Generated:
     latency: float
     usage: Usage
     cut_off: bool = False
-
-
-@dataclass(frozen=True)
-class _Job(Generic[T]):
-    """`read` makes the result, or raises `ValueError` for a reply that cannot be used."""
-
-    sender: ModelSender
-    request: Request
-    read: Callable[[Reply], T]
-    answer_tokens: int
-    # The cassette's key. It leaves out a base URL from the environment, which a fork may not have.
-    key: str
-
-    @cached_property
-    def cache_key(self) -> str:
-        return cache_key(self.key, self.sender.model.url)
-
-    @property
-    def is_answer(self) -> bool:
-        return self.request.schema is None and self.request.questions is None
-
-    @property
-    def role(self) -> str:
-        """That a model answers well as a target says nothing of it as a judge."""
-        return f"{self.sender.model.name} as {'a target' if self.is_answer else 'a judge'}"
 
 
 @dataclass
@@ -112,7 +84,7 @@ class Gateway:
         self._senders: dict[tuple[str, bool], ModelSender] = {}
         self._flights: dict[str, _Flight] = {}
         self._estimated: set[str] = set()
-        self._validated: set[str] = set()
+        self._validator = Validator(self._state)
         self._queue: BatchQueue | None = None
         if batch:
             from pytest_verdict.models.batch import sender
@@ -220,7 +192,7 @@ class Gateway:
         asked = (request.messages, request.schema, request.questions, current_account().repeat)
         key = cache_key(model.name, model.spec.endpoint, model.params, model.output_limit, *asked)
         request = replace(request, output_limit=model.limit_for(answer_tokens))
-        job = _Job(sender, request, read, answer_tokens, key)
+        job = Job(sender, request, read, answer_tokens, key)
         current_account().call_keys.add(job.cache_key[:SHORT_KEY])
         try:
             if self._settings.offline or self._settings.dry_run:
@@ -264,20 +236,20 @@ class Gateway:
         # The other caller's cap or reading is not this one's.
         return await self._share(key, fetch, read)
 
-    async def _fetch(self, job: _Job[T]) -> tuple[Reply, T]:
+    async def _fetch(self, job: Job[T]) -> tuple[Reply, T]:
         with self.expecting_more():
             if found := await self._recall(job):
                 return found
-        sent, reply, result = await self._retry_until_valid(job)
+        sent, reply, result = await self._validator.usable_reply(job)
         # For `verdict show --calls`. A cassette is committed, and so holds no prompt.
         asked = {"messages": sent.messages, "questions": sent.questions}
         entry = to_entry(reply) | {"request": asked if sent.questions else sent.messages}
         self._cache.keep(job.cache_key, job.sender.model.name, entry)
-        await self._note_valid(job.role)
+        await self._validator.note_valid(job.role)
         await self._record(job, reply)
         return reply, result
 
-    async def _recall(self, job: _Job[T]) -> tuple[Reply, T] | None:
+    async def _recall(self, job: Job[T]) -> tuple[Reply, T] | None:
         """A usable reply from the cassette, or else from the cache."""
         settings, found = self._settings, None
         if settings.cassette and (settings.offline or settings.cache != "refresh"):
@@ -286,16 +258,16 @@ class Gateway:
             await self._record(job, found[0])
         if found:
             current_account().usage.cached += 1
-            await self._note_valid(job.role)
+            await self._validator.note_valid(job.role)
         return found
 
-    async def _record(self, job: _Job[Any], reply: Reply) -> None:
+    async def _record(self, job: Job[Any], reply: Reply) -> None:
         if self._settings.cassette and not self._settings.dry_run:
             await self._coordinator.record(
                 job.key, {"model": job.sender.model.name, **to_entry(reply)}
             )
 
-    def _miss(self, job: _Job[Any]) -> NoReturn:
+    def _miss(self, job: Job[Any]) -> NoReturn:
         account, name, cassette = current_account(), job.sender.model.name, self._settings.cassette
         if not self._settings.dry_run:
             raise JudgeError(
@@ -320,64 +292,6 @@ class Gateway:
         self._estimated.add(key)
         raise VerdictError(f"A dry run does not call {model}.", reason="dry_run")
 
-    async def _retry_until_valid(self, job: _Job[T]) -> tuple[Request, Reply, T]:
-        """Ask until a reply can be used, saying each time what was wrong with the last."""
-        sender, request, attempts = job.sender, job.request, Counter[str]()
-        name, fixed_limit, is_answer = sender.model.name, sender.model.output_limit, job.is_answer
-        while True:
-            try:
-                reply = without_thinking(await sender.deliver(request, attempts))
-            except JudgeError as error:
-                if error.reason == "rejected":
-                    await self._note_invalid(job.role, error.problem)
-                raise
-            limit = request.output_limit
-            if reply.ending == "refused" and not (is_answer and reply.detail == reply.text):
-                detail = sender.quote(reply.detail)
-                raise JudgeError(f"{name} refused to answer ({detail}).", reason="refused")
-            if reply.ending == "cut_off" and not (is_answer and fixed_limit and reply.text):
-                flaw = f"it was cut off at {limit:,} tokens"
-                more = fixed_limit or max(limit, min(2 * limit, MOST_OUTPUT_TOKENS))
-                if more == limit and reply.tokens and reply.tokens.output > limit / 2:
-                    attempts["invalid"] = _INVALID_FOR_A_REQUEST
-                limit = more
-            elif reply.ending == "invalid":
-                flaw = sender.quote(reply.detail)
-            else:
-                try:
-                    return request, reply, job.read(reply)
-                except ValueError as error:
-                    flaw = sender.quote(str(error))
-            if request.schema is not None:
-                # Without this, a model at temperature 0 would only repeat itself.
-                note = f"Your last reply could not be used: {flaw}. Reply briefly, in JSON alone."
-                request = job.request.with_note(note)
-            request = replace(request, output_limit=limit)
-            attempts["invalid"] += 1
-            problem = f"{name} gave no usable reply: {flaw}. It said: {sender.quote(reply.text)!r}."
-            await self._note_invalid(job.role, problem)
-            if attempts["invalid"] >= _INVALID_FOR_A_REQUEST or attempts.total() >= ATTEMPTS:
-                remedy = "Raise max_tokens in its `params`." if reply.ending == "cut_off" else ""
-                raise JudgeError(problem, remedy=remedy, reason="invalid_reply")
-            sender.note_retry(f"unusable reply: {flaw}")
-
-    async def _note_valid(self, role: str) -> None:
-        if role not in self._validated:
-            self._validated.add(role)
-            await self._coordinator.tally(role, True)
-
-    async def _note_invalid(self, role: str, problem: str) -> None:
-        """Stop paying a model that has never yet given a reply that could be used."""
-        if (
-            role not in self._validated
-            and await self._coordinator.tally(role, False) >= _INVALID_FOR_A_RUN
-        ):
-            error = FatalError(
-                f"Stopped after {_INVALID_FOR_A_RUN} invalid replies and no valid one. {problem}",
-                remedy="Check the endpoint, or choose a model that can follow a JSON Schema.",
-            )
-            raise self._state.stop(error)
-
 
 def _batch_providers() -> list[str]:
     from pytest_verdict.models.batch.apis import BATCH_APIS
@@ -393,7 +307,7 @@ def no_batch_api(judge: str, settings: Settings) -> InputError:
     )
 
 
-def _reread(job: _Job[T], entry: object) -> tuple[Reply, T] | None:
+def _reread(job: Job[T], entry: object) -> tuple[Reply, T] | None:
     """An entry that cannot be used is a miss."""
     if entry is not None:
         with suppress(ValueError):

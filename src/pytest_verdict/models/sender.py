@@ -290,13 +290,9 @@ class ModelSender:
 
     def _pause_after(self, fault: Fault, request: Request, attempts: Counter[str]) -> float:
         """The seconds to wait before the next attempt. Raises when there should be none."""
-        fault.detail = self.quote(fault.detail)
-        error = final_error(fault, self.model, request, self._connection.access.key_variable)
-        if error := error or self._spent(fault, attempts):
-            raise (self._state.stop(error) if isinstance(error, FatalError) else error) from None
+        self._raise_if_final(fault, request, attempts)
         if fault.kind == "rate_limit":
             self._throttle.refused()
-        self.note_retry(fault.detail)
         if fault.kind == "adapted":
             return 0.0
         if fault.wait is not None:
@@ -304,7 +300,15 @@ class ModelSender:
         longest = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** (attempts.total() - 1))
         return random.uniform(0.5, 1) * (min(longest, 1) if self._unreachable_since else longest)
 
-    def _spent(self, fault: Fault, attempts: Counter[str]) -> VerdictError | None:
+    def _raise_if_final(self, fault: Fault, request: Request, attempts: Counter[str]) -> None:
+        """If it is not, the retry is counted."""
+        fault.detail = self.quote(fault.detail)
+        error = final_error(fault, self.model, request, self._connection.access.key_variable)
+        if error := error or self._given_up(fault, attempts):
+            raise (self._state.stop(error) if isinstance(error, FatalError) else error) from None
+        self.note_retry(fault.detail)
+
+    def _given_up(self, fault: Fault, attempts: Counter[str]) -> VerdictError | None:
         """The error for a fault that might pass, once it has been given long enough."""
         model, detail, used_up = self.model, fault.detail, attempts.total() >= ATTEMPTS
         if fault.kind != "unreachable":

@@ -79,6 +79,9 @@ class BatchBook(Ledger):
         """Those that are not yet collected, the oldest first."""
         return [Batch(*row) for row in self._read("SELECT * FROM batches ORDER BY created_at")]
 
+    def batch(self, name: str) -> Batch | None:
+        return next((batch for batch in self.batches() if batch.id == name), None)
+
     def costs(self, job: str) -> list[Entry]:
         """All that `job` has submitted, without the outcomes."""
         return _entries(self.database.execute(f"{_COSTS} WHERE job = ?", [job]))
@@ -121,11 +124,11 @@ class BatchBook(Ledger):
         )
 
     def settle_batch(
-        self, batch: Batch, entries: Sequence[Entry], spent: Sequence[Spending]
+        self, batch: Batch, entries: Sequence[Entry] = (), spent: Sequence[Spending] = ()
     ) -> None:
         """Keep the outcomes, and put what was `spent` in place of the hold. Twice is as once."""
         with self.database.transaction():
-            if not self.database.execute("SELECT 1 FROM batches WHERE id = ?", [batch.id]):
+            if not self.batch(batch.id):
                 return
             self.database.execute("DELETE FROM batch_requests WHERE batch = ?", [batch.id])
             self.database.insert("batch_requests", [_row(batch, entry) for entry in entries])

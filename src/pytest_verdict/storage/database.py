@@ -206,7 +206,7 @@ class Store:
     @property
     def exists(self) -> bool:
         file = self._settings.home / f"{self._part}.db"
-        return bool(shared_store(self._settings)) or file.exists()
+        return bool(self._opened or shared_store(self._settings)) or file.exists()
 
     @property
     def database(self) -> Database:

@@ -48,7 +48,7 @@ class BatchClient:
     def __init__(self, spec: str, settings: Settings, book: BatchBook) -> None:
         given = json.loads(spec)
         self.model = Model.resolve(ModelSpec(**given["model"]), Environment(settings.env_file))
-        self.limits = BATCH_APIS[self.model.provider.name]
+        self.api_type = BATCH_APIS[self.model.provider.name]
         self._settings, self._book = settings, book
         self._price = Price(self.model, replace(settings, price=given["price"]), batch=True)
 
@@ -58,7 +58,7 @@ class BatchClient:
 
     @cached_property
     def _api(self) -> BatchApi:
-        return self.limits(self._connection, self._settings.timeout)
+        return self.api_type(self._connection, self._settings.timeout)
 
     async def send(self, batch: Batch, bodies: Mapping[str, str]) -> Batch:
         """Raises `Fault` if trying again may help. One that may have arrived stays entered."""
@@ -75,7 +75,7 @@ class BatchClient:
                 batch = batch._replace(remote_id=await self._api.create(batch, bodies))
         except Fault as fault:
             if fault.kind not in ("server", "dropped", "timeout"):
-                await self._book.run(self._book.settle_batch, batch, [], [])
+                await self._book.run(self._book.settle_batch, batch)
             if fault.kind in _PASSING:
                 raise Fault(fault.kind, self._quote(fault), wait=fault.wait) from None
             remedy = "Leave out --evals-batch if this server has no batch API."
@@ -93,9 +93,7 @@ class BatchClient:
     ) -> bool:
         """Whether the batch was collected, or never arrived, by the `time.monotonic()` `until`."""
         failures, next_word = 0, 0.0
-        while batch := next(
-            (each for each in await self._book.run(self._book.batches) if each.id == name), None
-        ):
+        while batch := await self._book.run(self._book.batch, name):
             age = max(0.0, time.time() - batch.created_at)
             try:
                 with understood():
@@ -127,15 +125,19 @@ class BatchClient:
             elif undecided:
                 return "to be told from others of its size once it ends"
             else:
-                await self._book.run(self._book.settle_batch, batch, [], [])
+                await self._book.run(self._book.settle_batch, batch)
                 return None
         status = await self._api.status(remote_id)
-        if cancel and not status.ended:
+        if status.ended:
+            await self._collect(batch, remote_id)
+            return None
+        if cancel:
             # It may have ended since, or be cancelling already. The next look will tell.
             with suppress(Fault):
                 await self._api.cancel(remote_id)
-        if not status.ended:
-            return status.progress
+        return status.progress
+
+    async def _collect(self, batch: Batch, remote_id: str) -> None:
         outcomes = await self._api.outcomes(batch, remote_id)
         left_out = outcomes.get("", Outcome(status="failed", body="its batch ended without it"))
         entries = await self._book.run(self._book.entries_of, batch)
@@ -153,7 +155,6 @@ class BatchClient:
         entries = [entry for entry, _ in priced]
         await self._book.run(self._book.settle_batch, batch, entries, [spent] if billed else [])
         await self._api.tidy(remote_id)
-        return None
 
     def _priced(self, entry: Entry, outcome: Outcome) -> tuple[Entry, Tokens | None]:
         """Only replies are billed. One whose cost is not known counts as its worst case."""

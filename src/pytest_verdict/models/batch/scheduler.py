@@ -10,7 +10,6 @@ import logging
 import math
 import secrets
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import TypedDict
@@ -81,16 +80,12 @@ class BatchScheduler:
         if costs:
             self._old_answers = await self._book.run(self._book.answers, self._job)
             for name, usd in json.loads(self._old_answers.get(self._direct_key, "{}")).items():
-                self._caps.spent[name] += usd
+                self._caps.direct[name] += usd
 
     def _to_keep(self) -> dict[str, str]:
         """The new answers, and what each cap has spent outside batches, as on model targets."""
-        direct = dict(self._caps.spent)
-        for entry in self._counted.values():
-            for name in entry.caps:
-                direct[name] -= entry.usd or 0.0
         answers, self._new_answers = self._new_answers, {}
-        return answers | {self._direct_key: json.dumps(direct)}
+        return answers | {self._direct_key: json.dumps(self._caps.direct)}
 
     async def fill(self, spec: str, orders: Sequence[Order]) -> dict[str, tuple[Outcome, bool]]:
         """Each order's outcome, and whether this is the first time that the run is given it."""
@@ -128,7 +123,8 @@ class BatchScheduler:
         for key in cancelled:
             del entries[key]
         mine = await book.run(book.costs, self._job)
-        self._count([*mine, *entries.values()], without=orders)
+        self._uncount(orders)
+        self._count([*mine, *entries.values()])
         found = {key: entry.outcome for key, entry in entries.items() if entry.outcome}
         await book.run(book.mark_taken, list(found))
         # Another run has collected these and ended, or their batch never arrived.
@@ -153,18 +149,19 @@ class BatchScheduler:
             found |= {key: Outcome(status="over_budget", body=why) for key, why in refused.items()}
         return found, awaited
 
-    def _count(self, entries: Iterable[Entry], without: Iterable[str] = ()) -> None:
-        """Bring the caps up to date with `entries`. The keys `without` one count for nothing."""
-        changes: defaultdict[str, float] = defaultdict(float)
-        latest = dict.fromkeys(without) | {entry.key: entry for entry in entries}
-        for key, entry in latest.items():
-            for sign, each in ((-1, self._counted.pop(key, None)), (1, entry)):
-                for name in each.caps if each else ():
-                    changes[name] += sign * ((each and each.usd) or 0.0)
-            if entry:
-                self._counted[key] = entry
-        for name, usd in changes.items():
-            self._caps.spent[name] += usd
+    def _count(self, entries: Iterable[Entry]) -> None:
+        """Put `entries` under their caps, in place of what their keys counted for."""
+        for entry in entries:
+            self._uncount([entry.key])
+            self._counted[entry.key] = entry
+            for name in entry.caps:
+                self._caps.batched[name] += entry.usd or 0.0
+
+    def _uncount(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            if entry := self._counted.pop(key, None):
+                for name in entry.caps:
+                    self._caps.batched[name] -= entry.usd or 0.0
 
     async def _submit(self, spec: str, orders: Sequence[Order]) -> dict[str, str]:
         """Returns, for each order that a cap has no room for, why."""
@@ -185,13 +182,15 @@ class BatchScheduler:
             await self._book.run(self._book.keep_answers, self._job, self._to_keep())
             entries = [_entry(order) for order in part]
             batch, chosen, room = await self._book.run(self._book.enter, wanted, entries, total)
-            keys = {entry.key for entry in chosen}
-            others = [order for order in part if order["key"] not in keys]
-            self._count([], without=[order["key"] for order in others])
-            for order in others if total is not None else ():
-                refused[order["key"]] = no_room(TOTAL_CAP, total or 0.0, room, order["usd"] or 0.0)
+            keys, bodies = {entry.key for entry in chosen}, {}
+            for order in part:
+                if (key := order["key"]) in keys:
+                    bodies[key] = order["body"]
+                    continue
+                self._uncount([key])
+                if total is not None:
+                    refused[key] = no_room(TOTAL_CAP, total, room, order["usd"] or 0.0)
             if batch:
-                bodies = {order["key"]: order["body"] for order in part if order["key"] in keys}
                 await self._send(client, batch, bodies)
         return refused
 
@@ -203,7 +202,7 @@ class BatchScheduler:
 
     async def _send(self, client: BatchClient, batch: Batch, bodies: dict[str, str]) -> None:
         if self._failed_submissions >= _SUBMISSIONS:
-            await self._book.run(self._book.settle_batch, batch, [], [])
+            await self._book.run(self._book.settle_batch, batch)
             raise FatalError(self._gave_up, remedy="Run again later.")
         self.waiting[batch.id] = batch
         try:
@@ -273,8 +272,8 @@ def _within_limits(orders: Sequence[Order], client: BatchClient) -> Iterator[lis
     size = 0
     for order in orders:
         more = len(order["body"].encode()) + _FRAMING_BYTES
-        is_full = len(part) == client.limits.most_requests
-        if part and (is_full or size + more > client.limits.most_bytes):
+        is_full = len(part) == client.api_type.most_requests
+        if part and (is_full or size + more > client.api_type.most_bytes):
             yield part
             part, size = [], 0
         part.append(order)

@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, cast
 
-from pytest_verdict.core.errors import BudgetExceeded, FatalError, JudgeError, VerdictError
+from pytest_verdict.core.errors import BudgetExceeded, JudgeError, VerdictError
 from pytest_verdict.core.text import count
 from pytest_verdict.core.usage import Usage, current_account
 from pytest_verdict.models.batch.apis import Outcome
 from pytest_verdict.models.batch.client import client_spec
 from pytest_verdict.models.batch.scheduler import Order
 from pytest_verdict.models.coordinator import RUN_CAP
-from pytest_verdict.models.faults import Fault, final_error
+from pytest_verdict.models.faults import Fault
 from pytest_verdict.models.http import JsonConnection, reply_in
 from pytest_verdict.models.prices import Price
 from pytest_verdict.models.provider import Reply, Request
@@ -129,7 +129,7 @@ class BatchSender(ModelSender):
                     request = smaller
                 else:
                     attempts[fault.kind] += 1
-                    self._check_worth_a_round(fault, request, attempts)
+                    self._raise_if_final(fault, request, attempts)
                 continue
             reply = replace(reply, cost_usd=self.price.of_reply(reply))
             current_account().usage.add(usage_of(reply) if is_first else Usage(cached=1))
@@ -170,13 +170,10 @@ class BatchSender(ModelSender):
                 raise JudgeError(problem, remedy="Run again to submit another.")
         raise connection.explain(Fault("server", str(body)), sent)
 
-    def _check_worth_a_round(self, fault: Fault, request: Request, attempts: Counter[str]) -> None:
-        fault.detail = self.quote(fault.detail)
-        if error := final_error(fault, self.model, request, self._connection.access.key_variable):
-            raise (self._state.stop(error) if isinstance(error, FatalError) else error) from None
+    def _given_up(self, fault: Fault, attempts: Counter[str]) -> VerdictError | None:
         failed = attempts.total() - attempts["adapted"] - attempts["invalid"]
-        if failed >= _FAILED_ROUNDS or attempts.total() >= ATTEMPTS:
-            rounds = count(attempts.total(), "batch", "batches")
-            problem = f"{self.model.name} gave no reply in {rounds} ({fault.detail})."
-            raise JudgeError(problem, remedy="Run again later, or without --evals-batch.") from None
-        self.note_retry(fault.detail)
+        if failed < _FAILED_ROUNDS and attempts.total() < ATTEMPTS:
+            return None
+        rounds = count(attempts.total(), "batch", "batches")
+        problem = f"{self.model.name} gave no reply in {rounds} ({fault.detail})."
+        return JudgeError(problem, remedy="Run again later, or without --evals-batch.")

@@ -110,9 +110,9 @@ class Anthropic(http.JsonConnection):
             async with self._messages.create(**named, extra_body=extra) as response:
                 status = response.status_code
                 await response.read()
-            return response.http_response
+            return cast("Response", response.http_response)
         except anthropic.APIStatusError as error:
-            return cast("Response", error.response)
+            return error.response
         except anthropic.APIConnectionError as error:
             raise http.no_response(error.__cause__ or error, status) from None
         except Exception as error:
