@@ -72,4 +72,4 @@ def test_only_the_judges_package_knows_a_judge_by_name():
     }
     # One gives the default judge, and the other speaks Jev's protocol.
     outside = {module for module in knowing if not module.startswith("judges")}
-    assert outside == {"core.settings", "models.providers.jev"}
+    assert outside == {"core.settings", "models.providers.native"}

@@ -144,6 +144,14 @@ def test_a_gate_that_no_suite_can_take_is_refused(project):
         assert "no suite has what" in result.text
 
 
+def test_a_gate_on_planted_faults_is_refused_where_only_a_comparison_runs(project):
+    rows = "cases: [{input: q, old: a, new: a, expected: a}]"
+    project.write("s.eval.yaml", f"{rows}\ncandidates: [old, new]\nmetrics: [contains]")
+    result = project.run("--evals-mutate", "--evals-gate=min_caught=0.9")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert "no suite has what min_caught needs" in result.text
+
+
 def test_the_node_id_of_a_gate_selects_its_suite(project):
     scored_suite(project, [1, 0.5], "{mean: 0.9}")
     project.run("s.eval.yaml::gate[given.mean]").assert_outcomes(passed=1, xfailed=1, failed=1)

@@ -164,6 +164,8 @@ class GateArguments:
         for name in sorted(set(self._named) - known):
             raise pytest.UsageError(f"There is no gate[{name}]. {suggest(name, known)}")
         unused = [rule.id for rule in overrides.gates if rule not in overrides.applied]
+        if overrides.min_caught is not None and all(plan.min_caught is None for plan in plans):
+            unused.append("min_caught")
         # `--lf` does not even collect the suites that had no failure.
         if unused and not self._config.getoption("lf", False):
             raise pytest.UsageError(
