@@ -78,13 +78,12 @@ class EndpointTarget(OwnTarget):
         if not reply.is_success:
             problem = f"{self.name} answered {reply.status_code}: {self._quoted(reply.text)}"
             raise TargetError(problem)
-        if (data := _content_of(reply)) is _UNREADABLE:
-            raise TargetError(
-                f"{self.name} did not answer with JSON, events or plain text:"
-                f" {self._quoted(reply.text)}",
-                remedy="Check the address.",
-            )
-        return data
+        try:
+            return _content_of(reply)
+        except ValueError:
+            shown = self._quoted(reply.text)
+            problem = f"{self.name} did not answer with JSON, events or plain text: {shown}"
+            raise TargetError(problem, remedy="Check the address.") from None
 
     async def _post(self, url: str, headers: dict[str, str], body: object) -> httpx2.Response:
         content = bytearray()
@@ -98,9 +97,7 @@ class EndpointTarget(OwnTarget):
 
     def _read(self, returned: Any, case: Case) -> Mapping[str, Any]:
         hide = _hider(self._secrets(shortest=6))
-        shown = (
-            Streamed(hide(returned.pieces)) if isinstance(returned, Streamed) else hide(returned)
-        )
+        shown = hide(returned)
         # Once more when it is whole, since a stream may have sent a secret in two pieces.
         whole = self._received(shown)
         fields = super()._read(hidden := hide(whole), case)
@@ -121,7 +118,8 @@ class EndpointTarget(OwnTarget):
             for name in _VARIABLE.findall(text):
                 value = os.environ.get(name, "").strip()
                 is_credential = _CREDENTIAL.search(f"{place} {name}") or not shortest
-                if len(value) >= shortest if is_credential else place and len(value) > 11:
+                is_long_header = place and len(value) > 11
+                if (is_credential and len(value) >= shortest) or is_long_header:
                     yield value
         for name, text in spec.headers.items():
             words = _expand(text).split() or [""]
@@ -149,6 +147,8 @@ def _hider(secrets: Iterator[str]) -> Callable[[Any], Any]:
     def hide(data: Any) -> Any:
         if isinstance(data, dict):
             return {hide(key): hide(value) for key, value in data.items()}
+        if isinstance(data, Streamed):
+            return Streamed(hide(data.pieces))
         if isinstance(data, list):
             return list(map(hide, data))
         return pattern.sub("***", data) if isinstance(data, str) else data
@@ -216,10 +216,8 @@ def _each_text(data: object, change: Callable[[str], object]) -> object:
     return change(data) if isinstance(data, str) else data
 
 
-_UNREADABLE = object()
-
-
 def _content_of(reply: httpx2.Response) -> object:
+    """Events, JSON, lines of JSON or plain text. Raises `ValueError` for anything else."""
     kind = reply.headers["content-type"].partition(";")[0].strip().lower()
     text = reply.text.removeprefix("\ufeff")
     if kind == _EVENTS or re.match(r"\s*(event:.*\s+)?data:.*\r?\n\r?\n", text):
@@ -233,9 +231,11 @@ def _content_of(reply: httpx2.Response) -> object:
         if lines and all(isinstance(line, dict) for line in lines):
             return Streamed(lines)
     # Flask calls any text HTML. A page, such as a proxy's login, is not an answer.
-    is_page = re.match(r"\s*<(!doctype|html|\?xml)" + r"|\s*<" * (kind == "text/html"), text, re.I)
+    page_start = r"\s*<" if kind == "text/html" else r"\s*<(!doctype|html|\?xml)"
     is_text = kind.startswith("text/") or (not kind and not text.lstrip().startswith(("{", "[")))
-    return text if is_text and not is_page else _UNREADABLE
+    if not is_text or re.match(page_start, text, re.IGNORECASE):
+        raise ValueError("neither data nor text")
+    return text
 
 
 def _events(text: str) -> Iterator[object]:

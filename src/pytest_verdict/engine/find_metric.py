@@ -128,7 +128,8 @@ class MetricFinder:
                 labelled, written = _sorted_examples(options.pop("examples"), name, rows)
             if found:
                 found = _with_options(found, options, source, key)
-                found = with_examples(found, labelled, _as_examples(written, source, key))
+                examples = _as_examples(written, source, key) if written else []
+                found = with_examples(found, labelled, examples)
             else:
                 options["examples"] = written
                 criteria = source.parse(Criteria, options, "metrics", key, beside=_BESIDE)
@@ -277,23 +278,22 @@ def _sorted_examples(
 
 def _as_examples(written: list[object], source: SuiteSource, key: object) -> list[Example]:
     # Taken for a remark, a misspelt id would teach nothing, and its row would count in agreement.
-    for entry in (entry for entry in written if isinstance(entry, str | int)):
+    if ids := [str(entry) for entry in written if isinstance(entry, str | int)]:
         raise InputError(
-            f"No labelled row has the id {str(entry)!r:.60}.",
+            f"No labelled row has the id {ids[0]!r:.60}.",
             remedy="Give the id of a row with a label, or write a remark as `{why: ...}`.",
             where=source.where("metrics", key, "examples"),
         )
-    return (
-        source.parse(_Examples, {"examples": written}, "metrics", key).examples if written else []
-    )
+    return source.parse(_Examples, {"examples": written}, "metrics", key).examples
 
 
 def _refuse_in_a_row(key: object, spec: MetricSpec, case: Case) -> None:
-    for gate in sorted(spec.model_fields_set & {"mean", "pass_rate", "agreement", "tags"}):
-        remedy = (
-            "Remove it, or gate on all rows' checks with `metrics: {checks: {pass_rate: 0.9}}`."
+    if gates := spec.model_fields_set & {"mean", "pass_rate", "agreement", "tags"}:
+        raise InputError(
+            f"One row cannot have the gate {min(gates)!r}.",
+            remedy="Remove it, or gate on all rows' checks with"
+            " `metrics: {checks: {pass_rate: 0.9}}`.",
         )
-        raise InputError(f"One row cannot have the gate {gate!r}.", remedy=remedy)
     if ":" in f"{key}{spec.metric}" and case.origin and is_url(case.origin.path):
         problem = f"{key!r} names Python code, which a downloaded row may not run."
         raise InputError(problem, remedy="Declare the function with @metric, and give its name.")

@@ -203,9 +203,9 @@ def _read_keys(
     if "tools_called" in fields and not (names_calls or "transcript" in fields):
         fields[CALLS_FROM_METADATA] = True
     fields = {**inner, **fields}
-    if "retrieval_context" not in fields:
-        lists = [key for key, value in keys.items() if _is_unread_list(key, value)]
-        fields.update({UNREAD_LISTS: list(map(str, lists))} if lists else {})
+    unread = [str(key) for key, value in keys.items() if _is_unread_list(key, value)]
+    if unread and "retrieval_context" not in fields:
+        fields[UNREAD_LISTS] = unread
     return fields
 
 
@@ -231,15 +231,17 @@ def _answer_key(keys: Mapping[Any, Any]) -> object:
 
 def _read_answer(answer: object, case: Case) -> dict[str, Any]:
     """What stands under `answer`: text, data, or what a model or a framework gave."""
-    if not isinstance(answer, str | int | float | Case) and not _is_own_data(answer):
-        keys = keys_of(answer)
-        is_message = _as_messages(answer, keys) is not None
-        if is_message or _run_messages(answer) or "source_nodes" in (keys or ()):
-            is_data = isinstance(answer, Mapping | list | tuple)
-            with suppress(*[InputError] * is_data):
-                fields = read_returned(answer, case)
-                if fields.get("actual_output") or not is_data:
-                    return {"actual_output": None, **fields}
+    if isinstance(answer, str | int | float | Case) or _is_own_data(answer):
+        return {"actual_output": _data(answer)}
+    keys = keys_of(answer)
+    is_message = _as_messages(answer, keys) is not None
+    if is_message or _run_messages(answer) or "source_nodes" in (keys or ()):
+        if not isinstance(answer, Mapping | list | tuple):
+            return {"actual_output": None, **read_returned(answer, case)}
+        # Plain data that only looks like a reply is the answer itself.
+        with suppress(InputError):
+            if (fields := read_returned(answer, case)).get("actual_output"):
+                return fields
     return {"actual_output": _data(answer)}
 
 

@@ -156,11 +156,12 @@ class FunctionTarget(OwnTarget):
         super().__init__(name, runtime, timeout)
         self._function = function
         parameters = dict(inspect.signature(function).parameters)
+        first, second, *_ = *parameters, "", ""
         # The input goes to the first parameter, though a session's id may stand before it.
-        self._after_session = list(parameters)[:1] == ["session_id"] and len(parameters) > 1
-        self._first = first = [*parameters, ""][self._after_session]
+        self._after_session = first == "session_id" and bool(second)
+        self._first = first = second if self._after_session else first
         self.takes_input = first != "case"
-        if first != "case":
+        if self.takes_input:
             parameters.pop(first, None)
         named = [p for p in parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         self._required = [p.name for p in named if p.default is p.empty or p.name == "case"]
