@@ -68,6 +68,7 @@ COMPLETION = json.dumps({"choices": [{"message": {"role": "assistant", "content"
             "",
         ),
         (EVENTS, events(*deltas(None, "At ", "7 é")), ""),
+        (EVENTS, "id: 1\n\ndata: At 7 é\n\ndata: [DONE] \n\n", ""),
         (
             EVENTS,
             events(*deltas(None, "At ", "7 é")),

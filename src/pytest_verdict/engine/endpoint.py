@@ -246,7 +246,7 @@ def _events(text: str) -> Iterator[object]:
     for event in httpx2.EventSource(stream, max_event_size=None):
         name = event.event.strip()
         data: object = event.data
-        if data == "[DONE]" or not (data or name == "error"):
+        if event.data.strip() == "[DONE]" or not (data or name == "error"):
             continue
         with suppress(ValueError, RecursionError):
             if isinstance(parsed := json.loads(event.data), dict | list | str):
