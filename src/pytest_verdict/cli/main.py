@@ -1,6 +1,8 @@
 """Parsing the command line, and printing errors as messages."""
 
 import argparse
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -36,6 +38,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:
+        # The process is ours. Python's last search for garbage is a quarter of a short command.
+        atexit.register(gc.freeze)
     parsed = build_parser().parse_args(arguments)
     # What a model wrote may not fit the terminal's encoding, which is no reason to fail.
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
