@@ -49,7 +49,7 @@ def guarded(text: str) -> str:
 
 
 def unguarded(cell: str) -> str:
-    is_guarded = cell.startswith("'") and (_FORMULA.match(cell, 1) or _BLANK.fullmatch(cell))
+    is_guarded = cell[:1] == "'" and (_FORMULA.match(cell, 1) or _BLANK.fullmatch(cell))
     return cell[1:] if is_guarded else cell
 
 
@@ -93,21 +93,16 @@ def prompt_json(value: object) -> object:
     return prompt(data)
 
 
-def passages(value: object, separator: str | None = None) -> list[str]:
-    if type(value) is list and all(map(_is_plain_passage, value)):
-        return value.copy()  # As nearly all are, so they skip the questions below.
+def passages(value: Any, separator: str | None = None) -> list[str]:
+    if _are_plain(value):
+        return list(value)
     if isinstance(value, dict) and value.keys() == {"title", "sentences"}:
         # HotpotQA, as Hugging Face stores it.
         value = list(zip(value["title"], value["sentences"], strict=False))
     items = _items(value)
     if items is None:
         items = _split(value, separator) if isinstance(value, str) else [value]
-    return [_passage(item) for item in items]
-
-
-def _is_plain_passage(item: object) -> bool:
-    is_text = type(item) is str and len(item) <= limits.MAX_CELL_CHARS
-    return is_text and not item.startswith("deepeval_source=")  # type: ignore[attr-defined]
+    return items if _are_plain(items) else list(map(_passage, items))
 
 
 def choices(value: object, separator: str | None = None) -> list[str]:
@@ -122,7 +117,7 @@ def names(value: object, separator: str | None = None) -> list[str]:
     """Tags or document ids, which a cell lists with commas, semicolons or line breaks."""
     items = _items(value)
     if items is not None:
-        return [text(item) for item in items]
+        return list(map(text, items))
     if isinstance(value, Mapping):
         raise _unreadable(value, "a list", "Separate the names with commas.")
     cell = text(value).strip()
@@ -136,7 +131,9 @@ def names(value: object, separator: str | None = None) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
-def tags(value: object, separator: str | None = None) -> list[str]:
+def tags(value: Any, separator: str | None = None) -> list[str]:
+    if _are_plain(value):
+        return list(value)
     if isinstance(value, Mapping):  # MLflow's tags have values.
         return [f"{key}:{text(item)}" for key, item in value.items()]
     return names(value, separator)
@@ -268,15 +265,26 @@ def seconds(value: object) -> float | None:
     return number
 
 
+def _are_plain(value: object) -> bool:
+    """Whether it is a list of texts to keep as it is. Nearly all are, so this is asked first."""
+    if type(value) is not list:
+        return False
+    for item in value:
+        is_text = type(item) is str and len(item) <= limits.MAX_CELL_CHARS
+        if not is_text or item.startswith("deepeval_source="):
+            return False
+    return True
+
+
 def _items(value: object) -> list[Any] | None:
     """The items of a list, of an array, or of a cell that spells out a list."""
     if isinstance(value, str):
         value = parse_literal(within_limit(value))
     elif hasattr(value, "tolist"):
         value = value.tolist()
-    elif isinstance(value, set | frozenset):
+    elif isinstance(value, (set, frozenset)):
         value = sorted(value, key=str)
-    if not isinstance(value, list | tuple):
+    if not isinstance(value, (list, tuple)):
         return None
     if any(map(is_missing, value)):
         raise InputError("The list has an item with no value.", remedy="Remove it or fill it in.")
@@ -290,21 +298,19 @@ def _split(cell: str, separator: str | None) -> list[str]:
 
 def _passage(item: object) -> str:
     """Retrievers return documents, whose ids and scores are not evidence."""
-    if _is_plain_passage(item):
-        return str(item)
+    if isinstance(item, str):
+        marked = _DEEPEVAL_SOURCE.match(passage := within_limit(str(item)))
+        return passage[marked.end() :] if marked else passage
     if isinstance(item, list | tuple) and len(item) == 2 and isinstance(item[1], list):
         title, sentences = item  # As in HotpotQA.
         return f"{text(title)}: {' '.join(text(each).strip() for each in sentences)}"
     if isinstance(item, list) and item and all(isinstance(each, str) for each in item):
         return " ".join(text(each).strip() for each in item)
-    if not isinstance(item, str):
-        for key in _PASSAGE_KEYS:
-            body = item.get(key) if isinstance(item, Mapping) else getattr(item, key, None)
-            if isinstance(body, str):
-                return text(body)
-    passage = text(item)
-    marked = _DEEPEVAL_SOURCE.match(passage)
-    return passage[marked.end() :] if marked else passage
+    for key in _PASSAGE_KEYS:
+        body = item.get(key) if isinstance(item, Mapping) else getattr(item, key, None)
+        if isinstance(body, str):
+            return text(body)
+    return text(item)
 
 
 def _tool(item: object) -> object:

@@ -190,7 +190,8 @@ class Layout:
         self.added = {field: self.sources.pop(field) for field in ADDED if field in self.sources}
         self._readers = [(field, key, self.reader(field)) for field, key in self.sources.items()]
         self._labels = [field for field in self.sources if field.startswith(LABEL_PREFIX)]
-        self._others = others = tuple(key for key in keys if key not in self.sources.values())
+        others = tuple(key for key in keys if key not in self.sources.values())
+        self._others = [(str(key).strip(), key) for key in others]
         chosen, routes = columns.chosen, routes_among(others)
         self.routes = {name: each for name, each in routes.items() if name not in chosen}
         self.routes |= {name: [(key,)] for name, key in self.added.items()}
@@ -224,18 +225,20 @@ class Layout:
         """What the row has in its `sources`, and all else as metadata."""
         found: dict[str, Any] = {}
         metadata = {}
-        column = None
+        column, longest = None, limits.MAX_CELL_CHARS
         try:
             for field, column, read in self._readers:
                 raw = row[column]
                 # Most cells are text for a text field, so that case skips the calls.
-                if type(raw) is str and read in _KEEP_TEXT and len(raw) <= limits.MAX_CELL_CHARS:
+                if type(raw) is str and read in _KEEP_TEXT and len(raw) <= longest:
                     found[field] = raw
                 elif not cells.is_missing(raw) and (value := read(raw)) is not None:
                     found[field] = value
-            for column in self._others:
-                if not cells.is_missing(raw := row[column]):
-                    metadata[str(column).strip()] = typed(raw)
+            for name, column in self._others:
+                if type(raw := row[column]) is str and len(raw) <= longest:
+                    metadata[name] = raw
+                elif not cells.is_missing(raw):
+                    metadata[name] = typed(raw)
         except InputError as error:
             raise InputError(f"In {column!r}: {error.problem}", remedy=error.remedy) from None
         for field in self._labels:

@@ -26,7 +26,7 @@ from pytest_verdict.core.text import one_line, plain
 from pytest_verdict.core.transcript import calls_in
 from pytest_verdict.datasets import sources, traces
 from pytest_verdict.datasets.columns import Columns
-from pytest_verdict.datasets.loading import batch_of, default_id
+from pytest_verdict.datasets.loading import batch_of, default_id, numbered
 from pytest_verdict.datasets.names import CONVERSATIONS, guess_columns, listed, names_a_gold
 from pytest_verdict.datasets.rows import Reading, name_choices
 from pytest_verdict.datasets.traces import Step
@@ -308,14 +308,9 @@ class Importer:
             raise InputError(problem, remedy="Take fewer with --sample.")
         drawn = "SELECT rowid FROM cases ORDER BY lot LIMIT ?"
         query = f"SELECT id, row FROM cases WHERE rowid IN ({drawn}) ORDER BY rowid"
-        repeats: Counter[str] = Counter()
-        for given, row in self._store.execute(query, [sample or -1]):
-            name = given
-            while repeats[name]:
-                repeats[given] += 1
-                name = f"{given}-{repeats[given]}"
-            repeats[name] = 1
-            yield f'{{"id": {json.dumps(name, ensure_ascii=False)}, {row[1:]}\n'
+        used: dict[str, int] = {}
+        for name, row in self._store.execute(query, [sample or -1]):
+            yield f'{{"id": {json.dumps(numbered(name, used), ensure_ascii=False)}, {row[1:]}\n'
 
     def remedy(self) -> str:
         """The flags that may make cases of entries in which none was found."""

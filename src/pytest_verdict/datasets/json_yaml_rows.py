@@ -30,7 +30,7 @@ def _line_rows(text: str, where: str) -> Iterator[Row]:
         # Files that were joined end to end each bring their byte order mark.
         if line := written.lstrip("\ufeff").strip():
             try:
-                yield Row(number, JSON.decode(line))
+                yield number, JSON.decode(line)
             except json.JSONDecodeError as error:
                 remedy = "Write one whole JSON object on each line, or name the file .json."
                 raise _invalid(error, f"{where}:{number}", remedy) from None
@@ -67,8 +67,8 @@ def json_rows(text: str, where: str, columns: Columns) -> Iterator[Row]:
     is_list, key = isinstance(shape, list), _wrapper_key(shape, columns)
     del shape
     if key is not None and _may_be_field(key, columns):
-        first = next(_array_rows(text, _member(text, start, key, where), where), Row(None, {}))
-        key = key if _is_case(first.values, key, columns) else None
+        _, first = next(_array_rows(text, _member(text, start, key, where), where), (None, {}))
+        key = key if _is_case(first, key, columns) else None
     if is_list:
         yield from _array_rows(text, start, where)
     elif key is not None:
@@ -100,7 +100,7 @@ def yaml_rows(text: str, where: str, columns: Columns) -> Iterator[Row]:
     ):
         data = data[key]
     if isinstance(data, list):
-        yield from (Row(line_of(item), item) for item in data)
+        yield from ((line_of(item), item) for item in data)
     elif data is not None:
         yield from rows_of(data, columns, line_of(data))
 
@@ -122,13 +122,13 @@ def line_of(value: object) -> int | None:
 def rows_of(data: Any, columns: Columns, line: int | None) -> list[Row]:
     """An object is one case, unless it holds whole columns, as data frames are saved."""
     if not isinstance(data, dict):
-        return [Row(line, data)]
+        return [(line, data)]
     if all(isinstance(data.get(key), dict) for key in ("queries", "corpus", "relevant_docs")):
-        return [Row(None, row) for row in _retrieval_rows(data)]
+        return [(None, row) for row in _retrieval_rows(data)]
     first = next(iter(data.values()), None)
     if isinstance(first, dict) and first and all(str(key).isdigit() for key in first):
         if all(isinstance(cells, dict) and cells.keys() == first.keys() for cells in data.values()):
-            return [Row(None, {name: data[name][index] for name in data}) for index in first]
+            return [(None, {name: data[name][index] for name in data}) for index in first]
     elif all(isinstance(cells, list) for cells in data.values()) and any(
         columns.field_for(name) in ("input", "actual_output")
         and cells
@@ -141,8 +141,8 @@ def rows_of(data: Any, columns: Columns, line: int | None) -> list[Row]:
                 f"The columns differ in length: {sizes}.", remedy="Give each one a value per case."
             )
         rows = zip(*data.values(), strict=True)
-        return [Row(None, dict(zip(data, row, strict=True))) for row in rows]
-    return [Row(line, data)]
+        return [(None, dict(zip(data, row, strict=True))) for row in rows]
+    return [(line, data)]
 
 
 def _retrieval_rows(data: dict[str, dict[str, Any]]) -> Iterator[dict[str, Any]]:
@@ -196,7 +196,7 @@ def _array_rows(text: str, start: int, where: str) -> Iterator[Row]:
         line += text.count("\n", counted, position)
         counted = position
         value, end = _value(text, position, f"{where}:{line}")
-        yield Row(line, value)
+        yield line, value
         position = _skip(text, end)
 
 

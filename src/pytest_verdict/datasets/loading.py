@@ -3,8 +3,8 @@
 import hashlib
 import json
 import os
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -13,7 +13,7 @@ from pytest_verdict.core import limits
 from pytest_verdict.core.case import Case, Origin
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.text import count, one_line, plain, printable
-from pytest_verdict.datasets.columns import Columns
+from pytest_verdict.datasets.columns import Columns, Layout
 from pytest_verdict.datasets.json_yaml_rows import (
     json_rows,
     jsonl_rows,
@@ -58,7 +58,8 @@ class Batch(NamedTuple):
         return self.format in ("csv", "tsv", "xlsx")
 
 
-class _Draft(NamedTuple):
+@dataclass(slots=True)
+class _Draft:
     """The fields of a case that may lack an id. `number` is given if it has no line of its own."""
 
     fields: dict[str, Any]
@@ -100,7 +101,7 @@ def load_cases(
         batches: Iterable[Batch] = (
             (batch_of(found, mapping, sheet) for found in documents(items, base, format, encoding))
             if are_locations
-            else [Batch(inline, (Row(line_of(item), item) for item in items))]
+            else [Batch(inline, ((line_of(item), item) for item in items))]
         )
         for batch in batches:
             drafts += _drafts(batch, mapping, room=limits.MAX_CASES - len(drafts))
@@ -109,14 +110,14 @@ def load_cases(
     _assign_ids(drafts)
     if notes is not None:
         notes += [note for note in dict.fromkeys(mapping.notes) if note not in notes]
-    return [Case(**draft.fields) for draft in _letting_go(drafts)]
+    return [Case.model_validate(draft.fields) for draft in _letting_go(drafts)]
 
 
 def _items(source: Any, columns: Columns, origin: Origin) -> Iterable[Any]:
     if is_location(source) or isinstance(source, Case):
         return [source]
     if isinstance(source, Mapping):
-        return [row.values for row in rows_of(source, columns, None)]
+        return [row for _, row in rows_of(source, columns, None)]
     if hasattr(source, "iterrows"):  # Iterating over a data frame gives the names of its columns.
         return list(source.to_dict("records"))
     if isinstance(source, Iterable) and not isinstance(source, bytes):
@@ -147,7 +148,7 @@ def batch_of(document: Document, columns: Columns, sheet: str | None) -> Batch:
 
 def _drafts(batch: Batch, columns: Columns, room: int) -> Iterator[_Draft]:
     start, is_table = batch.origin, batch.is_table
-    shown: dict[tuple[str, ...], tuple[str, ...]] = {}  # What messages list, for each set of keys.
+    shown: dict[Layout, tuple[str, ...]] = {}  # The columns that messages list.
     doubts: dict[str, list[str]] = {}
     with_choices: list[Reading] = []
     sample: Mapping[Any, Any] = {}
@@ -171,11 +172,11 @@ def _drafts(batch: Batch, columns: Columns, room: int) -> Iterator[_Draft]:
             error.where = _place(Origin(start.path, line), position)
             raise
         fields, layout, sample = reading.fields, reading.layout, sample or row
-        if layout.names not in shown:
+        if layout not in shown:
             # Someone whose input was not found needs to see the paths.
-            shown[layout.names] = tuple(map(str, row) if "input" in fields else dict(leaves(row)))
+            shown[layout] = tuple(map(str, row) if "input" in fields else dict(leaves(row)))
         is_known = is_known or bool(layout.sources or layout.added or fields.keys() - {"metadata"})
-        fields["origin"] = Origin(start.path, line, shown[layout.names])
+        fields["origin"] = Origin(start.path, line, shown[layout])
         for doubt in reading.doubts:
             place = _place(Origin(Path(start.path).name, line), position)
             doubts.setdefault(doubt, []).append(place)
@@ -183,7 +184,7 @@ def _drafts(batch: Batch, columns: Columns, room: int) -> Iterator[_Draft]:
             with_choices.append(reading)
         yield _Draft(fields, position, reading.identity)
     if shown:
-        columns.check_chosen((name for names in shown for name in names), start, sample)
+        columns.check_chosen((name for each in shown for name in each.names), start, sample)
         if batch.format and not is_known:
             raise no_known_column(sample, start)
     if unsure := name_choices(with_choices):
@@ -230,16 +231,20 @@ def _assign_ids(drafts: list[_Draft]) -> None:
                 "`columns: {id: null}`.",
                 where=draft.place,
             )
-    repeats: Counter[str] = Counter()
+    used = dict.fromkeys(taken, 1)
     for draft in drafts:
         if not draft.fields.get("id"):
-            hashed = default_id(draft.fields, draft.identity)
-            while True:
-                repeats[hashed] += 1
-                name = hashed if repeats[hashed] == 1 else f"{hashed}-{repeats[hashed]}"
-                if name not in taken:
-                    break
-            draft.fields["id"] = name
+            draft.fields["id"] = numbered(default_id(draft.fields, draft.identity), used)
+
+
+def numbered(given: str, used: dict[str, int]) -> str:
+    """The id, with a number after it if it is among those `used`, where its repeats are counted."""
+    name = given
+    while name in used:
+        used[given] += 1
+        name = f"{given}-{used[given]}"
+    used[name] = 1
+    return name
 
 
 def default_id(fields: Mapping[str, Any], identity: tuple[Any, Any] | None = None) -> str:
@@ -255,5 +260,6 @@ def default_id(fields: Mapping[str, Any], identity: tuple[Any, Any] | None = Non
             given = {"goal": fields["simulate"]["goal"]}
         elif fields.get("transcript"):
             given = [turn.content for turn in fields["transcript"] if turn.role == "user"]
-    asked = _canonical([plain(given), plain(gold)])
+    # The JSON of a list of the two. Text on its own takes the encoder's short cut.
+    asked = f"[{_canonical(plain(given))}, {_canonical(plain(gold))}]"
     return hashlib.sha256(asked.encode("ascii")).digest()[:_ID_BYTES].hex()

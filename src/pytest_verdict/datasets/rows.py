@@ -83,7 +83,8 @@ class Reading:
         elif layout.table and given and given[0] == "{":
             self._reread_json_cell(given)
         for name in _PASSAGES:
-            if name in layout.sources and fields.get(name):
+            passages = name in layout.sources and fields.get(name)
+            if passages and ("|" in passages[0] or passages[0][:1] == "{"):
                 self._reread_passages(name)
         # Alpaca's rows have the task under `instruction`, and under `input` at most its material.
         if row.get("instruction") and "input" in layout.sources.keys() - layout.columns.chosen:
@@ -152,7 +153,7 @@ class Reading:
             del self.fields["expected_output"]
             self._check(read_assertions(raw))
         # Beside turns, a list has a reference for each.
-        elif gold.startswith(("[", "{")) and "turns" not in self.layout.folded:
+        elif gold[:1] in ("[", "{") and "turns" not in self.layout.folded:
             self._unwrap_gold(column, self._spelt(raw))
 
     def _unwrap_gold(self, column: Any, value: object) -> None:

@@ -121,7 +121,7 @@ def table_rows(records: Iterable[Record], where: str, columns: Columns) -> Itera
                     where=f"{where}:{line}",
                 )
         if not unnamed or any(value is not None for value in row.values()):
-            yield Row(line, row)
+            yield line, row
 
 
 def _is_totals(cells: list[str]) -> bool:
@@ -233,7 +233,7 @@ def _quotes_are_text(text: str, where: str, dialect: dict[str, Any]) -> bool:
 
 
 def _lines(text: str) -> Iterator[str]:
-    return (line[0] for line in _LINE.finditer(text))
+    return map(re.Match.group, _LINE.finditer(text))
 
 
 def _records(text: str, where: str, dialect: dict[str, Any]) -> Iterator[Record]:
@@ -275,7 +275,7 @@ def parquet_rows(content: bytes, where: str) -> Iterator[Row]:
         size = 0
         for batch in file.iter_batches(_ROWS_AT_ONCE, columns=names, use_threads=False):
             check_size(size := size + batch.nbytes, where, "Unpacked, the file")
-            yield from (Row(None, row) for row in batch.to_pylist(maps_as_pydicts="lossy"))
+            yield from ((None, row) for row in batch.to_pylist(maps_as_pydicts="lossy"))
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise InputError(
             f"This cannot be read as Parquet ({one_line(str(error))}).",

@@ -9,7 +9,7 @@ import math
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from pytest_verdict.core import limits
 from pytest_verdict.core.errors import InputError
@@ -51,18 +51,15 @@ class Lined(dict[str, Any]):
         self.key_lines: dict[str, int] = {}
 
 
-class Row(NamedTuple):
-    """What a reader found for one case. It should be a mapping, but nobody has checked yet."""
-
-    line: int | None
-    values: Any
+# A line, and what a reader found there for one case. Nobody has checked yet that it is a mapping.
+Row = tuple[int | None, Any]
 
 
 def typed(value: object, _depth: int = 0) -> Any:
     """`value` as JSON would have it: unquoted numbers and booleans become such, at any depth."""
     if isinstance(value, str):
         return _scalar(value) if isinstance(value, Unquoted) else within_limit(value)
-    if not isinstance(value, list | tuple | Mapping):
+    if not isinstance(value, (list, tuple, Mapping)):
         return value
     if _depth >= limits.MAX_NESTING:
         raise too_deep()
@@ -149,7 +146,7 @@ def parse_literal(cell: str) -> list[Any] | dict[str, Any] | None:
         value = JSON.decode(text)
     except json.JSONDecodeError:
         value = _python_literal(text)
-    return value if isinstance(value, list | dict) else None
+    return value if isinstance(value, (list, dict)) else None
 
 
 def _python_literal(text: str) -> object:
