@@ -1,4 +1,4 @@
-"""How long the report takes with many cases, and the dashboard with many runs.
+"""How long the summary and the report take with many cases, and the dashboard with many runs.
 
     python tests/benchmarks/reports.py [--cases 10000] [--runs 1000] [--peer]
 
@@ -20,12 +20,14 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.browser import chromium
 from support.runs import make_case, make_run, make_suite
 
+from pytest_verdict.analysis.summaries import summarise_suite
 from pytest_verdict.core.score import Score
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.dashboard.site import Site
 from pytest_verdict.reports.html import collector_paused
 from pytest_verdict.reports.saving import write_reports
+from pytest_verdict.reports.terminal import summary_lines
 from pytest_verdict.storage.history import History
+from pytest_verdict.web.dashboard import Site
 
 RANDOM = random.Random(0)
 WORDS = ["".join(RANDOM.choices("abcdefghijklmnop", k=RANDOM.randint(2, 8))) for _ in range(3000)]
@@ -83,6 +85,17 @@ def opening(browser, title, path, ready, *, times=3):
     return seconds
 
 
+def summary(size):
+    earlier = make_run(make_suite([case(number) for number in range(size)]))
+    suite = make_suite([case(number) for number in range(size)], mean=0.9)
+
+    def summarise(baseline=None):
+        return summary_lines(make_run(summarise_suite(suite.plan, suite.cases, baseline)))
+
+    timed(f"summarise {size:,} results", summarise)
+    timed("the same, against a baseline", lambda: summarise(earlier))
+
+
 def report(browser, folder, size, *, peer):
     run = make_run(make_suite([case(number) for number in range(size)], mean=0.9))
     settings = Settings(root=folder, html=folder / "report.html")
@@ -138,6 +151,7 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--peer", action="store_true")
     arguments = parser.parse_args()
+    summary(arguments.cases)
     with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
         report(browser, Path(scratch), arguments.cases, peer=arguments.peer)
         dashboard(browser, Path(scratch), arguments.runs)

@@ -267,3 +267,10 @@ def test_a_run_without_cases_says_so(show, fields, heading, words):
     page = show(make_run(**fields))
     assert page.inner_text("h1") == heading
     assert words in page.inner_text(".lead")
+
+
+def test_no_case_is_said_to_have_broken_on_a_metric_that_cannot_be_compared():
+    baseline = make_run(make_suite([1, 1], judge="another"))
+    page = render_html(make_run(make_suite([1, 0], baseline=baseline)))
+    assert "Cannot be compared: the baseline was judged by another" in page
+    assert "Broke on" not in page

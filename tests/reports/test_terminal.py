@@ -184,3 +184,15 @@ def test_two(judge, place):
         assert "second" in text
     markdown = (project.path / "summary.md").read_text(encoding="utf-8")
     assert markdown.partition("###")[0].count("my own words") == 1
+
+
+@pytest.mark.slow
+def test_a_plain_run_imports_no_report_that_it_does_not_write(project, pytester):
+    project.write("a.eval.yaml", "cases: [{input: a, actual_output: b}]\nmetrics: {contains: b}")
+    project.write("conftest.py", "import sys\ndef pytest_unconfigure(): print(*sys.modules)")
+    loaded = pytester.runpytest_subprocess("--evals").stdout.str()
+    assert "pytest_verdict.reports.terminal" in loaded
+    unused = ("html", "markdown", "charts", "plots", "listings", "comparison")
+    assert [name for name in unused if f"pytest_verdict.reports.{name}" in loaded] == []
+    assert "pytest_verdict.analysis.mutations" not in loaded
+    assert "pytest_verdict.mutation" not in loaded

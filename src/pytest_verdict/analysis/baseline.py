@@ -105,7 +105,7 @@ def _moves(old: CaseResult, new: CaseResult, metrics: Iterable[str]) -> dict[str
     moves = {}
     for name in metrics:
         was, now = old.scores.get(name), new.scores.get(name)
-        if was is None or now is None:
+        if was is None or now is None or (was.value == now.value and was.error == now.error):
             continue
         # Both are held to today's threshold, so that moving it neither breaks nor fixes anything.
         was = was.held_to(now.threshold)

@@ -2,7 +2,7 @@
 
 import json
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import suppress
 from typing import Any
 
@@ -28,10 +28,16 @@ def case_title(case: CaseResult) -> str:
     return case.id if case.candidate is None else f"{case.id}/{case.candidate}"
 
 
-def caption(case: CaseResult, limit: int = 60) -> str:
+def caption(case: CaseResult, limit: int = 60, *, aside: str = "", title_limit: int = 100) -> str:
     """An id may be a hash that is in no spreadsheet, so its question goes with it."""
-    title, question = one_line(case_title(case), 100), short_question(case, limit)
-    return f'{title} "{question}"' if question else title
+    title, question = one_line(case_title(case), title_limit), short_question(case, limit)
+    return " ".join(filter(None, [title, aside, question and f'"{question}"']))
+
+
+def left_over(items: Sized, most: int | None, words: str = "and {} more") -> list[str]:
+    """The line that stands for all but the first `most` items, if there are any others."""
+    more = 0 if most is None else len(items) - most
+    return [words.format(f"{more:,}")] if more > 0 else []
 
 
 def short_question(case: CaseResult, limit: int) -> str:
@@ -200,8 +206,7 @@ def explain_claims(score: Score) -> Iterator[str]:
         yield from _field(claim.verdict, f'{place}"{one_line(claim.text, 250)}"{chance}')
         for label, text in grounds(claim):
             yield from _field(f"  {label}", text, 250 if label == "evidence" else 165)
-    if (more := len(faulty) - most) > 0:
-        yield f"  and {more} more, which --evals-html and --evals-json show"
+    yield from left_over(faulty, most, "  and {} more, which --evals-html and --evals-json show")
 
 
 def _in_words(difference: Difference) -> str:

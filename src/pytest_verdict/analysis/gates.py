@@ -7,7 +7,7 @@ from statistics import fmean
 from pytest_verdict.analysis.agreement import disagreement_lines
 from pytest_verdict.analysis.baseline import baseline_rules
 from pytest_verdict.analysis.differences import moved_lines
-from pytest_verdict.analysis.explain import case_title, short_question, why_low
+from pytest_verdict.analysis.explain import caption, left_over, why_low
 from pytest_verdict.analysis.known import NO_NEW_FAILURES, no_new_failures
 from pytest_verdict.analysis.outcomes import label_of
 from pytest_verdict.core.comparison import VERSUS
@@ -158,7 +158,8 @@ def _baseline(rule: GateRule, cases: list[CaseResult], suite: SuiteResult) -> Fi
     if change.candidate:
         own = {case.name for case in cases if case.candidate == change.candidate}
         fell = [case for case in fell if case.name in own]
-    details = [line for case in fell[:_MOST_LISTED] for line in moved_lines(case)] + _more(fell)
+    details = [line for case in fell[:_MOST_LISTED] for line in moved_lines(case)]
+    details += left_over(fell, _MOST_LISTED)
     headline = f"{rule.metric} dropped: {figures}"
     return Finding("failed", headline, details, causes=[case.name for case in fell])
 
@@ -240,25 +241,14 @@ def _listed(cases: Sequence[CaseResult], metric: str) -> list[str]:
     lines = []
     for case in cases[:_MOST_LISTED]:
         score = case.scores[metric]
-        value = "" if score.value is None else f" {score.value:.2f}"
-        which = f"{one_line(case_title(case))}{value}{_quoted_question(case)}"
+        which = caption(case, aside="" if score.value is None else f"{score.value:.2f}")
         lines.append(f"{which}: {one_line(why_low(score), 160)}".removesuffix(": "))
-    return lines + _more(cases)
-
-
-def _more(items: Sequence[object]) -> list[str]:
-    return [f"and {len(items) - _MOST_LISTED:,} more"] if len(items) > _MOST_LISTED else []
+    return lines + left_over(cases, _MOST_LISTED)
 
 
 def placed_ids(suite: SuiteResult) -> dict[str, str]:
-    """Each id with its file, line and question, since one made from a hash is in no spreadsheet."""
+    """By item name, each case's caption with its file and line."""
     return {
-        case.name: one_line(case_title(case), 40)
-        + (f" ({case.origin})" if case.origin else "")
-        + _quoted_question(case)
+        case.name: caption(case, aside=f"({case.origin})" if case.origin else "", title_limit=40)
         for case in suite.cases
     }
-
-
-def _quoted_question(case: CaseResult) -> str:
-    return f' "{question}"' if (question := short_question(case, 60)) else ""

@@ -29,7 +29,8 @@ def no_new_failures(suite: SuiteResult) -> Finding:
         return Finding.incomplete(obstacle, [some(errors)], errors)
     new: dict[str, str] = {}
     tolerated = 0
-    for case in sorted(suite.cases, key=lambda case: case.margin):
+    short = [case for case in suite.cases if failed_metrics(case, plan)]
+    for case in sorted(short, key=lambda case: case.margin):
         for metric in failed_metrics(case, plan):
             if (fault := _how_new(metric, case, plan)) is None:
                 tolerated += 1

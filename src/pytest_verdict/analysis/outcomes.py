@@ -150,7 +150,7 @@ def failed_checks(score: Score) -> list[str]:
 
 
 def _why_unheld(metric: str, result: CaseResult, plan: SuitePlan) -> str | None:
-    if _is_control(result, plan):
+    if is_control(result, plan):
         return f"{result.candidate} is a control"
     answered = (result.actual_output or "").strip()
     if plan.comparison and metric in plan.comparison.only_measured and answered:
@@ -158,12 +158,12 @@ def _why_unheld(metric: str, result: CaseResult, plan: SuitePlan) -> str | None:
     return None
 
 
-def _is_control(result: CaseResult, plan: SuitePlan) -> bool:
+def is_control(result: CaseResult, plan: SuitePlan) -> bool:
     return plan.comparison is not None and result.candidate in plan.comparison.controls
 
 
 def is_critical(result: CaseResult, plan: SuitePlan) -> bool:
-    return result.critical and not _is_control(result, plan)
+    return result.critical and not is_control(result, plan)
 
 
 def _covers(rule: GateRule, case: CaseResult) -> bool:
@@ -226,13 +226,14 @@ def is_same_task(old: CaseResult, new: CaseResult) -> bool:
     if _task_values(old) == _task_values(new):
         return True
     before, after = _task(old), _task(new)
-    return all(
+    for name in before.keys() | after.keys():
         # A run from before a column had a meaning holds it only as metadata.
-        old.metadata[name] == new.metadata.get(name)
-        if name not in before and name in old.metadata
-        else before.get(name) == after.get(name)
-        for name in before.keys() | after.keys()
-    )
+        if name not in before and name in old.metadata:
+            if old.metadata[name] != new.metadata.get(name):
+                return False
+        elif before.get(name) != after.get(name):
+            return False
+    return True
 
 
 def task_hash(case: CaseResult, plan: SuitePlan) -> str:

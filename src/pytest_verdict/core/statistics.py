@@ -83,7 +83,9 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return corrected
 
 
-class Outcome(NamedTuple):
+class Gap(NamedTuple):
+    """What one set of paired differences shows."""
+
     mean: Estimate
     conclusion: Conclusion
     p_value: float
@@ -99,19 +101,19 @@ class Margin(NamedTuple):
     cases_needed: int | None = None
 
 
-def conclude(family: Sequence[Sequence[float]]) -> list[Outcome]:
+def conclude(family: Sequence[Sequence[float]]) -> list[Gap]:
     """Among equal candidates, the chance that any one of these is not `cannot tell` is 5%."""
     p_values = [chance_of_gap(differences) for differences in family]
-    outcomes = []
+    gaps = []
     for differences, p, corrected in zip(family, p_values, holm(p_values), strict=True):
         mean = _estimate(differences, corrected)
         if corrected < SIGNIFICANCE:
             conclusion: Conclusion = "better" if mean.value > 0 else "worse"
-            outcomes.append(Outcome(mean, conclusion, p, corrected, None))
+            gaps.append(Gap(mean, conclusion, p, corrected, None))
         else:
             needed = _cases_to_tell(differences, SIGNIFICANCE / len(family))
-            outcomes.append(Outcome(mean, "cannot tell", p, corrected, needed))
-    return outcomes
+            gaps.append(Gap(mean, "cannot tell", p, corrected, needed))
+    return gaps
 
 
 def within_margin(differences: Sequence[float], margin: float, corrected_p: float) -> Margin:

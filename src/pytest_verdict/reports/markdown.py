@@ -10,6 +10,7 @@ from pytest_verdict.analysis.explain import (
     case_title,
     faulty_claims,
     headline,
+    left_over,
     shown_question,
 )
 from pytest_verdict.core.run import CaseResult, Run, SuiteResult
@@ -33,6 +34,7 @@ _MOST_REASONS = 10
 _MOST_TAGS = 6
 _MOST_CASES = 20
 _MOST_MOVED = 20
+_MOST_SURVIVORS = 10
 _MOST_WHEN_PASSED = 3
 _MOST_ERRORS = 3
 _MOST_CLAIMS = 3
@@ -81,7 +83,8 @@ def _verdict(run: Run) -> Iterator[str]:
     said += wording.ungated(run)
     if found := reasons(run):
         yield from (f"- {escape(reason, 600)}" for reason in found[:_MOST_REASONS])
-        yield f"- and {len(found) - _MOST_REASONS:,} more\n" if found[_MOST_REASONS:] else ""
+        yield from left_over(found, _MOST_REASONS, "- and {} more")
+        yield ""
     yield from (f"{escape(line, 600)}\n" for line in [*said, *left_out(run)])
     label = f" ({run.label})" if run.label else ""
     commit = f" at {run.commit[:10]}" if run.commit else ""
@@ -168,8 +171,8 @@ def _moved(suite: SuiteResult) -> Iterator[str]:
         return
     yield f"### What changed in {escape(suite.name)}: {differences.movement_counts(moved)}\n"
     yield from ("\n".join(_moved_case(case)) + "\n" for case in moved[:_MOST_MOVED])
-    if more := len(moved[_MOST_MOVED:]):
-        yield f"And {more:,} more, which `--evals-html` and `verdict compare` show.\n"
+    more = "And {} more, which `--evals-html` and `verdict compare` show.\n"
+    yield from left_over(moved, _MOST_MOVED, more)
 
 
 def _moved_case(case: MovedCase) -> Iterator[str]:
@@ -183,11 +186,10 @@ def _moved_case(case: MovedCase) -> Iterator[str]:
 def _survivors(suite: SuiteResult) -> Iterator[str]:
     if survivors := mutations.survivors(suite, 450):
         yield f"### {count(len(survivors), 'fault')} got through in {escape(suite.name)}\n"
-    for each in survivors[:_MOST_REASONS]:
+    for each in survivors[:_MOST_SURVIVORS]:
         title = f"**{each.fault.capitalize()}** in {escape(each.caption)}"
         yield "\n".join([title, *_marked(each.sides)]) + "\n"
-    if more := len(survivors[_MOST_REASONS:]):
-        yield f"And {more:,} more, which `--evals-html` shows.\n"
+    yield from left_over(survivors, _MOST_SURVIVORS, "And {} more, which `--evals-html` shows.\n")
 
 
 def _marked(sides: differences.Sides) -> Iterator[str]:
@@ -234,5 +236,4 @@ def _case(case: CaseResult) -> Iterator[str]:
                 yield f"  - Argument: {escape(wording.difference(each))}"
             if claim.evidence:
                 yield f"  - Evidence: {escape(claim.evidence)}"
-        if faulty[_MOST_CLAIMS:]:
-            yield f"- and {len(faulty) - _MOST_CLAIMS:,} more"
+        yield from left_over(faulty, _MOST_CLAIMS, "- and {} more")

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from pytest_verdict.analysis import differences
 from pytest_verdict.analysis.agreement import disagreement_lines
 from pytest_verdict.analysis.baseline import compare_runs
-from pytest_verdict.analysis.explain import caption, first_fault, headline
+from pytest_verdict.analysis.explain import caption, first_fault, headline, left_over
 from pytest_verdict.analysis.gates import placed_ids
+from pytest_verdict.analysis.outcomes import is_control
 from pytest_verdict.core.plan import GateRule
 from pytest_verdict.core.run import Run, SuiteResult
 from pytest_verdict.core.summary import Agreement, BaselineChange, Tally, with_interval
@@ -129,12 +130,11 @@ def _suite(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
         yield Line(f"  against baseline {change.label or change.run_id}:")
         lines = _change(suite, change, None if verbose else _MOST_CASES, "-v")
         yield from (Line(f"    {line}") for line in lines)
-    for part, meaning, cases in (
-        wording.blamed(suite) if verbose or suite.verdict != "passed" else ()
-    ):
-        names = [caption(case, 30) for case in cases[: None if verbose else 1]]
-        more = f" and {len(cases) - 1:,} more" if cases[len(names) :] else ""
-        yield Line(f"  {part} ({meaning}): {', '.join(names)}{more}")
+    if verbose or suite.verdict != "passed":
+        most = None if verbose else 1
+        for part, meaning, cases in wording.blamed(suite):
+            names = ", ".join(caption(case, 30) for case in cases[:most])
+            yield Line(" ".join([f"  {part} ({meaning}): {names}", *left_over(cases, most)]))
     if suite.mutations:
         yield from _planted_faults(suite, verbose)
 
@@ -145,11 +145,11 @@ def _planted_faults(suite: SuiteResult, verbose: bool) -> Iterator[Line]:
     yield Line(f"  {mutations.fault_heading(suite)}", "title")
     lines = table(mutations.fault_table(suite), "")
     survivors = mutations.survivors(suite, 300 if verbose else _WIDTH - 20)
-    for each in survivors[: None if verbose else _MOST_CASES]:
+    most = None if verbose else _MOST_CASES
+    for each in survivors[:most]:
         lines += [f"{each.fault.capitalize()} got through in {each.caption}"]
         lines += differences.marked_lines(each.sides)
-    if not verbose and (more := len(survivors[_MOST_CASES:])):
-        lines.append(f"and {more:,} more, which -v shows")
+    lines += left_over(survivors, most, "and {} more, which -v shows")
     yield from (Line(f"    {line}") for line in [*lines, *mutations.fault_remarks(suite)])
 
 
@@ -254,10 +254,10 @@ def _varied(rows: Sequence[Placed]) -> list[Placed]:
     """
     seen, ranked = Counter[tuple[str, int]](), []
     for row in rows:
-        design = row.suite.plan.comparison
-        if not (design and row.standing == "tolerated" and row.case.candidate in design.controls):
+        is_tolerated = row.standing == "tolerated"
+        if not (is_tolerated and is_control(row.case, row.suite.plan)):
             seen[row.standing, row.number] += 1
-            ranked.append(((row.standing == "tolerated", seen[row.standing, row.number]), row))
+            ranked.append(((is_tolerated, seen[row.standing, row.number]), row))
     return [row for _, row in sorted(ranked, key=lambda pair: pair[0])]
 
 
@@ -285,12 +285,10 @@ def _change(
     ]
     for kind, names in differences.unpaired(change):
         listed = [change.captions.get(name, name) for name in names]
-        rows.append(
-            [kind.lower(), f"{', '.join(listed) if most is None else some(listed)} (not paired)"]
-        )
+        shown = ", ".join(listed) if most is None else some(listed)
+        rows.append([kind.lower(), f"{shown} (not paired)"])
     rows += [["cases", differences.movement_counts(change.moved)]] if change.moved else []
     yield from table(rows, "")
     for case in change.moved[:most]:
         yield from differences.moved_lines(case)
-    if most is not None and (more := len(change.moved[most:])):
-        yield f"and {more:,} more, which {flag} shows"
+    yield from left_over(change.moved, most, f"and {{}} more, which {flag} shows")

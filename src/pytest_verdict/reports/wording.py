@@ -9,8 +9,13 @@ from pytest_verdict.analysis.outcomes import EXPLANATIONS, fails_item, why_toler
 from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.core.run import CaseResult, Run, SuiteResult, Verdict
 from pytest_verdict.core.score import Difference
-from pytest_verdict.core.summary import BaselineChange, Estimate, MetricSummary, Tally
-from pytest_verdict.core.summary import with_interval as with_interval
+from pytest_verdict.core.summary import (
+    BaselineChange,
+    Estimate,
+    MetricSummary,
+    Tally,
+    with_interval,
+)
 from pytest_verdict.core.text import count, one_line, some
 from pytest_verdict.core.usage import Usage
 

@@ -161,7 +161,7 @@ class CaseList {
     this.list.append(...added);
     const [shown, found] = [start + added.length, this.matches.length];
     const total = counted(this.groups.size, this.noun);
-    const share = this.filters.length ? `${found.toLocaleString("en")} of ${total} match` : total;
+    const share = this.filters.length ? `${grouped(found)} of ${total} match` : total;
     this.found.textContent = shown < found ? `${share}; the first ${shown} are shown.` : `${share}.`;
     this.more.hidden = this.all.hidden = shown === found;
     return added;

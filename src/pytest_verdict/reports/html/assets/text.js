@@ -55,7 +55,9 @@ function asText(value, indent = 2) {
 
 const readJson = (id) => parseJson(document.getElementById(id).textContent);
 const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+// `toLocaleString` would load a locale's data, which delays the first case.
+const grouped = (number) => String(number).replace(/\B(?=(\d{3})+$)/g, ",");
+const counted = (number, noun) => `${grouped(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 /** Ranges in order, with those that overlap made one that has the labels of all. */
 function merged(ranges) {
