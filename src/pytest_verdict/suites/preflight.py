@@ -143,9 +143,11 @@ def loopholes(
 
     Raises `InputError` where a name is plainly misspelt.
     """
+    suspects = set(filter(_resembled, set().union(*(case.metadata for case in cases))))
     idle = Counter(
         (column, *complaint)
         for case in cases
+        if case.checks or not suspects.isdisjoint(case.metadata)
         for column, value in {"checks": case.checks, **case.metadata}.items()
         if value and _resembled(column)
         for complaint in _complaints(column, value, case, checks_run=bool(row_metrics))
@@ -214,7 +216,7 @@ def _unused_references(cases: Sequence[Case], metrics: Collection[Metric]) -> It
     is_read = any("expected_output" in need for metric in metrics for need in metric.needs)
     unused = 0
     for case in cases:
-        if script := script_of(case):
+        if case.turns and (script := script_of(case)):
             *earlier, last = script
             unused += not is_read and any(t.expected_output or t.acceptable for t in earlier)
             if last.expected_output not in (None, case.expected_output) and not last.checks:
