@@ -406,3 +406,69 @@ def test_wrong(target, reply):
 @pytest.mark.parametrize("reply", NO_ANSWER)
 def test_no_answer(reply):
     assert grade({"kind": "numeric", "target": 5}, reply).outcome == "no_answer"
+
+
+# Each has 14 in a mark, and the rest of its number outside.
+BEYOND_THE_MARK = [
+    ("14e6", r"\boxed{14} million"),
+    ("14e6", r"The answer is $\boxed{14}$ million dollars."),
+    ("14e6", "Thus:\n\\[\n\\boxed{14}\n\\]\nmillion people."),
+    ("14e6", r"**$\boxed{\text{14}}$** Million"),
+    ("14e6", r"\boxed{\$14}M"),
+    ("14e6", "<answer>14</answer> million"),
+    ("14e6", "The answer is **14** million."),
+    ("14e6", "The answer is *14* millions."),
+    ("14e6", "The answer is <b>14</b> million."),
+    ("14e6", r"\boxed{14} \times 10^6"),
+    ("14e6", r"Die Antwort ist \boxed{14} \times 10^6."),
+    ("14e6", r"答えは\boxed{14} millionです。"),
+    ("14e9", r"$\boxed{14}\,\text{billion}$"),
+    ("14e5", r"\boxed{14} hundred thousand"),
+    ("14e3", r"\boxed{14 \text{ thousand}}"),
+    ("14e3", r"\$\boxed{14}k"),
+    ("196", r"\boxed{14} squared"),
+    ("196", r"\boxed{14}^2"),
+    ("14/3", r"\boxed{14}/3"),
+    ("14/3", r"\boxed{14} thirds"),
+    ("14.5", r"\boxed{14} and a half"),
+    ("14 pi", r"\boxed{14}\pi"),
+    ("-14", r"So $x = -\boxed{14}$."),
+    ("-14", r"It is negative \boxed{14}."),
+    ("-14", r"\boxed{14} degrees below zero"),
+    ("-14", r"答えは-\boxed{14}です。"),
+    ("15", r"It is \boxed{15}, not \boxed{14}."),
+    (None, r"The answer is not \boxed{14}."),
+    (None, r"The answer is more than $\boxed{14}$."),
+]
+ALL_IN_THE_MARK = [
+    r"She needs at least \boxed{14} tickets.",
+    r"So 7 is half of \boxed{14}.",
+    r"- \boxed{14}",
+    r"20 - \boxed{14} = 6",
+    r"\boxed{14}^2 = 196",
+    r"2^{\boxed{14}}",
+    r"\boxed{14} – 7 red and 7 blue",
+    r"\boxed{14}!",
+    r"\boxed{14}\%",
+    r"\boxed{14} \mod 20",
+    r"\boxed{14}\text{ cm}^2",
+    r"$\boxed{14}\,\text{k}\Omega$",
+    r"The concentration is $\boxed{14}M$.",
+    r"\boxed{14} millionaires",
+    "\\boxed{14}\nMillions of people get this wrong.",
+]
+
+
+@pytest.mark.parametrize(("target", "reply"), BEYOND_THE_MARK)
+def test_a_number_is_read_beyond_its_mark(target, reply):
+    assert target is None or grade("numeric", reply, gold=target)
+    assert not any(grade(kind, reply, gold="14") for kind in ("numeric", "symbolic", "exact_match"))
+
+
+@pytest.mark.parametrize("reply", ALL_IN_THE_MARK)
+def test_other_words_around_a_mark_change_nothing(reply):
+    assert all(grade(kind, reply, gold="14") for kind in ("numeric", "symbolic", "exact_match"))
+
+
+def test_units_may_name_the_scale_outside_a_mark():
+    assert grade({"kind": "numeric", "target": 14, "units": "millions"}, r"\boxed{14} million")

@@ -1,10 +1,11 @@
 """What a grader is given, what it answers, and the class that each kind extends."""
 
 import json
+import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
 
 from pydantic import BaseModel, ConfigDict
 
@@ -26,6 +27,20 @@ class NoAnswer(Exception):
 def unexecutable(problem: str, remedy: str = "") -> InputError:
     """The error of a grader that cannot run, which is neither a pass nor a fail."""
     return InputError(problem, remedy=remedy, reason="grader_unexecutable")
+
+
+class _Uncompiled:
+    def __init__(self, pattern: str, flags: int) -> None:
+        self._source = (pattern, flags)
+
+    def __getattr__(self, name: str) -> Any:
+        setattr(self, name, method := getattr(re.compile(*self._source), name))
+        return method
+
+
+def regex(pattern: str, flags: int = 0) -> re.Pattern[str]:
+    """`re.compile`, put off until first use. The graders have many, and a run needs few."""
+    return cast("re.Pattern[str]", _Uncompiled(pattern, flags))
 
 
 def as_text(value: object) -> str:

@@ -28,6 +28,7 @@ from pytest_verdict.graders.grader import (
     JudgedGrader,
     NoAnswer,
     as_text,
+    regex,
     unexecutable,
 )
 from pytest_verdict.graders.isolated import JsonMatch, Regex
@@ -46,8 +47,8 @@ _STEPS: dict[str, Callable[[str], str]] = {
     "strip_latex": strip_latex,
 }
 
-_LETTER = re.compile(r"\(?[A-Za-z][.)]?")
-_SIGN_OR_MARK = re.compile(r"(?P<sign>(?<![\w-])[-−](?=\.?\d))|[\W_]")
+_LETTER = regex(r"\(?[A-Za-z][.)]?")
+_SIGN_OR_MARK = regex(r"(?P<sign>(?<![\w-])[-−](?=\.?\d))|[\W_]")
 
 
 def _without_punctuation(text: str) -> str:

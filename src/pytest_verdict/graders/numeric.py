@@ -16,7 +16,15 @@ from pytest_verdict.graders.extraction.numbers import NumberReader, ambiguous
 from pytest_verdict.graders.extraction.plain import find_text
 from pytest_verdict.graders.extraction.quantities import SCALES, Quantity, quantities
 from pytest_verdict.graders.extraction.reply import unstyled, visible
-from pytest_verdict.graders.grader import Attempt, Grade, Grader, NoAnswer, as_text, unexecutable
+from pytest_verdict.graders.grader import (
+    Attempt,
+    Grade,
+    Grader,
+    NoAnswer,
+    as_text,
+    regex,
+    unexecutable,
+)
 from pytest_verdict.graders.languages import (
     AMBIGUOUS,
     Language,
@@ -25,29 +33,26 @@ from pytest_verdict.graders.languages import (
     narrow,
     shows_english,
 )
-from pytest_verdict.graders.maths import MathsError, Node, TooLarge
+from pytest_verdict.graders.maths import MathsError, Node, TooLarge, parse
 from pytest_verdict.graders.maths.equivalence import canonical, equivalent, require_value
-from pytest_verdict.graders.maths.parser import parse
 from pytest_verdict.graders.maths.values import Evaluator, real_value
 
 _Tolerance = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-_IN_BRACKETS = re.compile(r"[$€£]?\([$€£]?[\d,.]{1,30}\)")
-_ONLY_UNIT = re.compile(r"[$}]*(?:\s*(?:\\text\{)?[^\W\d]+(?:[ /][^\W\d]+){0,2}\}?)?[$.]*")
+_IN_BRACKETS = regex(r"[$€£]?\([$€£]?[\d,.]{1,30}\)")
+_ONLY_UNIT = regex(r"[$}]*(?:\s*(?:\\text\{)?[^\W\d]+(?:[ /][^\W\d]+){0,2}\}?)?[$.]*")
 
 # Decimals are seldom padded to three places, so this may well be thousands: 70.000, 1.250.
-_PADDED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}\.\d\d0(?![.,]?\d)")
-_COMMA_OR_POINTS = re.compile(
-    r"\A(?:-?0,\d+|-?[\d.]+,(?:\d\d?|\d{4,})|-?\d+(?:\.\d{3}){2,})(?![\d,])"
-)
-_IS_FORMULA = re.compile(r"[a-z\d]\(|[=\\]")
+_PADDED = regex(r"(?<![\d.,])[1-9]\d{0,2}\.\d\d0(?![.,]?\d)")
+_COMMA_OR_POINTS = regex(r"\A(?:-?0,\d+|-?[\d.]+,(?:\d\d?|\d{4,})|-?\d+(?:\.\d{3}){2,})(?![\d,])")
+_IS_FORMULA = regex(r"[a-z\d]\(|[=\\]")
 _CONSTANTS = {"tau": "2 pi", "phi": "(1 + sqrt(5)) / 2"}
 _UNIT = (
     r"(?:[GMkcmun]?(?:m|g|s|L|l|N|J|W|V|A|K|Pa|Hz|mol|eV|Wh|ohm)|h|min|ft|mi|lb|oz|deg[CF]|atm|bar"
     r"|(?:kilo|centi|milli)?(?:meter|gram|lit(?:er|re)|second)s?|(?:minute|hour|day|mile)s?|inch)"
     r"(?:\^-?\d)?"
 )
-_WITH_UNIT = re.compile(rf"\A\s*(-?[\d.]+(?:[eE][-+]?\d+)?) ?{_UNIT}(?: ?[ */] ?{_UNIT})*\s*\Z")
-_OPTION = re.compile(r"\(([A-Z])\)(?:(?!\b(?:or|and|[A-Z])\b).)*")
+_WITH_UNIT = regex(rf"\A\s*(-?[\d.]+(?:[eE][-+]?\d+)?) ?{_UNIT}(?: ?[ */] ?{_UNIT})*\s*\Z")
+_OPTION = regex(r"\(([A-Z])\)(?:(?!\b(?:or|and|[A-Z])\b).)*")
 
 
 def _number_or_text(target: object) -> object:
@@ -74,42 +79,37 @@ class Numeric(Grader):
 
     @classmethod
     def from_gold(cls, gold: Any, choices: tuple[str, ...]) -> str:
-        """An expected output may also have a unit, or be a worked solution that ends `#### 18`."""
-        text = as_text(gold).rpartition("#### ")[2].strip()
-        if _IN_BRACKETS.fullmatch(text):
-            raise unexecutable(
-                f"The expected output {text} could be negative, as accounts write it, or not.",
-                "Write it with a minus sign, or without the brackets.",
-            )
-        found = quantities(text, Evaluator())
-        if len(found) == 1 and (value := found[0].value) is not None:
-            only = found[0]
-            is_alone = not only.before.strip("$€£¥₹ ") and _ONLY_UNIT.fullmatch(only.after[:99])
-            if is_alone and only.after and not re.search(r"\b(?:or|and|to)\b", only.after):
-                return f"({value * 100})%" if only.percent else str(value)
-        return text
+        return _as_formula(as_text(gold))
 
     def resolve(self, attempt: Attempt) -> int | float | str:
         return _as_json(self._target(attempt).value)
 
+    def check(self, attempt: Attempt) -> Grade:
+        target = self._target(attempt)
+        if attempt.extract:
+            answer = NumberReader().find(attempt.text, attempt.language)
+            self._require_one_reading(attempt, answer)
+        else:
+            answer = _as_it_stands(attempt)
+        allowed = self._tolerance(target.value, as_it_stands=not attempt.extract)
+        for form in answer.forms:
+            for value in self._readings(form, target):
+                exactly = attempt.extract and self._is_count(value, target.value)
+                if abs(value - target.value) <= (0 if exactly else allowed):
+                    return Grade.of(True, form.text)
+        if answer.value is None:
+            return Grade.of(False, answer.text, f"It has no value to compare: {answer.fault}.")
+        gap = min(abs(value - target.value) for value in self._readings(answer, target))
+        detail = f"It is off by {_rounded(gap, 4)}"
+        if self._has_tolerance:
+            detail += f", and the tolerance is {_rounded(allowed, 4)}"
+        return Grade.of(False, answer.text, f"{detail}.")
+
     def _target(self, attempt: Attempt) -> _Target:
         """An expected output is read as a reply is. A spec's own target is always a formula."""
         gold = self._written_gold(attempt)
-        if not gold or (gold.isdecimal() and gold.isascii()):
-            return _read_target(as_text(self.target))
-        language = language_of(gold, attempt.language)
-        if not attempt.language and _is_in_doubt(gold, attempt):
-            language = language_of(attempt.text, None) or language
-        if _IS_FORMULA.search(gold) or not (language or _COMMA_OR_POINTS.match(gold)):
-            return _read_target(as_text(self.target))
-        digits = in_digits(gold, language or Language())
-        if not (language and language.is_read and re.match(r"\W{0,2}\d", digits)):
-            return _read_target(self.from_gold(digits, ()))
-        with suppress(NoAnswer):
-            only = NumberReader().foreign(gold, language)
-            if only and (value := only.forms[0].value) is not None:
-                return _Target(value, only.forms[0].percent)
-        return _read_target(digits)
+        in_its_language = _foreign_target(gold, attempt) if gold else None
+        return in_its_language or _read_target(as_text(self.target))
 
     def _written_gold(self, attempt: Attempt) -> str:
         """The expected output, if it is text and the target came from it."""
@@ -128,28 +128,6 @@ class Numeric(Grader):
         reply = visible(attempt.text)[-600:]
         if not shows_english(reply) and language_of(reply, None) is None:
             raise ambiguous(next(filter(None, written)))
-
-    def check(self, attempt: Attempt) -> Grade:
-        target = self._target(attempt)
-        if attempt.extract:
-            forms = NumberReader().find(attempt.text, attempt.language).forms
-            self._require_one_reading(attempt, forms[0])
-        else:
-            forms = (_as_it_stands(attempt),)
-        allowed = self._tolerance(target.value, as_it_stands=not attempt.extract)
-        for form in forms:
-            for value in self._readings(form, target):
-                exactly = attempt.extract and self._is_count(value, target.value)
-                if abs(value - target.value) <= (0 if exactly else allowed):
-                    return Grade.of(True, form.text)
-        answer = forms[0]
-        if answer.value is None:
-            return Grade.of(False, answer.text, f"It has no value to compare: {answer.fault}.")
-        gap = min(abs(value - target.value) for value in self._readings(answer, target))
-        detail = f"It is off by {_rounded(gap, 4)}"
-        if self._has_tolerance:
-            detail += f", and the tolerance is {_rounded(allowed, 4)}"
-        return Grade.of(False, answer.text, f"{detail}.")
 
     def fails_in_floats(self, answer: object) -> bool:
         """Whether rounding puts a passing answer out of tolerance, as 1.1 - 1 exceeds 0.1."""
@@ -193,10 +171,40 @@ class Numeric(Grader):
         return readings
 
 
-def _is_in_doubt(gold: str, attempt: Attempt) -> bool:
-    """Whether the gold has a figure that only the reply's language can settle."""
-    figure = AMBIGUOUS.search(gold)
-    return bool(figure and (_PADDED.search(gold) or figure[0] in attempt.text))
+@lru_cache(maxsize=256)
+def _as_formula(gold: str) -> str:
+    """An expected output may also have a unit, or be a worked solution that ends `#### 18`."""
+    text = gold.rpartition("#### ")[2].strip()
+    if _IN_BRACKETS.fullmatch(text):
+        raise unexecutable(
+            f"The expected output {text} could be negative, as accounts write it, or not.",
+            "Write it with a minus sign, or without the brackets.",
+        )
+    found = quantities(text, Evaluator())
+    if len(found) == 1 and (only := found[0]).value is not None:
+        is_alone = not only.before.strip("$€£¥₹ ") and _ONLY_UNIT.fullmatch(only.after[:99])
+        if is_alone and only.after and not re.search(r"\b(?:or|and|to)\b", only.after):
+            return f"({only.value * 100})%" if only.percent else str(only.value)
+    return text
+
+
+def _foreign_target(gold: str, attempt: Attempt) -> _Target | None:
+    """The value of an expected output, if it is written as a language other than English would."""
+    if (gold.isdecimal() and gold.isascii()) or _IS_FORMULA.search(gold):
+        return None
+    language = language_of(gold, attempt.language)
+    figure = None if attempt.language else AMBIGUOUS.search(gold)
+    if figure and (_PADDED.search(gold) or figure[0] in attempt.text):
+        language = language_of(attempt.text, None) or language  # Only the reply can settle it.
+    if not (language or _COMMA_OR_POINTS.match(gold)):
+        return None
+    digits = in_digits(gold, language or Language())
+    if not (language and language.is_read and re.match(r"\W{0,2}\d", digits)):
+        return _read_target(_as_formula(digits))
+    with suppress(NoAnswer):
+        if (only := NumberReader().foreign(gold, language)) and only.value is not None:
+            return _Target(only.value, only.percent)
+    return _read_target(digits)
 
 
 @lru_cache(maxsize=256)

@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable
 from copy import copy
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +14,7 @@ from pytest_verdict.core.hooks import hookimpl
 from pytest_verdict.core.score import Score
 from pytest_verdict.core.text import count
 from pytest_verdict.core.validation import keys_of
-from pytest_verdict.graders import Grader, Spec, grade_with, grader_kinds, needs_chat_judge
+from pytest_verdict.graders import Grade, Grader, Spec, grade_with, grader_kinds, needs_chat_judge
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.metric import REFERENCE, UNANSWERABLE, Metric, right_answers
 
@@ -93,37 +92,28 @@ async def _best(
 ) -> Score:
     """The first right answer that the output passes for, or else the failure against the first."""
     golds: list[str | None] = [*right_answers(case)] if case.acceptable else []
-    failures: list[Score] = []
+    failures: list[Grade] = []
     unusable: list[InputError] = []
+    output, prompt, choices = case.actual_output, case.question, case.choices
     for gold in golds or [case.expected_output]:
         try:
-            score = await _score(case, judge, spec_for(gold), gold, extract=extract)
+            spec = spec_for(gold)
+            grade = await grade_with(
+                judge, spec, output, prompt=prompt, gold=gold, choices=choices, extract=extract
+            )
         except InputError as error:
             # Not every wording suits every grader, as "a dozen or so" does not suit `numeric`.
             unusable.append(error)
             continue
-        if score.value:
-            return score
-        failures.append(score)
+        if grade:
+            return _score(grade)
+        failures.append(grade)
     if not failures:
         raise unusable[0]
-    if len(golds) < 2:
-        return failures[0]
     others = count(len(golds) - 1, "other right answer")
-    return replace(failures[0], reason=f"{failures[0].reason} It also fails for {others}.")
+    return _score(failures[0], f" It also fails for {others}." if golds[1:] else "")
 
 
-async def _score(
-    case: Case, judge: Backend, spec: Spec, gold: str | None, *, extract: bool
-) -> Score:
-    grade = await grade_with(
-        judge,
-        spec,
-        case.actual_output,
-        prompt=case.question,
-        gold=gold,
-        choices=case.choices,
-        extract=extract,
-    )
+def _score(grade: Grade, remark: str = "") -> Score:
     details = {"outcome": grade.outcome, "extracted": grade.extracted, "resolved": grade.resolved}
-    return Score(float(grade.passed), str(grade), claims=grade.claims, details=details)
+    return Score(float(grade.passed), f"{grade}{remark}", claims=grade.claims, details=details)

@@ -2,6 +2,7 @@
 
 The reference never decides between two answers, so naming the right one in passing earns nothing.
 Every pattern here does bounded work at each position, since replies can be long and degenerate.
+Those that scan a whole reply open with a test of one character, which halves their time.
 """
 
 import re
@@ -28,26 +29,26 @@ from pytest_verdict.graders.extraction.reply import (
     without_stutter,
 )
 from pytest_verdict.graders.extraction.statements import Statement, statements
-from pytest_verdict.graders.grader import NoAnswer
+from pytest_verdict.graders.grader import NoAnswer, regex
 from pytest_verdict.graders.languages import Language, language_of
 
 T = TypeVar("T")
 
 # A base model that has answered goes on to make up the next question of its prompt.
-_NEXT_QUESTION = re.compile(
+_NEXT_QUESTION = regex(
     r"\n(?:#{1,3} |\[)?(?:Q|Question|Problem|Instruction|Human|User|USER)(?: \d{1,3})?[:\]]"
     r"|<\|im_start\|>user"
 )
 # After a refusal, these show that the reply answers all the same.
-_RESUMES = re.compile(
+_RESUMES = regex(
     r" = |\b(?:closest|nearest|best guess|I(?:['’]ll|['’]d| will| would) (?:choose|pick|go with))\b"
 )
-_SUPPOSES = re.compile(r"\W{0,4}(?:if|suppose|for (?:example|instance))\b", re.IGNORECASE)
-_PREMISE = re.compile(r"\b(?:if|unless|suppose(?: that)?) (?:the |my |our )?\Z", re.IGNORECASE)
-_TURN = re.compile(r",? but (?=I(?:['’]d| think| would)|it|my|.{0,30}(?:closest|nearest))")
-_SECOND_THOUGHT = re.compile(r"[\W_]{0,6}(?:or|alternatively,? it)\b", re.IGNORECASE)
-_HISTORY = re.compile(r"\b(?:initially|at first|originally|earlier)\b(?!, but)[^.\n]*", re.I)
-_PLACEHOLDER = re.compile(r"[<\[({]?(?:your |the |final )*(?:answer|number|letter)[>\])}]?|\.{3}")
+_SUPPOSES = regex(r"\W{0,4}(?:if|suppose|for (?:example|instance))\b", re.IGNORECASE)
+_PREMISE = regex(r"\b(?:if|unless|suppose(?: that)?) (?:the |my |our )?\Z", re.IGNORECASE)
+_TURN = regex(r",? but (?=I(?:['’]d| think| would)|it|my|.{0,30}(?:closest|nearest))")
+_SECOND_THOUGHT = regex(r"[\W_]{0,6}(?:or|alternatively,? it)\b", re.IGNORECASE)
+_HISTORY = regex(r"\b(?:initially|at first|originally|earlier)\b(?!, but)[^.\n]*", re.I)
+_PLACEHOLDER = regex(r"[<\[({]?(?:your |the |final )*(?:answer|number|letter)[>\])}]?|\.{3}")
 
 
 def _after_last(pattern: re.Pattern[str], text: str) -> str | None:
@@ -69,7 +70,7 @@ class Reader(ABC, Generic[T]):
 
     @abstractmethod
     def concluded(self, said: list[str]) -> T | None:
-        """The answer that these sentences come to, though none of them announces it."""
+        """The answer that one or more sentences come to, though none announces it."""
 
     def agree(self, one: T, other: T) -> bool:
         return one == other
@@ -163,13 +164,11 @@ class Reader(ABC, Generic[T]):
         said = without_asides(text)
         refusals = [index for index, sentence in enumerate(said) if self.refuses(sentence)]
         if not refusals:
-            return self.concluded(said)
+            return self.concluded(said) if said else None
         # Only what follows a refusal can be an answer: "I can't be sure, but it is 12."
         _, *turn = _TURN.split(said[refusals[-1]])
         later = [each for each in said[refusals[-1] + 1 :] if not _SUPPOSES.match(each)]
-        resumed = dropwhile(
-            lambda each: not (THEREFORE.match(each) or _RESUMES.search(each)), later
-        )
-        if (answer := self.concluded([*turn, *resumed])) is None:
+        turn += dropwhile(lambda each: not (THEREFORE.match(each) or _RESUMES.search(each)), later)
+        if not turn or (answer := self.concluded(turn)) is None:
             raise NoAnswer("The reply declines to answer.")
         return answer

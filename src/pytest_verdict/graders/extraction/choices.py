@@ -7,45 +7,44 @@ from string import ascii_uppercase
 
 from pytest_verdict.graders.extraction import Reader
 from pytest_verdict.graders.extraction.foreign import Foreign
-from pytest_verdict.graders.extraction.numbers import Number, NumberReader
+from pytest_verdict.graders.extraction.numbers import NumberReader
+from pytest_verdict.graders.extraction.quantities import Quantity
 from pytest_verdict.graders.extraction.reply import BOLD, DOUBT, REFUSAL, THEREFORE, hedge, unstyled
-from pytest_verdict.graders.grader import NoAnswer
+from pytest_verdict.graders.grader import NoAnswer, regex
 from pytest_verdict.graders.languages import Language, in_digits, narrow
 
 _NARROW = str.maketrans("ＡＢＣＤＥＦＧＨＩＪ’−", "ABCDEFGHIJ'-")
-_LABEL = re.compile(r"\(?([A-Za-z])[.):] +(?=\S)")
-_FILLER = re.compile(
+_LABEL = regex(r"\(?([A-Za-z])[.):] +(?=\S)")
+_FILLER = regex(
     r"(?:[\s:\"'“*_-](?!\d)|(?:either|both|probably|likely|most|clearly|definitely|therefore|thus"
     r"|indeed|still|actually|then|maybe|possibly|perhaps)\b,?){0,9}",
     re.IGNORECASE,
 )
-_LETTER = re.compile(
+_LETTER = regex(
     r"(?P<named>(?i:(?:the )?(?:answer )?(?:option|choice|letter|answer|alternative)s?):? )?"
     r"(?:[(\[（] ?(?P<bracketed>[A-Za-z]) ?[)\]）]"
     r"|(?P<bare>[A-Za-z])(?![A-Za-z0-9^=+]|'\w|-\w|\.[a-z\d]|\.[A-Z]\b| [=+*/^<>]))"
 )
-_ORDINAL = re.compile(r"the (first|second|third|fourth|fifth) (?:option|choice|one)\b", re.I)
 _ORDINALS = ("first", "second", "third", "fourth", "fifth")
+_ORDINAL = regex(rf"the ({'|'.join(_ORDINALS)}) (?:option|choice|one)\b", re.IGNORECASE)
 # After "A" or "I", these show a letter and not an article or a pronoun.
-_AFTER_LETTER = re.compile(
+_AFTER_LETTER = regex(
     r"\W*\Z|[^\w\s]|\s(?:\W|(?:is|or|and|because|since|as|was|seems|which|with|for|in|here"
     r"|based on|due to|given (?:that|the|its))\b)"
 )
-_ALSO = re.compile(r"[\s.)\"'”]{0,3}(?:,? ?\(?(?:or|and/or|and|&)\b|[,/&]) ?", re.IGNORECASE)
-_ALL_BUT = re.compile(r"(?:all|any|anything|everything) but\b", re.IGNORECASE)
-_RUNS_ON = re.compile(r"\w|[./^]\d")
+_ALSO = regex(r"[\s.)\"'”]{0,3}(?:,? ?\(?(?:or|and/or|and|&)\b|[,/&]) ?", re.IGNORECASE)
+_ALL_BUT = regex(r"(?:all|any|anything|everything) but\b", re.IGNORECASE)
+_RUNS_ON = regex(r"\w|[./^]\d")
 # "Venus Williams" is not Venus.
-_LONGER_NAME = re.compile(r"[A-Z][a-z]")
-_SURNAME = re.compile(
-    r"(?<=[a-z]) (?!The|This|That|Because|Is|Its?\b)[A-Z][a-z]+(?=[.!]?\Z|,| is\b)"
-)
+_LONGER_NAME = regex(r"[A-Z][a-z]")
+_SURNAME = regex(r"(?<=[a-z]) (?!The|This|That|Because|Is|Its?\b)[A-Z][a-z]+(?=[.!]?\Z|,| is\b)")
 _FOREIGN_LETTER = (
     r"(?<![A-Za-zÀ-ɏ°'\d])(?:(?!A (?:mi|mon|la|el|partir|continuación|resposta)\b)[A-Z]"
     r"|[a-z](?=\))|[a-j](?=\W*\Z|です|입니다))(?![A-Za-zÀ-ɏ'\d型형])"
 )
-_PLURAL = re.compile(r"s\b")
-_PREDICATE = re.compile(r" (?:is|are|was|were|has|have|does|do|would|can|being|isn|doesn)")
-_CLAUSE = re.compile(
+_PLURAL = regex(r"s\b")
+_PREDICATE = regex(r" (?:is|are|was|were|has|have|does|do|would|can|being|isn|doesn)")
+_CLAUSE = regex(
     r"[;—]|,? \b(?:but|so|while|whereas|because|since|although|though|leav(?:ing|es)"
     r"|therefore|thus)\b"
     r"|,? (?=(?:and )?not\b(?<!is not)(?<!are not)(?<! be not)(?<!es not)(?<!do not)(?<!ld not)"
@@ -53,29 +52,29 @@ _CLAUSE = re.compile(
     r"|, (?=which|it\b|as\b|and [A-Z] is)",
     re.IGNORECASE,
 )
-_DESCRIPTION = re.compile(
+_DESCRIPTION = regex(
     r"(?<=[a-z]) that (?:(?:is|are|does|do|can) ?(?:not|n't)|is false|is incorrect)\b",
     re.IGNORECASE,
 )
-_CONCESSION = re.compile(r"(?:although|though|while|despite|even though) [^,]*,", re.IGNORECASE)
-_RULED_OUT = re.compile(
+_CONCESSION = regex(r"(?:although|though|while|despite|even though) [^,]*,", re.IGNORECASE)
+_RULED_OUT = regex(
     r"\b(?:not|no|never|neither|nor|cannot|incorrect|wrong|false|eliminat\w+|rul\w+(?: \w+)? out"
     r"|exclud\w+|than|instead of|unlike|fails?|distractor|many|some (?:people|might|may)|tempting"
     r"|unlikely|too|except|apart from)\b|n['’]t\b|[✗❌]",
     re.IGNORECASE,
 )
-_AFFIRMED = re.compile(
+_AFFIRMED = regex(
     r"\b(?:correct|right (?:one|answer|choice)|is right|best|answer|guess|choose|chose|pick|select"
     r"|go(?:ing)? with|my choice|must be|most (?:likely|appropriate"
     r"|accurate)|leaves|remains)\b|[✓✔✅]",
     re.IGNORECASE,
 )
-_THE_OTHERS = re.compile(r"\b(?:other|incorrect|wrong)(?:s| options| choices| answers)\b", re.I)
-_REPLACES = re.compile(
+_THE_OTHERS = regex(r"\b(?:other|incorrect|wrong)(?:s| options| choices| answers)\b", re.I)
+_REPLACES = regex(
     r"\b(?:however|though|actually|instead|therefore|thus|then|even|\w{3,9}est)\b|\A\S+\Z", re.I
 )
-_DECIDES = re.compile(r"\b(?:best|most|answer|choose|pick|select|go with|only)\b", re.IGNORECASE)
-_POINTS_AT = re.compile(
+_DECIDES = regex(r"\b(?:best|most|answer|choose|pick|select|go with|only)\b", re.IGNORECASE)
+_POINTS_AT = regex(
     r"(?:\b(?:is|be|it['’]s|choose|pick|select|with|say|think|believe|leaves|leaving|only|so|or|and"
     r"|either|both|but|guess|not|out|than|of|to|statement|therefore|thus"
     r"|hence)|[:,]|\A\W{0,3}) ?[\"'“]?\Z",
@@ -250,22 +249,18 @@ class ChoiceReader(Reader[Choice]):
             self._numbers.stated(text, delimited=False) if self._choices else None
         )
 
-    def _with_value(self, answer: Number | None) -> Choice | None:
-        if answer is None:
+    def _with_value(self, answer: Quantity | None) -> Choice | None:
+        if answer is None or answer.value is None:
             return None
         matches = []
         for index, option in enumerate(self._choices):
-            is_one_number = len(re.findall(r"\s\D{0,9}\d", option.strip())) == 0
-            value = self._numbers.stated(option, delimited=True) if is_one_number else None
-            if value and value.forms[0].value is not None:
-                mine, its = answer.forms[0], value.forms[0]
-                if mine.value == its.value and (mine.unit == its.unit or not mine.unit):
-                    matches.append(index)
+            is_one_number = not re.search(r"\s\D{0,9}\d", option.strip())
+            its = self._numbers.stated(option, delimited=True) if is_one_number else None
+            if its and its.value == answer.value and answer.unit in ("", its.unit):
+                matches.append(index)
         return self.choice(matches[0]) if len(matches) == 1 else None
 
     def concluded(self, said: list[str]) -> Choice | None:
-        if not said:
-            return None
         if len(said) == 1 and (alone := self.named(said[0]) or self._bare_value(said[0])):
             return alone
         offered = [self._offered(sentence) for sentence in said]
@@ -300,7 +295,7 @@ class ChoiceReader(Reader[Choice]):
             if indexes := {choice.index for choice in bold if choice} & named:
                 return self._only(indexes, sentence)
         if not naming:
-            worked_out = self._numbers.concluded(said[-1:]) if self._has_numbers else None
+            worked_out = self._numbers.concluded(said[-1:]) if self._has_numbers and said else None
             return self._with_value(worked_out)
         sentence, indexes = naming[-1]
         # "The hottest is Venus. Mercury has no air" answers first, and then remarks on another.

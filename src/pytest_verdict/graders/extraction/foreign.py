@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Generic, NamedTuple, TypeVar
 
-from pytest_verdict.core.sentences import split_sentences
 from pytest_verdict.core.text import one_line
 from pytest_verdict.graders.extraction.reply import (
     DISAVOWED,
@@ -23,7 +22,7 @@ from pytest_verdict.graders.extraction.reply import (
     unwrap,
 )
 from pytest_verdict.graders.extraction.statements import with_last_marked
-from pytest_verdict.graders.grader import NoAnswer
+from pytest_verdict.graders.grader import NoAnswer, regex
 from pytest_verdict.graders.languages import Language, narrow, unit_words
 
 T = TypeVar("T")
@@ -32,7 +31,7 @@ UNREAD = (
     "The reply is not in a language that the graders read, so only a bare or clearly marked answer "
     "counts."
 )
-_MARKUP = re.compile(r"[*_⟪⟫「」『』【】\"“”„«»\[\]$€£¥₩`✓✔✅]")
+_MARKUP = regex(r"[*_⟪⟫「」『』【】\"“”„«»\[\]$€£¥₩`✓✔✅]")
 _CLAUSE_END = r"[,;、]|(?=[()])|\. | [—–-] |<turn>"
 _LISTS = r"[*⟫)]{0,3} ?(?:[,、;/&〜.-]|\x7e|(?:, ?)?(?:<both>|<either>))~"
 _NEXT_TO = r"[^\w]{0,6}"
@@ -44,10 +43,10 @@ _BETWEEN_NUMBERS = (
 )
 _BARE = r"~#\)?(?: ?[a-zà-ÿ/%°²]{1,12}|[^\sぁ-ん#]{1,3}?)?<ending>?"
 _LONGEST = 1000
-_LINE_MARK = re.compile(
+_LINE_MARK = regex(
     r"^[ \t]{0,8}(?:#{1,6} |[-*+>] (?!\d+\W*$)|[•・]|\d\d?[.)] (?=[^\W\d]{2}|\*))", re.M
 )
-_BOLD = re.compile(r"\*\*([^*:]{1,300})\*\*(?!:)")
+_BOLD = regex(r"\*\*([^*:]{1,300})\*\*(?!:)")
 _STATED = (
     r"⟪([^⟫]*)⟫|<cue>[\s:、]*(?:\*\*\s+)?(?!.*⟪)(\S.*?)"
     r"(?=<ending>?(?:[.。!*\s]*\Z|[,、] ?<reason>))"
@@ -114,6 +113,8 @@ class Foreign(Generic[T]):
 
     def _sentences(self, text: str) -> tuple[list[str], bool]:
         """Those that follow the last correction, less asides, and whether there was one."""
+        from pytest_verdict.core.sentences import split_sentences
+
         pattern = self.language.pattern
         text = narrow(with_last_marked(DISAVOWED.sub("", text))[-WINDOW:])
         text = _LINE_MARK.sub("", FENCE.sub("", strip_styles(text))).replace("#", " ")
@@ -304,7 +305,9 @@ def _shown(sentence: str) -> str:
     return one_line(re.sub("[⟪⟫]", "", sentence), 120)
 
 
-def marked_text(text: str, language: Language, is_expected: Callable[[str], bool]) -> str | None:
+def marked_text(
+    text: str, language: Language, is_expected: Callable[[str], bool] = lambda _: False
+) -> str | None:
     """The words that the reply marks as its answer: boxed, after a cue, or alone in bold.
 
     `is_expected` only tells that a "not" or an "or" among them is part of the answer.
@@ -317,8 +320,7 @@ def marked_text(text: str, language: Language, is_expected: Callable[[str], bool
             return sentence, []
         start, end = found.span(found.lastindex or 0)
         answer = unwrap(unwrap(sentence[start:end].strip("* ")))
-        is_qualified = language.pattern("<denial>|<doubt>").search(answer)
-        if is_qualified and not is_expected(answer):
+        if language.qualifies(answer) and not is_expected(answer):
             return f"{sentence[:start]}#{sentence[start:]}", [answer]
         return f"{sentence[:start]}#{sentence[end:]}", [answer]
 

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 
 from pytest_verdict.graders.extraction import Reader
 from pytest_verdict.graders.extraction.foreign import Foreign
-from pytest_verdict.graders.extraction.reply import BOLD, DOUBT, hedge, unbold, unwrap
-from pytest_verdict.graders.grader import NoAnswer
+from pytest_verdict.graders.extraction.quantities import FRACTIONS, SCALES
+from pytest_verdict.graders.extraction.reply import BOLD, BOUND, DOUBT, hedge, unbold, unwrap
+from pytest_verdict.graders.grader import NoAnswer, regex
 from pytest_verdict.graders.languages import Language, in_digits
-from pytest_verdict.graders.maths import MathsError, Node, TooLarge, apply
+from pytest_verdict.graders.maths import MAX_LENGTH, MathsError, Node, TooLarge, apply, parse_tokens
 from pytest_verdict.graders.maths.equivalence import equivalent
-from pytest_verdict.graders.maths.parser import MAX_LENGTH, parse_tokens
 from pytest_verdict.graders.maths.tokens import Token, respell, runs, split, tokenize
 from pytest_verdict.graders.maths.values import Evaluator
 
-_SPAN = re.compile(r"\$\$.+?\$\$|\$[^$\n]+\$|\\\(.+?\\\)|\\\[.+?\\\]", re.DOTALL)
+_SPAN = regex(r"\$\$.+?\$\$|\$[^$\n]+\$|\\\(.+?\\\)|\\\[.+?\\\]", re.DOTALL)
 _RESPELLINGS = [
-    (re.compile(pattern), replacement)
+    (regex(pattern), replacement)
     for pattern, replacement in (
         (r"(?<=\d)\.(?=\})", ""),
         (r"\A\\text(?:bf)?\{ ?\([A-E]\) ?\}(?:\\? )?(?=\S)", ""),
@@ -24,44 +24,46 @@ _RESPELLINGS = [
         (r"(?<=[a-zA-Z])(?:['′″]+|\^\{?\\prime\}?|\^\{-1\})(?=\(\w\) ?=)", ""),
         (r"(?:\\frac\{dy\}\{dx\}|dy/dx|y')(?= ?=)", "y"),
         (r"(?<=[)\]]) ?U ?(?=[(\[])", r" \\cup "),
+        (r"(?<=\d) and a half\b", " 1/2"),
         (r"(?<=\d) degrees\b", "°"),
         (r"(?i:all real numbers)", "ℝ"),
         (r"(?i:no (?:real )?solutions?|the empty set)", "∅"),
         (r"\\text ?\{ ?(ℝ|∅)\.? ?\}", r"\1"),
     )
 ]
-_MARKUP = re.compile(r"\\[()\[\],;! ]|\\q?quad|\\(?:text|mathrm|mbox|boxed)|[$*{}\"]")
-_LEADS = re.compile(
+_MARKUP = regex(r"\\[()\[\],;! ]|\\q?quad|\\(?:text|mathrm|mbox|boxed)|[$*{}\"]")
+_LEADS = regex(
     r"(?:(?:either|exactly|simply|just|probably|therefore|thus|then|equal to|given by|the"
     r"|interval|set|point|matrix|vector|expression|equation|line|[:,])\s*)*"
 )
-_PROSE = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z]{2}")
-_JOINS = re.compile(r",? ?(?:(?P<or>or(?: maybe| possibly| perhaps| equivalently,?)?)|and|,)")
-_DENIED = re.compile(r"(?:\bnot|n['’]t|instead of|rather than)(?: be| equal(?: to)?)?\Z")
-_RESULT = re.compile(
-    r"(?:\b(?:is|are|be|equals|gets?|gives|leaving|obtain|yields|to|so|as)|[:=])\Z"
+_PROSE = regex(r"(?<![\\a-zA-Z])[a-zA-Z]{2}")
+_JOINS = regex(r",? ?(?:(?P<or>or(?: maybe| possibly| perhaps| equivalently,?)?)|and|,)")
+_DENIED = regex(
+    rf"(?:\bnot|n['’]t|instead of|rather than|(?:answer is |\A){BOUND})(?: be| equal(?: to)?)?\Z"
 )
-_REMARK = re.compile(
+_RESULT = regex(r"(?:\b(?:is|are|be|equals|gets?|gives|leaving|obtain|yields|to|so|as)|[:=])\Z")
+_REMARK = regex(
     r",? (?:because|since|where|whose|when|for (?:all|any|every)|provided|assuming)\b"
     r"|(?<![a-z]{2}) for (?=\W{0,3}[a-z] ?(?:[<>≤≥≠]|\\(?:[gln]eq?|in)\b))"
 )
 # A left side that only repeats the question, in notation that is not parsed.
-_QUESTION = re.compile(
+_QUESTION = regex(
     r"(?:[∫∑∏∠]|\\(?:int|lim|sum|prod|det|angle|vec|hat)(?![a-zA-Z])|\\overline(?=\{[A-Z])"
     r"|\\d?frac\{d\}\{d[a-z]\}|\b[A-Z](?:\\left)?[(\[]\\text)"
     r"(?:[^${}=]|\{(?:[^{}]|\{[^{}]{0,40}\}){0,80}\}){0,120}="
 )
-_BULLETS = re.compile(r"(?::|:\*\*)\n\n?((?:[-*•] \S[^\n]{0,200}(?:\n|\Z)){1,20})")
+_BULLETS = regex(r"(?::|:\*\*)\n\n?((?:[-*•] \S[^\n]{0,200}(?:\n|\Z)){1,20})")
 # Among foreign words: digits, signs, commands, functions and letters that make no word.
-_FOREIGN_FORMULA = re.compile(
+_FOREIGN_FORMULA = regex(
     r"(?:\\[a-zA-Z]+(?:\{[a-z]matrix\}| (?=\w\b))?|[fgy]'+(?=[( ])"
     r"|(?:arc)?(?:sin|cos|tan)(?= ?[(x^])|sqrt|ln|log|pi\b"
     r"|(?<![A-Za-zÀ-ɏ'])(?!(?<=[\w)] )[oy] [\w(-])(?:[a-zA-Z]|[abxyz]{2,3})(?![A-Za-zÀ-ɏ'])"
     r"|[-+/^_=<>≤≥(){}\[\]|&\\\d.!√π∞±×·²³−°%]|(?<=[\w)])\*{1,2}(?=[\w(])"
     r"|(?<=[^\s:])(?<![^\W\d]{2}),? (?![^\W\d]{2})|,(?=\S))+"
 )
-_ALTERING = frozenset({"squared", "cubed", "over", "plus", "minus", "million", "billion"})
-_UNIT = re.compile(r"(?:\^ ?\{?-?\d\}?|[a-zA-Z /.])*")
+_SCALING = {*SCALES, *map(str.title, SCALES), *(f"{word}s" for word in (*FRACTIONS, "million"))}
+_ALTERING = {"squared", "cubed", "over", "plus", "minus", *_SCALING}
+_UNIT = regex(r"(?:\^ ?\{?-?\d\}?|[a-zA-Z /.])*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +138,8 @@ def _formulas(sentence: str) -> list[Formula]:
     found, position = [], 0
     for run in runs(tokenize(text), is_maths):
         for piece in (piece for part in split(run, parts_at) for piece in runs(part, is_maths)):
+            if not piece[1:] and piece[0].text in _SCALING:
+                continue  # "To the nearest hundred" alters nothing.
             written, before = text[piece[0].start : piece[-1].end], text[position : piece[0].start]
             position = piece[-1].end
             try:

@@ -1,7 +1,7 @@
 """Answers that are a number."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import replace
 from fractions import Fraction
 
 from pytest_verdict.graders.extraction import Reader
@@ -15,11 +15,11 @@ from pytest_verdict.graders.extraction.reply import (
     stressed,
     unwrap,
 )
-from pytest_verdict.graders.grader import NoAnswer
+from pytest_verdict.graders.grader import NoAnswer, regex
 from pytest_verdict.graders.languages import Language, in_digits, narrow, unsettled
 from pytest_verdict.graders.maths.values import Evaluator
 
-_MARKUP = re.compile(
+_MARKUP = regex(
     r"\\[()\[\],;! ]|\\(?:text\w{0,6}|math\w\w|boxed|left|right)\b"
     r"|\\?[$€£¥₹]|</?(?:b|i|em|strong)>|[*_{}\"“”^]"
 )
@@ -28,10 +28,10 @@ _SOFTENER = (
     r"|probably|likely|most|clearly|definitely|indeed|still|actually|therefore|thus|then|now"
     r"|equal to|a total of|USD|US|EUR|GBP|Rs\.?|\\approx|[≈~:,(\['])"
 )
-_LEADS = re.compile(rf"(?:{_SOFTENER} ?)*(?:[\w\\()' ]{{1,30}}(?:=|≈|\\approx) ?)?", re.IGNORECASE)
-_EQUALS = re.compile(r"(?:=|≈|\\approx) ?\Z")
-_CONTINUES = re.compile(r"[^,;:.]{0,30}?(?:=|≈|\\approx) ?|[\w/ ]{0,20}?[-+×x/÷] ?")
-_RESULT = re.compile(
+_LEADS = regex(rf"(?:{_SOFTENER} ?)*(?:[\w\\()' ]{{1,30}}(?:=|≈|\\approx) ?)?", re.IGNORECASE)
+_EQUALS = regex(r"(?:=|≈|\\approx) ?\Z")
+_CONTINUES = regex(r"[^,;:.]{0,30}?(?:=|≈|\\approx) ?|[\w/ ]{0,20}?[-+×x/÷] ?")
+_RESULT = regex(
     r"(?:\b(?:is|are|was|were|be|as|equals?|gives?|gets?|makes?|leaves?"
     r"|leaving|giving|yields?|totals?"
     r"|totall?ing|total of|it['’]s|that['’]s|(?:comes?|reduces|simplifies"
@@ -39,7 +39,7 @@ _RESULT = re.compile(
     rf"(?: us)?|[=≈:]|\\approx) ?(?:{_SOFTENER} ?)*\Z",
     re.IGNORECASE,
 )
-_CIRCUMSTANCE = re.compile(
+_CIRCUMSTANCE = regex(
     r"\b(?:in|after|for|over|during|within|per|every|each|on|at|from|among|across|by|of|all"
     r"|the|these|those|his|her|their|than|into|when|if|since|because)(?: the"
     r"| all)?(?: \w{3,6}st| \w{3,9}ing)? \Z"
@@ -47,7 +47,7 @@ _CIRCUMSTANCE = re.compile(
     r"|\b(?:after|before|when|if|while|by) [a-z ]{1,30}\Z",
     re.IGNORECASE,
 )
-_DENIED = re.compile(
+_DENIED = regex(
     r"(?:(?:\bnot|n['’]t) (?:think|believe) [\w '’]{1,30}|\bnot|cannot"
     r"|n['’]t|\bnever|\bnor|\bneither"
     # In lower case, a bound that opens the text has followed a cue.
@@ -57,18 +57,18 @@ _DENIED = re.compile(
     r"|(?<![=-])[<>≠]|\\(?:neq?|[lg]eq?))(?: be| equal(?: to)?)? ?\Z",
     re.IGNORECASE,
 )
-_OR = re.compile(
+_OR = regex(
     r"(?:[a-z/%]{1,15} ?){0,2}?[,(]? ?\b(?:or|(?:but|though|although) .{0,20}be"
     r"|maybe|possibly|perhaps)"
     r"(?: \w{1,15}){0,3},? ?(?:[a-z] ?= ?)?",
     re.IGNORECASE,
 )
-_LISTED = re.compile(r"(?:[,;]|,? ?and|to) ?(?:[a-z] ?= ?)?")
-_RESTATED = re.compile(
+_LISTED = regex(r"(?:[,;]|,? ?and|to) ?(?:[a-z] ?= ?)?")
+_RESTATED = regex(
     r"(?:[a-z]{1,15} ?)?[,(]? ?(?:which is |i\.e\.,? |that is,? )?" + f"(?:{_SOFTENER} ?)*"
 )
 # The parts of a sentence that give a reason, a condition or a breakdown, and not its point.
-_SUBORDINATE = re.compile(
+_SUBORDINATE = regex(
     r"(?:\A|, )(?:since|because|when|if|given|assuming)\b(?:[^,=]|,(?=\d))*(?=, |\Z)"
     r"|,? \(?(?:because|since)\b.*|, (?:as|which (?:matches|confirms|checks))\b.*"
     r"|, (?:who|whose|compared|\d+ of (?:which|whom)|which is (?:\S+ ){1,4}than)\b[^,=]*"
@@ -76,31 +76,19 @@ _SUBORDINATE = re.compile(
     r"(?=[^=]{1,200}\Z)(?!.*\b(?:mak|giv|total|is\b|are\b))\D*\d.* and \D*\d.*",
     re.IGNORECASE,
 )
-_DISMISSED = re.compile(
+_DISMISSED = regex(
     r"(?:is|was) (?:wrong|incorrect|not)\b|or (?:more|less|fewer|greater)\b|\+(?:\.?\Z| [a-z]{3})"
 )
-_GOES_ON = re.compile(r"(?:[a-z]{1,15} )?(?:costs?|makes?|gives?|times|plus|minus|divided) [a-z ]*")
-_NO_SOLUTION = re.compile(r"\b(?:there is|has) no (?:real |such )?(?:solution|answer)\b")
-_COMPOUND = re.compile(r"(?:hours?|hrs?|h|minutes?|min|feet|foot|ft|pounds?|lbs?),? (?:and )?")
-_TOTAL = re.compile(r"\b(?:total|altogether|in all)\b", re.IGNORECASE)
-_EXPLAINS = re.compile(
-    r"\b(?:because|since|as|then|th(?:is|at) (?:is|means))\b|\A\(", re.IGNORECASE
-)
-_DIGITS = re.compile(r"\d+(?:[.,]\d+)*")
-_RANGE = re.compile(r"(\d{1,9})[-–](\d{1,9})")
-_YIELDS = re.compile(r"[^,、;:=]{0,20}(?:=|≈|\\approx)[\s\0⟪$€£¥]*")
-_OPERATES = re.compile(r"[^,、;:=]{0,20}(?:[-+×x*/÷·]|\\times|\\cdot)[\s$€£¥]*")
-_ITEM_NUMBER = re.compile(r"\A(?:\d{1,2}[.)]|[-*•]) (?=\D)|\A[-*•] ")
-
-
-@dataclass(frozen=True, slots=True)
-class Number:
-    """One answer, in each form that the reply gives it, as in `1/3 ≈ 0.33`."""
-
-    forms: tuple[Quantity, ...]
-
-    def __str__(self) -> str:
-        return self.forms[0].text
+_GOES_ON = regex(r"(?:[a-z]{1,15} )?(?:costs?|makes?|gives?|times|plus|minus|divided) [a-z ]*")
+_NO_SOLUTION = regex(r"\b(?:there is|has) no (?:real |such )?(?:solution|answer)\b")
+_COMPOUND = regex(r"(?:hours?|hrs?|h|minutes?|min|feet|foot|ft|pounds?|lbs?),? (?:and )?")
+_TOTAL = regex(r"\b(?:total|altogether|in all)\b", re.IGNORECASE)
+_EXPLAINS = regex(r"\b(?:because|since|as|then|th(?:is|at) (?:is|means))\b|\A\(", re.IGNORECASE)
+_DIGITS = regex(r"\d+(?:[.,]\d+)*")
+_RANGE = regex(r"(\d{1,9})[-–](\d{1,9})")
+_YIELDS = regex(r"[^,、;:=]{0,20}(?:=|≈|\\approx)[\s\0⟪$€£¥]*")
+_OPERATES = regex(r"[^,、;:=]{0,20}(?:[-+×x*/÷·]|\\times|\\cdot)[\s$€£¥]*")
+_ITEM_NUMBER = regex(r"\A(?:\d{1,2}[.)]|[-*•]) (?=\D)|\A[-*•] ")
 
 
 def ambiguous(figure: str) -> NoAnswer:
@@ -129,21 +117,21 @@ def _same(one: Quantity, other: Quantity) -> bool:
     )
 
 
-class NumberReader(Reader[Number]):
+class NumberReader(Reader[Quantity]):
     noun = "a number"
 
     def __init__(self) -> None:
         # One allowance of work for the whole reply, however many numbers it holds.
         self._evaluator = Evaluator()
 
-    def agree(self, one: Number, other: Number) -> bool:
+    def agree(self, one: Quantity, other: Quantity) -> bool:
         return any(_same(a, b) for a in one.forms for b in other.forms)
 
     def refuses(self, sentence: str) -> bool:
         return super().refuses(sentence) or bool(_NO_SOLUTION.search(sentence))
 
-    def foreign(self, text: str, language: Language) -> Number | None:
-        def mask(sentence: str) -> tuple[str, list[Number]]:
+    def foreign(self, text: str, language: Language) -> Quantity | None:
+        def mask(sentence: str) -> tuple[str, list[Quantity]]:
             return self.masked(in_digits(sentence, language))
 
         answer = Foreign(language, mask, self.agree, works=True).find(text)
@@ -154,26 +142,26 @@ class NumberReader(Reader[Number]):
             raise hedge(*ends.groups())
         return answer
 
-    def masked(self, sentence: str) -> tuple[str, list[Number]]:
+    def masked(self, sentence: str) -> tuple[str, list[Quantity]]:
         """The sentence with `#` for each number. A calculation and its result are one."""
         found = quantities(sentence.replace("**", "\0"), self._evaluator)
         links: list[str] = []
-        numbers: list[Number] = []
+        numbers: list[Quantity] = []
         for quantity in found:
-            forms: tuple[Quantity, ...] = (quantity,)
+            also: tuple[Quantity, ...] = ()
             link = quantity.before
             if numbers and _YIELDS.fullmatch(link):
-                forms += tuple(form for form in numbers.pop().forms if _same(form, quantity))
+                also = tuple(form for form in numbers.pop().forms if _same(form, quantity))
                 link = links.pop()
                 while numbers and _OPERATES.fullmatch(link):
                     link, _ = links.pop(), numbers.pop()
                 link += "\0" * quantity.before.count("\0")
             links.append(link)
-            numbers.append(Number(forms))
+            numbers.append(replace(quantity, also=also))
         masked = "#".join([*links, found[-1].after]) if found else sentence
         return masked.replace("\0", "**"), numbers
 
-    def stated(self, text: str, *, delimited: bool) -> Number | None:
+    def stated(self, text: str, *, delimited: bool) -> Quantity | None:
         found = quantities(text if delimited else _without_exclamation(text), self._evaluator)
         if not found or text.endswith("?"):
             return None
@@ -200,9 +188,7 @@ class NumberReader(Reader[Number]):
                 raise NoAnswer(f"The reply gives both {found[index]} and {other}.")
         return _commit(found, index)
 
-    def concluded(self, said: list[str]) -> Number | None:
-        if not said:
-            return None
+    def concluded(self, said: list[str]) -> Quantity | None:
         # A reply may give the bare answer first and explain afterwards.
         opening = unwrap(said[0].rstrip("."))
         bare = re.fullmatch(r"[-−$]{0,2}\d[\d,./]*%?( [a-z]+)?", opening)
@@ -239,7 +225,7 @@ class NumberReader(Reader[Number]):
         is_used = any(last.text in _DIGITS.findall(each.text) for each in self._mentions(operands))
         return is_used and not _EXPLAINS.search(operands) and bool(self._mentions(result))
 
-    def _conclusion_of(self, sentence: str) -> Number | None:
+    def _conclusion_of(self, sentence: str) -> Quantity | None:
         """The number that a sentence is about, as against those that say when, why or of what."""
         main = _SUBORDINATE.sub("", sentence)
         found = self._mentions(main) or self._mentions(sentence)
@@ -271,7 +257,7 @@ def _without_exclamation(text: str) -> str:
     return re.sub(r"!+(?=[*\s]{0,3}\Z|\s[A-Z])", ".", text.strip())
 
 
-def _commit(found: list[Quantity], index: int) -> Number:
+def _commit(found: list[Quantity], index: int) -> Quantity:
     """The number at `index`, unless a neighbour is offered in its place."""
     chosen = found[index]
     ends = _RANGE.fullmatch(chosen.text)
@@ -290,11 +276,11 @@ def _commit(found: list[Quantity], index: int) -> Number:
                 forms.append(other)
         elif _COMPOUND.fullmatch(link) and second.unit.startswith(("min", "sec", "in", "o")):
             whole = f"{first} {link}{second} {second.unit}"
-            return Number((Quantity(whole, None, "it is in two units"),))
+            return Quantity(whole, None, "it is in two units")
         elif is_range or _OR.fullmatch(link):
             # "12 hours, or 720 minutes" says one thing twice.
             units = {first.unit.rstrip("s"), second.unit.rstrip("s")}
             if is_range or "" in units or len(units) == 1 or "either" in first.before:
                 raise hedge(first, second)
             forms = [first]
-    return Number(tuple(forms))
+    return replace(forms[0], also=tuple(forms[1:]))

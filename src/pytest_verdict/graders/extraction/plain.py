@@ -11,6 +11,7 @@ from typing import Any
 from pytest_verdict.core.text import plain
 from pytest_verdict.graders.extraction import Reader
 from pytest_verdict.graders.extraction.foreign import marked_text
+from pytest_verdict.graders.extraction.quantities import whole_number
 from pytest_verdict.graders.extraction.reply import (
     BOLD,
     DOUBT,
@@ -26,33 +27,33 @@ from pytest_verdict.graders.extraction.reply import (
     without_stutter,
 )
 from pytest_verdict.graders.extraction.statements import statements
-from pytest_verdict.graders.grader import NoAnswer, as_text
+from pytest_verdict.graders.grader import NoAnswer, as_text, regex
 from pytest_verdict.graders.languages import Language, language_of, narrow
 
 MAX_DEPTH = 100
 _MOST_VALUES = 10_000
 
-_OPENING = re.compile(r"""\{\s{0,200}["'}]|\[\s{0,200}(?:["{\[\]\d-]|true|false|null)""")
-_PART = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}\[\]]', re.DOTALL)
-_OR = re.compile(r"[\s,(`*]{0,9}or(?: maybe| perhaps| possibly)?[\s,:`*]{0,9}\Z", re.IGNORECASE)
-_DENIED = re.compile(r"(?:\bnot|n['’]t|\binstead of|\brather than)[ `*]{1,4}\Z", re.IGNORECASE)
-_CITATION = re.compile(r"\[\d{1,3}\]")
+_OPENING = regex(r"""\{\s{0,200}["'}]|\[\s{0,200}(?:["{\[\]\d-]|true|false|null)""")
+_PART = regex(r'"(?:[^"\\]|\\.)*+"?|[{}\[\]]', re.DOTALL)
+_OR = regex(r"[\s,(`*]{0,9}or(?: maybe| perhaps| possibly)?[\s,:`*]{0,9}\Z", re.IGNORECASE)
+_DENIED = regex(r"(?:\bnot|n['’]t|\binstead of|\brather than)[ `*]{1,4}\Z", re.IGNORECASE)
+_CITATION = regex(r"\[\d{1,3}\]")
 
-_NEGATION = re.compile(r"\b(?:not|never|no|neither|nor|or)\b|n['’]t\b", re.IGNORECASE)
+_NEGATION = regex(r"\b(?:not|never|no|neither|nor|or)\b|n['’]t\b", re.IGNORECASE)
 # What is said of a bold phrase that is not the answer.
-_SET_ASIDE = re.compile(
+_SET_ASIDE = regex(
     r"\b(?:unlike|instead of|rather than|except|other than) \*\*"
     r"|\*\*(?: (?:is|was|would be) (?:wrong|incorrect|false)\b|,? but (?:it|the answer)\b"
     r"(?:['’]s| is) (?:actually |really )?(?-i:[A-Z\d]))",
     re.IGNORECASE,
 )
-_EXPLANATION = re.compile(r",? (?:because|since)\b|, (?:as|which)\b| [—–] ")
-_BULLET = re.compile(r"^ {0,8}(?:[-*•+]|\d{1,3}[.)]) {1,4}(\S.*)", re.MULTILINE)
-_ABBREVIATION = re.compile(r"\b[A-Z][a-z]{0,3}\Z")
-_REST_OF_NAME = re.compile(r"\.(?: [A-Z][a-z]?\.){0,4} [^.*\n]{1,80}")
-_GLOSS = re.compile(r"(?:: | [-–—] | \().*")
-_LEFT_OUT = re.compile(r"[^\n]{0,200}?(?:\bnot\b|n['’]t\b|\bexcluded\b)[^\n.,]{0,40}:\**\n", re.I)
-_LIST_LEAD = re.compile(r".*(?::|\b(?:are|is|were|include)\b:?) ")
+_EXPLANATION = regex(r",? (?:because|since)\b|, (?:as|which)\b| [—–] ")
+_BULLET = regex(r"^ {0,8}(?:[-*•+]|\d{1,3}[.)]) {1,4}(\S.*)", re.MULTILINE)
+_ABBREVIATION = regex(r"\b[A-Z][a-z]{0,3}\Z")
+_REST_OF_NAME = regex(r"\.(?: [A-Z][a-z]?\.){0,4} [^.*\n]{1,80}")
+_GLOSS = regex(r"(?:: | [-–—] | \().*")
+_LEFT_OUT = regex(r"[^\n]{0,200}?(?:\bnot\b|n['’]t\b|\bexcluded\b)[^\n.,]{0,40}:\**\n", re.I)
+_LIST_LEAD = regex(r".*(?::|\b(?:are|is|were|include)\b:?) ")
 
 
 def read_json(text: str) -> Any:
@@ -121,7 +122,7 @@ def find_json(reply: str) -> Any:
         unwrap(each.text.rstrip(".")) for each in statements(abridged(text))[:1]
     ]
     if not candidates and (other := _foreign(text, None)):
-        candidates = list(filter(None, [marked_text(text, other, lambda _: False)]))
+        candidates = list(filter(None, [marked_text(text, other)]))
     if not candidates:
         raise NoAnswer("The reply holds no JSON.")
     if candidates[-1].startswith(("{", "[")):
@@ -157,7 +158,7 @@ class _Text(Reader[str]):
     noun = "a marked answer"
 
     def foreign(self, text: str, language: Language) -> str | None:
-        return marked_text(text, language, lambda _: False)
+        return marked_text(text, language)
 
     def stated(self, text: str, *, delimited: bool) -> str | None:
         if delimited:
@@ -165,19 +166,23 @@ class _Text(Reader[str]):
         if REFUSAL.search(text):
             return None
         if (bold := BOLD.match(text)) and not _NEGATION.search(text[bold.end() :]):
-            text = bold[1]
+            text = _bold_text(bold)
         text = _EXPLANATION.split(text)[0]
         # The bold of "**Answer: Paris**" opens before the cue.
         text = text.replace("**", "") if text.count("**") == 1 else text
         return unwrap(_without_stop(unwrap(_without_stop(text)))) or None
 
     def concluded(self, said: list[str]) -> str | None:
-        last = said[-1] if said else ""
-        bold = [span[1] for span in stressed(last) if not _is_topic(span)]
+        last = said[-1]
+        bold = [_bold_text(span) for span in stressed(last) if not _is_topic(span)]
         is_denied = _NEGATION.search(BOLD.sub("", last)) or _SET_ASIDE.search(last)
         if len(bold) == 1 and not (is_denied or DOUBT.search(last)):
             return unwrap(_without_stop(bold[0]))
         return None
+
+
+def _bold_text(bold: re.Match[str]) -> str:
+    return whole_number(bold[1], bold.string[: bold.start()], bold.string[bold.end() :])
 
 
 def _is_topic(bold: re.Match[str]) -> bool:
@@ -246,10 +251,8 @@ def wordings(reply: str, pattern: str, language: str | None = None) -> list[str]
     text = visible(reply)
     if other := _foreign(text, language):
         is_stated = other.pattern("<answer>").search(text) or statements(abridged(text))
-        asks_for_denial = other.pattern("<denial>|<doubt>").search(re.sub(r"\W", " ", pattern))
-        if asks_for_denial or not is_stated:
-            return [text]
-        if (answer := marked_text(text, other, lambda _: False)) is None:
+        asks_for_denial = other.qualifies(re.sub(r"\W", " ", pattern))
+        if asks_for_denial or not is_stated or (answer := marked_text(text, other)) is None:
             return [text]
         if other.pattern("<either>").search(answer):
             raise NoAnswer(f"The reply hedges: {answer}")
@@ -340,19 +343,17 @@ def find_elements(
 def _foreign_elements(
     text: str, language: Language, is_expected: Callable[[list[str]], bool]
 ) -> list[str]:
-    text = narrow(text)
-    bullets = _BULLET.findall(re.sub("(?m)^・", "- ", text))
-    if bullets:
-        around = _BULLET.sub("", re.sub("(?m)^・.*", "", text))
-        if language.pattern("<denial>|<doubt>").search(around):
+    text = re.sub("(?m)^・", "- ", narrow(text))
+    if bullets := _BULLET.findall(text):
+        if language.qualifies(_BULLET.sub("", text)):
             raise NoAnswer("The reply denies or doubts its list.")
         listing = "\n".join(bullets)
-    elif (marked := marked_text(text, language, lambda _: False)) is not None:
+    elif (marked := marked_text(text, language)) is not None:
         listing = marked
     else:
         listing = language.pattern(r"<ending>?[.。!]?\Z").sub("", text)
         lead = language.pattern(r"(?s).*(?::|<copula>| (?:sind|sont) )").match(listing[:400])
-        is_plain = lead and not language.pattern("<denial>|<doubt>").search(lead[0])
+        is_plain = lead and not language.qualifies(lead[0])
         listing = listing[lead.end() :] if lead and is_plain and language.is_read else listing
     if (elements := json_elements(listing)) is not None:
         return elements

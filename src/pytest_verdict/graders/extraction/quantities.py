@@ -1,22 +1,30 @@
 """The numbers that a sentence mentions, with money, percentages, scales, units and number words."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from pytest_verdict.core.words import NUMBER_WORDS
-from pytest_verdict.graders.extraction.reply import unbold
-from pytest_verdict.graders.maths import MathsError
-from pytest_verdict.graders.maths.parser import MAX_LENGTH, parse_tokens
+from pytest_verdict.graders.extraction.reply import strip_styles, unbold
+from pytest_verdict.graders.grader import regex
+from pytest_verdict.graders.maths import MAX_LENGTH, MathsError, parse_tokens
 from pytest_verdict.graders.maths.tokens import RELATIONS, Token, respell, runs, split, tokenize
 from pytest_verdict.graders.maths.values import Evaluator, real_value
+
+SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "lakh": 10**5, "million": 10**6}
+SCALES |= {"crore": 10**7, "billion": 10**9, "trillion": 10**12, "quadrillion": 10**15}
+_MONEY_SCALES = {"k": 10**3, "K": 10**3, "M": 10**6, "m": 10**6, "B": 10**9, "bn": 10**9}
+_PARTS = {"half": 2, "halve": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth": 6}
+_PARTS |= {"seventh": 7, "eighth": 8, "ninth": 9, "tenth": 10, "hundredth": 100, "thousandth": 1000}
+# After digits, "3 quarters" are coins and "2 halves" are pieces.
+FRACTIONS = [part for part in _PARTS if part.endswith(("rd", "th"))]
 
 _NUMBER = r"(?<![\d.,])(\d{1,9}(?:\.\d{1,9})?)(?![.,]?\d)"
 # Nothing is counted after it, as it is in "48 squared units" or "$30 over 8 weeks".
 _ALONE = r"(?! (?!(?:is|equals|or|which)\b)[a-z])"
 _CHANCE = r"(\b(?:probability|chance|fraction)\b.{0,80}\bis \d{1,9})"
-_PLACES = {"ten": 10, "hundred": 100, "thousand": 1000}
 _SAYINGS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"\bplus or minus (?=\d)": "±",
     r"\b(?:negative|minus) (?=\$?\d)": "-",
@@ -32,26 +40,20 @@ _SAYINGS: dict[str, str | Callable[[re.Match[str]], str]] = {
     rf"(?<=\d) over {_NUMBER}{_ALONE}": r"/\1",
     rf"\A{_NUMBER} in (\d{{1,3}})(?=\.?\Z)": r"\1/\2",
     rf"{_CHANCE} (?:out of|in) {_NUMBER}{_ALONE}": r"\1/\2",
-    rf"{_NUMBER} (ten|hundred|thousand)ths?\b{_ALONE}": (
-        lambda said: f"{said[1]}/{_PLACES[said[2].lower()]}"
+    rf"{_NUMBER} ({'|'.join(FRACTIONS)})s?\b{_ALONE}": (
+        lambda said: f"{said[1]}/{_PARTS[said[2].lower()]}"
     ),
     r"(?<=\d) dollars?,? (?:and )?(\d\d?) cents?\b": lambda said: f".{said[1]:0>2} dollars",
 }
 # Each saying holds one of these, and looking for them is far cheaper than trying the patterns.
-_SAYING_WORDS = re.compile(
-    "minus|negative|below|squared|cubed|factorial|power|root|half|twice|point|over|out of|tenth"
-    r"|dth|cent| in \d"
+_SAYING_WORDS = regex(
+    "minus|negative|below|squared|cubed|factorial|power|root|half|twice|point|over|out of|third"
+    r"|[dfhnrx]th|cent| in \d"
 )
-_PATTERNS = {re.compile(words, re.IGNORECASE): symbols for words, symbols in _SAYINGS.items()}
-
-SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "lakh": 10**5, "million": 10**6}
-SCALES |= {"crore": 10**7, "billion": 10**9, "trillion": 10**12}
-_MONEY_SCALES = {"k": 10**3, "K": 10**3, "M": 10**6, "m": 10**6, "B": 10**9, "bn": 10**9}
-_PARTS = {"half": 2, "halve": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth": 6}
-_PARTS |= {"seventh": 7, "eighth": 8, "ninth": 9, "tenth": 10}
+_PATTERNS = {regex(words, re.IGNORECASE): symbols for words, symbols in _SAYINGS.items()}
 
 _WORD, _SCALE = "|".join(sorted(NUMBER_WORDS, key=len, reverse=True)), "|".join(SCALES)
-_SPELT = re.compile(
+_SPELT = regex(
     rf"\b(?P<whole>(?:{_WORD}|an?(?= (?:{_SCALE}|half\b)))"
     rf"(?:[ -](?:{_WORD}|{_SCALE})\b|(?<=hundred) and (?:{_WORD})\b"
     rf"|(?<=thousand)(?:,| and) (?:{_WORD})\b){{0,20}})"
@@ -59,32 +61,38 @@ _SPELT = re.compile(
     rf"|[ -](?P<part>{'|'.join(_PARTS)})s?)?\b",
     re.IGNORECASE,
 )
-_CALCULATOR_NOTE = re.compile(r"<<[^<>]{0,200}>>")
-_DASH = re.compile(r"(?<=[a-z]{3})(?<!are|was) [-–—] (?=\$?\d[\d,.]*(?: [a-z]+)?\.?\Z)")
-_DECIMAL_COMMA = re.compile(
+_CALCULATOR_NOTE = regex(r"<<[^<>]{0,200}>>")
+_DASH = regex(r"(?<=[a-z]{3})(?<!are|was) [-–—] (?=\$?\d[\d,.]*(?: [a-z]+)?\.?\Z)")
+_DECIMAL_COMMA = regex(
     r"(?<![\d.,(\[])(\d{1,3}(?:\.\d{3})+|\d{1,9})(?:,|\{,\})(\d\d?)(?![\d)\]]|[.,]\d)"
 )
-_AFTER = re.compile(
+_AFTER = regex(
     r"(?:[\s$}~]|\\[,; )\]]|\\(?:text|mathrm|mbox) ?\{){0,8}"
-    rf"(?:(?P<scale>{_SCALE})\b|(?P<percent>per ?cent\b)|(?P<unit>[a-z]+))?",
+    rf"(?:(?:[-*_\"”]|</\w{{1,6}}>){{0,2}} ?(?P<scale>(?:{_SCALE})(?: (?:{_SCALE}))?)"
+    r"(?:(?<=on)s)?(?![a-zà-ÿ\d])|(?P<percent>per ?cent\b)|(?P<unit>[a-z]+))?",
     re.IGNORECASE,
 )
-_ORDINAL = re.compile(r"(?:st|nd|rd|th)\b|-[a-z]{2}")
-_LABELLED = re.compile(r"\b(?:step|day|week|case|part|page|figure|option|error) \Z", re.IGNORECASE)
-_UNIT_POWER = re.compile(r"(?:(?<=[a-zA-Z/][a-zA-Z}])|(?<=\d [a-zA-Z]))\^(?:\{-?\d\}|-?\d)")
+_ORDINAL = regex(r"(?:st|nd|rd|th)\b|-[a-z]{2}")
+_LABELLED = regex(r"\b(?:step|day|week|case|part|page|figure|option|error) \Z", re.IGNORECASE)
+_UNIT_POWER = regex(r"(?:(?<=[a-zA-Z/][a-zA-Z}])|(?<=\d [a-zA-Z]))\^(?:\{-?\d\}|-?\d)")
 _VARIABLES = frozenset("abcnpqrxyz")
-_AFTER_VARIABLE = re.compile(
+_AFTER_VARIABLE = regex(
     r"(?<![a-zA-Z])[a-zA-Z](?:[-+*/^_]? ?\{|[-+*/^_]| [-+*/] |\}\{?|)\Z|\\[dt]?frac\{\Z"
 )
-_BEFORE_VARIABLE = re.compile(
+_BEFORE_VARIABLE = regex(
     r" ?(?:[-+*^] ?\{?|\\(?:sqrt|sin|cos|tan|ln|log|cdot) ?[{(]?"
     r"|/(?=[abcnxyz]))[a-zA-Z](?![a-zA-Z])"
 )
-_MOLAR = re.compile(r"(?i:molar|concentrat|solution|byte)|\b(?:[A-Z][a-z]?\d?){2,}\b|\[[A-Z]")
+_MOLAR = regex(r"(?i:molar|concentrat|solution|byte)|\b(?:[A-Z][a-z]?\d?){2,}\b|\[[A-Z]")
+# A sign counts if nothing stands before it to be subtracted from.
+_SIGN = r"(?<![a-zA-Z\d)}])(?<![\d)}] )(?<!\b[a-z] )(?:[-−]|(?<== )- |(?i:negative|minus) )\$?"
+_PREFIX = regex(rf"(?:{_SIGN})?(?:\\\$|[€£])?\Z")
+# Where what follows a number is no longer part of it: a dash, a new sentence, a modulus.
+_BEYOND = regex(r"\s[-+–—]|!|\.(?!\d)|\n(?!\s*[a-z])|\\?[bp]?mod\b|\A\s*\d")
 _NOT_UNITS = frozenset({"or", "and", "to", "maybe", "possibly", "perhaps", "but", "if"})
 
 
-def in_symbols(text: str) -> str:
+def _in_symbols(text: str) -> str:
     """`text`, whose numbers are in digits already, with its operations in symbols too."""
     if not _SAYING_WORDS.search(text.lower()):
         return text
@@ -99,7 +107,7 @@ class Quantity:
 
     `value` counts a percentage as its fraction, and includes `scale`. `places` is the number of
     decimals of a plain literal. `before` and `after` are the words on each side, as far as the next
-    number.
+    number. `also` holds the other forms in which the reply gives it, as in `1/3 ≈ 0.33`.
     """
 
     text: str
@@ -111,6 +119,11 @@ class Quantity:
     unit: str = ""
     before: str = ""
     after: str = ""
+    also: tuple["Quantity", ...] = ()
+
+    @property
+    def forms(self) -> tuple["Quantity", ...]:
+        return (self, *self.also)
 
     def __str__(self) -> str:
         return self.text
@@ -119,7 +132,8 @@ class Quantity:
 def quantities(sentence: str, evaluator: Evaluator) -> list[Quantity]:
     """The numbers in `sentence`, from left to right. A calculation such as `3 × 4` is one."""
     text = _CALCULATOR_NOTE.sub("", unbold(sentence[: MAX_LENGTH + 1]))
-    text = in_symbols(_SPELT.sub(_in_digits, _DASH.sub(": ", text)))
+    text = re.sub(r"(?<=\d) and a half\b", " 1/2", _DASH.sub(": ", text))
+    text = _in_symbols(_SPELT.sub(_in_digits, text))
     text = _DECIMAL_COMMA.sub(lambda found: f"{found[1].replace('.', '')}.{found[2]}", text)
     text = _UNIT_POWER.sub(_unless_constant, respell(text))
     spans = [
@@ -135,6 +149,25 @@ def quantities(sentence: str, evaluator: Evaluator) -> list[Quantity]:
             quantity = replace(quantity, value=None, fault="it is too long")
         found.append(_with_suffix(quantity))
     return found
+
+
+def whole_number(marked: str, before: str, after: str) -> str:
+    r"""What a mark holds, with any part of its number left outside: `-\boxed{14} million`."""
+    prefix = found[0] if (found := _PREFIX.search(before[-20:])) else ""
+    spaced = re.sub(r"\\(?:text|math|,)", r" \g<0>", after[:60])
+    rest = _BEYOND.split(strip_styles(spaced))[0]
+    if len(marked) > 60 or not (prefix or rest.strip()):
+        return marked
+    evaluator, inside = Evaluator(), "$".join(map(strip_styles, marked.split("\\$")))
+    if len(alone := quantities(inside, evaluator)) != 1 or alone[0].after.strip():
+        return marked
+    for whole in quantities(" ".join(f"{prefix}{inside}{rest}".split()), evaluator)[:1]:
+        is_blank = whole.scale == 1 and whole.after.lstrip().startswith("=")
+        is_molar = whole.text.endswith("M") and _MOLAR.search(before)
+        # A percentage is graded both ways as it is.
+        if not (whole.value in (None, alone[0].value) or whole.percent or is_blank or is_molar):
+            return whole.before + whole.text
+    return marked
 
 
 def _unless_constant(power: re.Match[str]) -> str:
@@ -220,7 +253,7 @@ def _with_suffix(quantity: Quantity) -> Quantity:
     unit = suffix["unit"] or ""
     attached = bool(unit) and quantity.after.startswith(unit)
     is_money = bool(re.search(r"[$€£¥] ?\Z", quantity.before)) and "$" not in quantity.after[:4]
-    scale = SCALES.get((suffix["scale"] or "").lower(), 1)
+    scale = math.prod(SCALES.get(word, 1) for word in (suffix["scale"] or "").lower().split())
     if unit == "bn" or (attached and (is_money or unit == "k" or _is_millions(quantity, unit))):
         scale = _MONEY_SCALES.get(unit, 1)
     if scale > 1:

@@ -7,34 +7,34 @@ import re
 from collections.abc import Iterator
 
 from pytest_verdict.core.words import THINKING_TAG
-from pytest_verdict.graders.grader import NoAnswer
+from pytest_verdict.graders.grader import NoAnswer, regex
 
 # Two stars after a name or a digit are a power, as in x**2.
-BOLD = re.compile(r"(?<![\w)*])(?:\*\*|__)(?=[^\s*_])([^\n]{1,300}?)(?<=\S)(?:\*\*|__)(?!\w)")
-FENCE = re.compile(r"^[ \t]{0,8}```[\w+-]{0,20}[ \t]{0,8}$", re.MULTILINE)
-DISPLAY = re.compile(
+BOLD = regex(r"(?:\*\*|__)(?<![\w)*]..)(?=[^\s*_])([^\n]{1,300}?)(?<=\S)(?:\*\*|__)(?!\w)")
+FENCE = regex(r"^[ \t]{0,8}```[\w+-]{0,20}[ \t]{0,8}$", re.MULTILINE)
+DISPLAY = regex(
     r"\$\$.{1,999}?\$\$|\\\[.{1,999}?\\\]|\\begin\{(\w{1,12}\*?)\}.{1,999}?\\end\{\1\}", re.DOTALL
 )
-_BRACE = re.compile(r"\\[\\{}]|(\\[a-zA-Z]{1,20} ?)?\{|\}")
-_DELIMITER = re.compile(r"\\\\|\\[()\[\],;]|\$")
+_BRACE = regex(r"\\[\\{}]|\\([a-zA-Z]{1,20}) ?\{|\{|\}")
+_DELIMITER = regex(r"\\\\|\\[()\[\],;]|\$")
 _WRAPPERS = frozenset({"text", "mathrm", "mathbf", "boxed"})
 _STYLES = _WRAPPERS | {"textbf", "textit", "textrm", "mbox", "fbox", "mathit", "boldsymbol"}
 # Each is an opening mark and then a closing one of the same length.
 _PAIRS = r"""**** ____ $$$$ \(\) \[\] ** `` $$ "" '' “” ‘’ 「」 『』 „“ «»""".split()  # noqa: SIM905
 
 # The end of a box stays, because it marks the answer.
-_END_TOKEN = re.compile(
+_END_TOKEN = regex(
     r"<\|(?!end_of_box)(?:\w{0,12}end\w{0,12}|eot_id|return)\|>|<end_of_turn>|</s>\s{0,4}\Z"
 )
-_END_OF_TEXT = re.compile(r"(?<=\S)\s{0,4}<\|end_?of_?text\|>.*", re.DOTALL)
+_END_OF_TEXT = regex(r"<\|end_?of_?text\|>")
 
 # A full stop in a number, or after an option's letter or an abbreviation, ends no sentence.
-SENTENCE_END = re.compile(
-    r"(?<!\bapprox)(?<!\bi\.e)(?<!\be\.g)(?<!\bvs)(?<!\bRs)(?<!\bMr)(?<!\bMrs)(?<!\bDr)(?<!\bSt)"
+SENTENCE_END = regex(
+    r"(?=[.!?。\n])(?:(?<!\bapprox)(?<!\bi\.e)(?<!\be\.g)(?<!\bvs)(?<!\bRs)(?<!\bMr)(?<!\bMrs)(?<!\bDr)(?<!\bSt)"
     r"(?<!\bsq)(?<![\n(*][A-Z])(?<![-*•] [A-Z])(?<!^[A-Z])"
-    r"[.!?][*\"”]{0,2}(?=\s(?![a-z=×/])|\Z)|[。\n]"
+    r"[.!?][*\"”]{0,2}(?=\s(?![a-z=×/])|\Z)|[。\n])"
 )
-REFUSAL = re.compile(
+REFUSAL = regex(
     r"\b(?<!\bhe )(?<!\bshe )(?<!they )(?:torn between|(?:can(?:no|['’])t|can not"
     r"|could(?: no|n['’])t|unable to|not able to|impossible to"
     r"|not possible to|no way to|won['’]t|will not)(?: \w{1,14}){0,2}?"
@@ -51,13 +51,13 @@ REFUSAL = re.compile(
     r"|no (?:correct|valid|definite|single) (?:answer|option|choice))",
     re.IGNORECASE,
 )
-DOUBT = re.compile(
+DOUBT = regex(
     r"\b(?<!est it )(?:(?:might|may|could)(?: also| well| instead)? be"
     r"|maybe|perhaps|possibly)\b",
     re.IGNORECASE,
 )
 # "That is wrong" takes an answer back only at once or after a "wait"; it is also said of options.
-RETRACTION = re.compile(
+RETRACTION = regex(
     r"(?:\A|\b(?:wait|actually|hmm|oh|sorry|at first|initially))"
     r"\W{0,6}(?:but |no\W{1,3})?(?:that|this)"
     r"(?:(?:['’]s| is| was) (?:wrong|incorrect|not right|not correct|a mistake)"
@@ -72,25 +72,26 @@ RETRACTION = re.compile(
     re.IGNORECASE,
 )
 # These replace an answer only if another follows directly.
-AMENDMENT = re.compile(
+AMENDMENT = regex(
     r"\b(?:wait|actually|sorry|hmm)\b(?:(?!check|verif|confirm)[^\n]){0,120}?"
     r"\b(?:it['’]s|it is|(?:it|that) should be) |\b(?:I mean|make that),? "
     r"|\bactually,? (?=\S{1,30}\Z)|\A\W{0,4}(?:no, )?it(?:['’]s| is) actually ",
     re.IGNORECASE,
 )
 # An answer that is struck out, or put in others' mouths to be contradicted.
-DISAVOWED = re.compile(
-    r"(?<![~\w])~~[^~\s][^~\n]{0,200}(?<! )~~(?!~) ?"
-    r"|\b(?:people|many|some|students|one|you)(?: (?:often|might|may|could|would)){0,2}"
+DISAVOWED = regex(
+    r"(?<!\w)(?=[~pmsoy])(?:(?<!~)~~[^~\s][^~\n]{0,200}(?<! )~~(?!~) ?"
+    r"|(?:people|many|some|students|one|you)(?: (?:often|might|may|could|would)){0,2}"
     r" (?:think|say|assume|guess|believe|expect|claim)(?: that)? (?:the answer|it)\b"
-    r"[^\n]{0,80}?(?:,? but|[.;] (?:but|however,)) ",
+    r"[^\n]{0,80}?(?:,? but|[.;] (?:but|however,)) )",
     re.IGNORECASE,
 )
-THEREFORE = re.compile(
+BOUND = r"(?:at (?:least|most)|(?:more|less|greater|fewer) than|over|under|above|below)"
+THEREFORE = regex(
     r"\W{0,4}(?:so|therefore|thus|hence|in total|altogether|my (?:best|final))\b", re.IGNORECASE
 )
 # What follows a conclusion without replacing it: a footnote, a check, a note, an offer of help.
-_ASIDE = re.compile(
+_ASIDE = regex(
     r"\[\^?\d{1,2}\]:? [A-Z]"
     r"|[\W_]{0,6}(?:(?:to |let['’]?s |let me |let us |we can |you can |quick |sanity |as a )?"
     r"(?:double[- ])?(?:check|verif|confirm)|note\b|(?:explanation|reason)\W{0,2}:"
@@ -101,13 +102,13 @@ _ASIDE = re.compile(
     r"|this (?:assumes|can be (?:seen|checked|verified)))",
     re.IGNORECASE,
 )
-_CHECK_HEADING = re.compile(r"^.{0,20}\b(?:check|verify|verification)[:* ]{0,4}\n+", re.I | re.M)
-_DANGLING = re.compile(
+_CHECK_HEADING = regex(r"^.{0,20}\b(?:check|verify|verification)[:* ]{0,4}\n+", re.I | re.M)
+_DANGLING = regex(
     r"(?:[=+×÷/^,:({\[\\]|\s[-*]|\\(?:times|cdot|frac)|\b(?:is|are|the|an|of|to|and|or|by|we|that"
     r"|so|then|which|with|from|for|be|get|gives|equals|if|but|because|need|[Tt]his|[Tt]he|[Ss]o"
     r"|[Nn]ow|[Nn]ext|[Tt]hen|[Tt]herefore|[Ww]e))\Z"
 )
-_PLAN = re.compile(
+_PLAN = regex(
     r"\W{0,4}(?:(?:now|next|first|then),? )?(?:let['’]?s|let me(?! know)|(?:we|I) need to)\b[^=:]*"
     # A step that names its sum and stops short of the result.
     r"|\W{0,4}(?:(?:step \d\d?|now|next|first)\W{1,4}){1,2}(?:we )?(?:add|subtract|multiply|divide)"
@@ -137,7 +138,8 @@ def visible(reply: str) -> str:
         position = tag.end()
     if not depth:
         kept.append(reply[position:])
-    shown = _END_OF_TEXT.sub("", "".join(kept))
+    # What follows the end of the text is the model running on.
+    shown = next(filter(str.strip, _END_OF_TEXT.split("".join(kept))), "")
     if text := _END_TOKEN.sub("", shown).replace("\r\n", "\n").strip():
         return text
     raise NoAnswer("The reply holds only thinking." if position else "The reply is empty.")
@@ -193,7 +195,7 @@ def commands(text: str, names: frozenset[str]) -> Iterator[tuple[int, int, int]]
     open_braces: list[re.Match[str]] = []
     for brace in _BRACE.finditer(text):
         if brace[0] == "}":
-            if open_braces and ((opening := open_braces.pop())[1] or "").strip("\\ ") in names:
+            if open_braces and (opening := open_braces.pop())[1] in names:
                 yield opening.start(), opening.end(), brace.start()
         elif brace[1] or brace[0] == "{":
             open_braces.append(brace)

@@ -7,47 +7,49 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from pytest_verdict.graders.extraction.quantities import whole_number
 from pytest_verdict.graders.extraction.reply import (
     AMENDMENT,
+    BOUND,
     DISPLAY,
     FENCE,
     RETRACTION,
     SENTENCE_END,
     commands,
 )
+from pytest_verdict.graders.grader import regex
 
 T = TypeVar("T")
 
 _LONGEST = 2000
 _MOST = 30
 _BOXES = frozenset({"boxed", "fbox", "framebox"})
-_UNBRACED_BOX = re.compile(r"\\boxed +([^\s${}]{1,40})")
-_TAG = re.compile(
-    r"<(?:final_)?answer>|<solution>|<\|begin_of_box\|>|\[answer\]"
-    r"|(?P<close></(?:final_)?answer>|</solution>|<\|(?:end_of_box)\|>|\[/answer\])",
-    re.IGNORECASE,
+_UNBRACED_BOX = regex(r"\\boxed +([^\s${}]{1,40})")
+_TAG = regex(
+    r"</?(?:(?:final_)?answer|solution)>|<\|(?:begin|end)_of_box\|>|\[/?answer\]", re.IGNORECASE
 )
 # Models' JSON is often invalid in its reasoning, so only the answer's own field is read.
-_FIELD = re.compile(
+_FIELD = regex(
     r"""["'](?:(?P<main>(?:final[_ ]?|correct[_ ]?)?answer)|result|choice|option|solution)["']"""
     r"""\s{0,9}:\s{0,9}(?:\{\s{0,9}"value": ?)?"""
     r"""(?:"(?P<text>(?:[^"\\]|\\.){0,2000})"|'(?P<quoted>[^']{0,2000})'"""
     r"""|(?P<bare>\[[^{}:]{0,2000}?\](?=\s{0,9}[,}])|[^\s"'{\[][^,}\n]{0,200}(?=[,}\n])))""",
     re.IGNORECASE | re.DOTALL,
 )
-_CUE = re.compile(
-    r"\b(?:(?P<final>final (?:answer|result)|correct (?:answer|option|choice))|answer"
+_CUE = regex(
+    r"(?<!\w)(?=[abcfrs#])"
+    r"(?:(?:(?P<final>final (?:answer|result)|correct (?:answer|option|choice))|answer"
     r"|(?:best|right|selected|chosen) (?:option|choice))"
     r"(?: (?:choice|option|here|then|therefore|to (?:\w{1,15} ){0,3}?(?:question|problem|this)))?"
     r"[*_}]{0,3}(?:,? (?:therefore|then|thus),)?"
     r"(?: ?[:：=]| [-–—](?= )|[ \t]{0,4}(?=\n)"
     r"| (?:is|are|(?:would|should|must|will|has to|seems to|appears to) be)\b[*_]{0,2} ?:?)"
-    r"|(?:^|(?<=\s))####(?= ?\S{1,30}[ \t]{0,4}$)|^A:(?=[^\n]{1,40}\Z)",
+    r"|(?:^|(?<=\s))####(?= ?\S{1,30}[ \t]{0,4}$)|^A:(?=[^\n]{1,40}\Z))",
     re.IGNORECASE | re.MULTILINE,
 )
-_HASHES = re.compile(r"#### ?(\S{1,30})\Z")
+_HASHES = regex(r"#### ?(\S{1,30})\Z")
 # Somebody else's answer, or one that is only being talked about.
-_DISOWNED = re.compile(
+_DISOWNED = regex(
     r"\b(?:wrong|incorrect|tempting|naive|intuitive|common|previous|earlier|initial|original|first"
     r"|your|their|his|her|student['’]s|this|that|an?|each|whether the|sure the|sure if the"
     r"|(?:not|\w{2,6}n['’]t) (?:think|believe|mean|say)(?: that)? the"
@@ -56,20 +58,25 @@ _DISOWNED = re.compile(
     re.IGNORECASE,
 )
 # A comment on the answer, or the first step of the working.
-_NOT_AN_ANSWER = re.compile(
+_NOT_AN_ANSWER = regex(
     r"(?:correct|right|consistent|reasonable|valid|helpful|as follows)\b|(?<=\n)1\. \W{0,2}[A-Z]"
 )
-_CONDITION = re.compile(r"\b(?:if|unless|otherwise|had (?:we|it|the)|suppose)\b", re.IGNORECASE)
-_OPENING = re.compile(r"(?:\s|[*_]{2,3}(?=\s)|\}|:|>(?= )|(?<=\n)[-*•] |```\w{0,12}\n){0,40}")
-_RESERVATION = re.compile(r",? (?:but|though|although) it (?:could|might|may)\b")
-_MATHS_MARK = re.compile(r"\\[()\[\],;]|\\q?quad|\\text|[$*{}]")
-_LINK = re.compile(
+_CONDITION = regex(r"\b(?:if|unless|otherwise|had (?:we|it|the)|suppose)\b", re.IGNORECASE)
+_OPENING = regex(r"(?:\s|[*_]{2,3}(?=\s)|\}|:|>(?= )|(?<=\n)[-*•] |```\w{0,12}\n){0,40}")
+_RESERVATION = regex(r",? (?:but|though|although) it (?:could|might|may)\b")
+_MATHS_MARK = regex(r"\\[()\[\],;]|\\q?quad|\\text|[$*{}]")
+_LINK = regex(
     r"(?:[\s,;]|[a-z](?:_\d)? ?=){0,12}?"
     r"(?:[a-z ]{0,15}?\b(?P<word>or|and)\b(?: maybe| possibly| perhaps)?|[,;])\s{0,9}"
     r"(?:[a-z](?:_\d)? ?= ?)?"
 )
-_OR_AFTER = re.compile(r"[\s,(]{0,6}or\b(?! equivalently)")
-_OR_BEFORE = re.compile(r"(?:^|\s)(-?\d[\d.,/]{0,20}|\(?[A-Z]\)?),? or\s{0,4}\Z")
+_OR_AFTER = regex(r"[\s,(]{0,6}or\b(?! equivalently)")
+_OR_BEFORE = regex(r"(?:^|\s)(-?\d[\d.,/]{0,20}|\(?[A-Z]\)?),? or\s{0,4}\Z")
+# What comes before a box that is not the answer, or that the answer is worked out from.
+_NOT_ITSELF = regex(
+    r"(?:, not|instead of|rather than|answer (?:is not|isn['’]t|cannot be)"
+    rf"|answer is (?:{BOUND}|half of|twice|the square root of))\s{{0,4}}\Z"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,8 +96,7 @@ class Statement:
 
 def statements(text: str) -> list[Statement]:
     """The last statements of an answer in `text`, latest first."""
-    fields = list(_fields(text))
-    found = [*fields, *_tags(text), *_boxes(text), *_cues(text)]
+    found = [*_fields(text), *_marks(text), *_cues(text)]
     return sorted(found, key=lambda statement: statement.start, reverse=True)
 
 
@@ -99,10 +105,13 @@ def with_last_marked(text: str) -> str:
     text = _HASHES.sub(r"⟪\1⟫", re.sub("[⟪⟫]", "", text))
     if fields := list(_fields(text)):
         return f"⟪{fields[-1].text}⟫\n{text[fields[-1].end + 1 :]}"
-    if marks := [*_tags(text), *_boxes(text)]:
+    if marks := list(_marks(text)):
         last = max(marks, key=lambda mark: mark.start)
         answer = ", ".join(last.text.splitlines())
-        text = f"{text[: last.start]}⟪{answer}⟫{text[last.end :]}"
+        rest = text[last.end :]
+        if scale := re.search(r"\d (\w+)\Z", answer):  # One that was outside is not read twice.
+            rest = re.sub(rf"\A([$* ]*){scale[1]}", r"\1", rest)
+        text = f"{text[: last.start]}⟪{answer}⟫{rest}"
     return _TAG.sub("", text)
 
 
@@ -126,12 +135,20 @@ def _fields(text: str) -> Iterator[Statement]:
         yield Statement(value.strip(), end - 1, end)
 
 
+def _marks(text: str) -> Iterator[Statement]:
+    for mark in (*_tags(text), *_boxes(text)):
+        before, after = text[max(mark.start - 200, 0) : mark.start], text[mark.end : mark.end + 200]
+        if not _NOT_ITSELF.search(_MATHS_MARK.sub("", before[-40:])):
+            yield replace(mark, text=whole_number(mark.text, before, after))
+
+
 def _tags(text: str) -> Iterator[Statement]:
     opening = None
     for tag in _last(_TAG.finditer(text)):
-        if tag["close"] and opening and tag.start() - opening.end() <= _LONGEST:
+        closes = tag[0][1:].lower().startswith(("/", "|end"))
+        if closes and opening and tag.start() - opening.end() <= _LONGEST:
             yield Statement(text[opening.end() : tag.start()].strip(), opening.start(), tag.end())
-        opening = None if tag["close"] else tag
+        opening = None if closes else tag
 
 
 def _boxes(text: str) -> Iterator[Statement]:

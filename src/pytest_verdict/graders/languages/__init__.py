@@ -12,6 +12,7 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_verdict.core.words import NUMBER_WORDS
+from pytest_verdict.graders.grader import regex
 from pytest_verdict.graders.languages.tables import COMMON, READ, UNREAD, Table
 
 if TYPE_CHECKING:
@@ -36,27 +37,28 @@ _ENGLISH = frozenset(NUMBER_WORDS).union(
 _FOREIGN_SIGNS = frozenset(sign for sign in _ANY_SIGN - _ENGLISH if len(sign) > 1)
 _ONLY_LETTERS = {code: chr(code) if chr(code).isalpha() else " " for code in range(128)}
 # These show nothing: the cue that prompts ask for in any language, and the article of a name.
-_NEUTRAL = re.compile(r"(?i:(?:the )?(?:final |correct )?answer(?: is)?)|\b(?:L[aeo]s?|El) [A-Z]")
-_INFLECTED = re.compile(r"\b[A-Za-z][a-z]{2,20}(?:[^aiou\W]s|ed|ing|ly)\b|['’](?:s|d|ll|t)\b")
-_WORD = re.compile(r"(?<![\\\w])(?:[^\W\d_]{2,}+(?!-[a-z]{4})|[àèé]\b)|(?<=\d)[^\W\d_]{3,}")
+_NEUTRAL = regex(r"(?i:(?:the )?(?:final |correct )?answer(?: is)?)|\b(?:L[aeo]s?|El) [A-Z]")
+_INFLECTED = regex(r"\b[A-Za-z][a-z]{2,20}(?:[^aiou\W]s|ed|ing|ly)\b|['’](?:s|d|ll|t)\b")
+_WORD = regex(r"(?<![\\\w])(?:[^\W\d_]{2,}+(?!-[a-z]{4})|[àèé]\b)|(?<=\d)[^\W\d_]{3,}")
 _SCRIPTS = {"ko": "가-힣", "ja": "ぁ-ヿｦ-ﾟ", "zh": "㐀-鿿", "th": "ก-๛", "hi": "ऀ-ॿ"}
-_UNSPACED = re.compile(f"[{''.join(_SCRIPTS.values())}]")
-_FOREIGN_ANSWER = re.compile(rf"答[え案]|正解|정답|\d ?{_UNSPACED.pattern}")
-_LEADING_WORD = re.compile(r"[\W_]*(?![a-z]+[(\d^])[A-Za-z]{2,}[^:=\d\\]*(?:\d|\b[A-J]\b)")
+_UNSPACED_LETTER = f"[{''.join(_SCRIPTS.values())}]"
+_UNSPACED = regex(_UNSPACED_LETTER)
+_FOREIGN_ANSWER = regex(rf"答[え案]|正解|정답|\d ?{_UNSPACED_LETTER}")
+_LEADING_WORD = regex(r"[\W_]*(?![a-z]+[(\d^])[A-Za-z]{2,}[^:=\d\\]*(?:\d|\b[A-J]\b)")
 # Not between two letters of a script that parts its words with spaces.
 _LETTER = "(?-i:[A-Za-zÀ-ÖØ-ۿḀ-ỿ])"
 _EDGE = f"(?:(?<!{_LETTER})|(?!{_LETTER}))"
 
 # A thousands separator in one language, and a decimal mark in another.
-AMBIGUOUS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}[.,]\d{3}(?![.,]?\d)")
-_WIDE = re.compile("[\u3000！-ﾟ￠-￦]+")
-_FIGURE = re.compile(r"(?<![\d.,])\d{1,24}(?:[.,]\d{1,24}){1,8}(?![.,]?\d)")
-_SPACED = re.compile(r"(?<![\d.,])(?<!\d )\d{1,3}(?:(?:[ \xa0\u2009\u202f']|\\,)\d{3}){1,8}(?!\d)")
+AMBIGUOUS = regex(r"(?<![\d.,])[1-9]\d{0,2}[.,]\d{3}(?![.,]?\d)")
+_WIDE = regex("[\u3000！-ﾟ￠-￦]+")
+_FIGURE = regex(r"(?<![\d.,])\d{1,24}(?:[.,]\d{1,24}){1,8}(?![.,]?\d)")
+_SPACED = regex(r"(?<![\d.,])(?<!\d )\d{1,3}(?:(?:[ \xa0\u2009\u202f']|\\,)\d{3}){1,8}(?!\d)")
 _NUMBER = r"(?<![\d.])\d{1,24}(?:\.\d{1,24})?(?!\d)"
-_MARKED = re.compile(rf"[*⟪$「]{{1,4}}({_NUMBER})[*⟫$」]{{1,4}}")
+_MARKED = regex(rf"[*⟪$「]{{1,4}}({_NUMBER})[*⟫$」]{{1,4}}")
 _HAN = dict(zip("〇零一二两兩三四五六七八九", "0012223456789", strict=True))
 # Han numerals are also parts of words, so they count only before a counter or the end of a word.
-_HAN_NUMBER = re.compile(
+_HAN_NUMBER = regex(
     rf"(?<![\d第唯统統同万])(?!一[^\W十百千万萬億亿分で点點]|[千百][^\W一二三四五六七八九十百千万萬億亿零で円元个個人]"
     rf"|十分(?![之の]))[{''.join(_HAN)}十百千][{''.join(_HAN)}十百千万萬億亿兆]{{0,20}}+"
     r"(?![^\Wぁ-ヿ个個円元人本枚歳岁歲年月日天回次乗倍度只件台匹冊名分点點割成或和到至米秒時小块多以未])"
@@ -80,6 +82,10 @@ class Language(NamedTuple):
     def pattern(self, template: str) -> re.Pattern[str]:
         """`template` compiled, with the tables' entry in the place of each `<name>`."""
         return _compiled(self, template)
+
+    def qualifies(self, text: str) -> bool:
+        """Whether `text` holds a denial or a doubt."""
+        return bool(self.pattern("<denial>|<doubt>").search(text))
 
 
 @lru_cache(maxsize=1024)

@@ -64,15 +64,12 @@ _JAPANESE = Table(
     denial="""な(?:い|く|かっ)|ません|[ぬず]$|まい$|違[いうっえ]|誤|不正|不適|嘘|以外|除[いくき外]
         [難に]く?い|がたい|否定|却下|ダメ|×$""",
     doubt="""かも|かな|か$|たぶん|多分|おそらく|恐らく|もしかし|ひょっと|可能性|不明|不確
-        [わ分]かりま?せ
-        [わ分]から[なず]|自信|できません|迷[いうっ]|らしい|そうです|がち|思って
+        [わ分]かりま?せ|[わ分]から[なず]|自信|できません|迷[いうっ]|らしい|そうです|がち|思って
         と(?:言う|いう|答える)人""",
     bound="""(?:#[^ぁ-ん]{0,5}|それ)(?:以[上下内降前]|未満|超|[弱強半余]|あまり|より|まで|から|近く|足らず)
         #[^ぁ-ん]{0,4}[をに](?:超|越|[上下]回|満た|近)|少なくとも|多くて|せいぜい
-        最[大低小高]で?も?#|[数何]#
-        #[^ぁ-ん]{0,4}の(?:#|半分|倍|平方根|[逆約対]数|階乗|[前次])|#(?:乗|代|台後半|台前半|数)|ルート
-        平方根
-        #[^ぁ-ん]{0,4}(?:を(?:足|加|引|[か掛]け)|で割)""",
+        最[大低小高]で?も?#|[数何]#|#[^ぁ-ん]{0,4}の(?:#|半分|倍|平方根|[逆約対]数|階乗|[前次])
+        #(?:乗|代|台後半|台前半|数)|ルート|平方根|#[^ぁ-ん]{0,4}(?:を(?:足|加|引|[か掛]け)|で割)""",
     either="""または|又は|あるいは|或いは|もしくは|それとも|ないし|どちらか|いずれか
         (?<=#)[^ぁ-ん]{0,3}か(?![らか])""",
     both="と|や|および|及び|そして|・",
@@ -81,9 +78,8 @@ _JAPANESE = Table(
         (?:れば|なら|たら|[るすく]と)$""",
     circumstance="#[^ぁ-ん]{0,4}(?:で(?![すしあ])|あたり|につき)",
     therefore="したがって|従って|よって|ゆえに|つまり|以上(?:より|から)|結局|しかし|でも|ただ",
-    retraction="""(?:^|、)(?:いや|いい?え|あっ?、)|訂正|冗談|間違え|失礼しました|すみません
-        待って|正しくは|本当は|実際に?は
-        (?:これ|それ)は(?:誤|間違|違|嘘)""",
+    retraction="""(?:^|、)(?:いや|いい?え|あっ?、)|訂正|冗談|間違え|失礼しました|すみません|待って
+        正しくは|本当は|実際に?は|(?:これ|それ)は(?:誤|間違|違|嘘)""",
     aside="検算|確認|確かめ|補足|ちなみに|なお|参考|注|※|(?:その)?[他残]|ほかの|ご[不質]|何か|お役",
     scales=(("十", 10), ("百", 100), ("千(?![米克瓦卡帕焦伏赫])", 1000), ("ダース", 12)),
     sayings=(
@@ -110,22 +106,18 @@ _CHINESE = Table(
     predicate=".*",
     denial="""不(?![过過难難同变變])|[没沒未无無]|非(?![常洲])|[错錯误誤]|排除|除了|以外|才怪
         否[认認定]""",
-    doubt="""可能|也[许許]|或[许許]|大概|恐怕|好像|似乎|[吗嗎吧]$|不(?:知道|[确確]定|清楚)
-        [无無]法|是否
-        [难難][以说說]|有人|很多人|以[为為]|据说|據說""",
-    bound=r"""至[少多]|最[少多]~#|起[码碼]|[大小高低多少][于於]|超[过過]|不[到足]|接?近#
-        [几幾数數]#|之[间間]
-        #\w{0,3}(?:以[上下内內]|出[头頭]|的(?:#|一?半|倍|平方|立方|相反|倒[数數])|半)
-        #[多余餘几幾来來]
-        #\w{0,2}[到至]#|比#|根[号號]|次方|#折""",
+    doubt="""可能|也[许許]|或[许許]|大概|恐怕|好像|似乎|[吗嗎吧]$|不(?:知道|[确確]定|清楚)|[无無]法
+        是否|[难難][以说說]|有人|很多人|以[为為]|据说|據說""",
+    bound=r"""至[少多]|最[少多]~#|起[码碼]|[大小高低多少][于於]|超[过過]|不[到足]|接?近#|[几幾数數]#
+        之[间間]|#\w{0,3}(?:以[上下内內]|出[头頭]|的(?:#|一?半|倍|平方|立方|相反|倒[数數])|半)
+        #[多余餘几幾来來]|#\w{0,2}[到至]#|比#|根[号號]|次方|#折""",
     either="或者?是?|[还還]是|要[么麼]",
     both="和|[与與]|以?及|跟",
     turn="(?=而|但|所以|因此|因[为為])",
     reason="因[为為]|由[于於]|如果|假[设設如]|若",
     therefore="所以|因此|故|[综綜]上|于是|於是|那[么麼]|但|不[过過]|然而",
     retraction="""(?:^|,)\\W*(?:等等|等一下|不[对對]|不,|哦|抱歉|[对對]不起)|更正|玩笑
-        [算搞弄说說][错錯]|其[实實]
-        [实實][际際]上""",
+        [算搞弄说說][错錯]|其[实實]|[实實][际際]上""",
     aside="[验驗][证證算]|[检檢][验驗查]|注|希望|如果?(?:你|您|有|[还還])|其[他余餘它]",
     scales=(("十", 10), ("百", 100), ("千(?![米克瓦卡帕焦伏赫])", 1000), ("打", 12), ("萬", 10**4)),
     sayings=(
@@ -153,9 +145,8 @@ _KOREAN = Table(
     denial="아[니닙닌님냐닐]|않|없|못|안 |틀[리린렸립]|오답|잘못|제외|말고|거짓|어렵",
     doubt=r"""아마|수도|수 있|지도|모[르릅]|불확실|확실하지|글쎄|듯|것 같|가능성|까$|사람[도들]
         알 수 없""",
-    bound=r"""#\w{0,3} ?(?:이[상하내]|미만|초과|보다|까지|부터|남짓|가까이|넘|사이|반)|#여
-        적어도|최[소대]한? ?#
-        #\w{0,3}[을를이가] 넘|#\w{0,3}의 (?:#|절반|반|\w ?배)|제곱(?!미|센|킬)|루트
+    bound=r"""#\w{0,3} ?(?:이[상하내]|미만|초과|보다|까지|부터|남짓|가까이|넘|사이|반)|#여|적어도
+        최[소대]한? ?#|#\w{0,3}[을를이가] 넘|#\w{0,3}의 (?:#|절반|반|\w ?배)|제곱(?!미|센|킬)|루트
         #\w{0,2}에서 #|그 이[상하]""",
     either=r"또는|혹은|아니면|(?<=#)\w{0,2}(?:이나|나|거나)(?= )|중 하나",
     both="[와과](?= )|그리고|및|이?랑|하고",
@@ -193,8 +184,7 @@ _GERMAN = Table(
         (?:wähle|nehme|entscheide mich für) ~#|ist ~# (?:die )?(?:richtig|korrekt)e?
         (?:ist|lautet) die (?:\\w+ )?(?:Antwort|Lösung) ~#""",
     fillers="""also|daher|somit|damit|demnach|folglich|etwa|ungefähr|ca\\.|circa|rund|genau
-        insgesamt
-        eindeutig|natürlich|gleich|Antwort|Buchstabe|die|der|das|aber""",
+        insgesamt|eindeutig|natürlich|gleich|Antwort|Buchstabe|die|der|das|aber""",
     unit=_WORDS,
     predicate=".*",
     denial=r"""nicht\w*|kein\w*|nie(?:mals)?|weder|falsch\w*|inkorrekt|unzutreffend|außer
@@ -215,8 +205,7 @@ _GERMAN = Table(
     circumstance="(?:in|nach|für|pro|bei|an|je|zu|mit|de[nr]) #",
     therefore="also|daher|somit|damit|deshalb|folglich|demnach|insgesamt|aber|allerdings|jedoch",
     retraction=r"""(?:^|, )(?:ach |oh )?(?:nein|Moment|warte|halt)|Korrektur|korrigiere
-        Entschuldigung
-        verrechnet|Scherz|mein Fehler|eigentlich|in Wirklichkeit|in Wahrheit""",
+        Entschuldigung|verrechnet|Scherz|mein Fehler|eigentlich|in Wirklichkeit|in Wahrheit""",
     aside="""(?:zur )?(?:Probe|Kontrolle|Überprüfung)|Hinweis|ich hoffe|falls
         (?:die|alle) (?:anderen|übrigen)""",
     numbers="""null eins|eine(?=_Milli) zwei drei vier fünf sechs sieben acht neun zehn elf zwölf
@@ -260,15 +249,13 @@ _FRENCH = Table(
     denial=r"""ne|n'|pas|non|jamais|ni|aucun\w*|nullement|fau(?:x|sses?)|incorrect\w+|erroné\w*|sauf
         mauvaise?|exclu\w*|au lieu|loin d[e']|différente? d[e']|impossible|autre que|hormis""",
     doubt=r"""peut[- ]être|pourrait|serait|possible\w*|probable\w*|sans doute|éventuellement
-        incertaine?|doute
-        sais pas|pas (?:sûre?|certaine?)|ignore|hésite|certains|beaucoup \w+ent|pensais
-        inconnue?""",
+        incertaine?|doute|sais pas|pas (?:sûre?|certaine?)|ignore|hésite|certains|beaucoup \w+ent
+        pensais|inconnue?""",
     bound=r"""(?:plus|moins) (?:d[e']|que)|au (?:moins|plus)|m[ai][xn]imum|(?:sup|inf)érieure?s?
-        entre
-        jusqu'|presque|près de|au-de(?:ssus|ssous|là)|dépass\w+|exc[èé]d\w+
-        à partir|double|triple|moitié|racine
-        (?:au|le) (?:carré|cube)|puissance|fois #|# (?:\w+ )?(?:à #|et (?:demie?|plus|quelques))
-        # \w+ièmes?|(?:tiers|quart) de|plus (?:grande?|petite?) que|(?:\w+nte|vingts?) et #""",
+        entre|jusqu'|presque|près de|au-de(?:ssus|ssous|là)|dépass\w+|exc[èé]d\w+|à partir|double
+        triple|moitié|racine|(?:au|le) (?:carré|cube)|puissance|fois #
+        # (?:\w+ )?(?:à #|et (?:demie?|plus|quelques))|# \w+ièmes?|(?:tiers|quart) de
+        plus (?:grande?|petite?) que|(?:\w+nte|vingts?) et #""",
     either="ou(?: bien)?|voire|sinon",
     both="et|ainsi que|soit",
     turn="(?= (?:mais|et non|et pas|au lieu|car|parce|puisque) )",
@@ -281,12 +268,7 @@ _FRENCH = Table(
     aside="vérifi\\w+|remarque|note|j'espère|n'hésite\\w*|si (?:vous|tu)|les autres",
     numbers="""zéro une?(?=_milli) deux trois quatre cinq six sept huit neuf dix onze douze treize
         quatorze quinze seize dix-sept dix-huit dix-neuf vingt""",
-    scales=(
-        ("douzaines?", 12),
-        ("dizaines?", 10),
-        ("centaines?", 100),
-        ("Mds", 10**9),
-    ),
+    scales=(("douzaines?", 12), ("dizaines?", 10), ("centaines?", 100), ("Mds", 10**9)),
     sayings=(
         ("\\bun (?=tiers|quart)", "1 "),
         ("\\b([2-9]) cents?\\b", r"\g<1>00"),
@@ -319,14 +301,11 @@ _SPANISH = Table(
         excepto|salvo|descart\w+|en (?:vez|lugar) de|lejos de|distint[ao]|diferente|imposible""",
     doubt=r"""quizás?|tal vez|a lo mejor|podría|puede (?:ser|que)|posible\w*|probable\w*|acaso|dudo
         no (?:lo )?sé|no estoy segur[ao]|(?:muchos|algunos) \w+n|pensaba|creía|desconoc\w+""",
-    bound=r"""(?:más|menos) (?:de|que)|(?:al|lo) menos|como (?:mucho|máximo|mínimo)
-        m(?:áx|ín)imo|entre
-        (?:mayor|menor|superior|inferior)(?:es)? (?:o igual )?(?:que|a|de)|hasta|casi
-        (?:supera|excede)n?
-        a partir
-        por (?:encima|debajo)|cerca de|doble|triple|mitad|raíz|(?:al|el) (?:cuadrado|cubo)|elevado
-        # (?:\w+ )?(?:a #|y (?:medi[oa]|pico))|# (?:quint|sext|octav|décim)os|(?:tercio|cuarto) de
-        \w+nta y #""",
+    bound=r"""(?:más|menos) (?:de|que)|(?:al|lo) menos|como (?:mucho|máximo|mínimo)|m(?:áx|ín)imo
+        entre|(?:mayor|menor|superior|inferior)(?:es)? (?:o igual )?(?:que|a|de)|hasta|casi
+        (?:supera|excede)n?|a partir|por (?:encima|debajo)|cerca de|doble|triple|mitad|raíz
+        (?:al|el) (?:cuadrado|cubo)|elevado|# (?:\w+ )?(?:a #|y (?:medi[oa]|pico))
+        # (?:quint|sext|octav|décim)os|(?:tercio|cuarto) de|\w+nta y #""",
     either="[ouó](?: bien)?(?! sea)|si no",
     both="[ye]|así como",
     turn="(?= (?:sino|pero|y no|en (?:vez|lugar)|porque|ya que) )",
@@ -337,9 +316,8 @@ _SPANISH = Table(
         equivoqué|en realidad""",
     aside="""(?:comprob|verific)\\w+|nota|espero|no dudes?|si (?:tienes|necesitas)
         las (?:otras|demás)""",
-    numbers="""cero uno
-        un(?=_millón) dos tres cuatro cinco seis siete ocho nueve diez once doce trece
-        catorce quince dieciséis diecisiete dieciocho diecinueve veinte""",
+    numbers="""cero uno un(?=_millón) dos tres cuatro cinco seis siete ocho nueve diez once doce
+        trece catorce quince dieciséis diecisiete dieciocho diecinueve veinte""",
     scales=(("docenas?", 12), ("decenas?", 10), ("cientos", 100)),
     sayings=(
         ("\\bun (?=tercio|cuarto)", "1 "),

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import Literal, NamedTuple
 
+from pytest_verdict.graders.grader import regex
+
 Kind = Literal["number", "symbol", "constant", "function", "sign", "word"]
 
 
@@ -109,7 +111,7 @@ _SHORT_WORDS = _names(
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺ⁿ", "0123456789-+n")
 _STYLE = r"\\(?:text(?:bf|it|rm|normal)?|math(?:rm|bf|it|sf)|mbox|operatorname|boldsymbol|boxed)"
 _RESPELLINGS = [
-    (re.compile(pattern), replacement)
+    (regex(pattern), replacement)
     for pattern, replacement in (
         (r"\^ ?(?:\{ ?\\circ ?\}|\\circ)", "°"),
         (r"(?<=\\\\)\[[\d.]{1,4}(?:pt|em|ex|mm)\]", ""),
@@ -134,7 +136,7 @@ _LETTERS = {"π": "pi", "∞": "oo", "θ": "theta", "α": "alpha", "β": "beta",
 _LETTERS |= {"ω": "omega", "φ": "phi", "μ": "mu", "σ": "sigma", "∛": "cbrt"}
 
 _DECIMALS = r"(?:\.\d*\\(?:overline|bar) ?(?:\{\d+\}|\d)|\.\d+)"
-_TOKEN = re.compile(
+_TOKEN = regex(
     r"(?P<space>\s+|\\[,;: ]|~|\\q?quad\b)"
     r"|(?P<ignored>\\(?:left|right|[bB]igg?[lr]?)(?![a-zA-Z])\.?|\\(?:display|text)style|\\!"
     r"|\\?[$€£¥₹]|\\[()\[\]])"
@@ -146,10 +148,10 @@ _TOKEN = re.compile(
     r"|(?P<other>\+/-|\*\*|[<>=]=|\\.|.)",
     re.DOTALL,
 )
-_GROUPED = re.compile(
+_GROUPED = regex(
     r"(?<!\d,)[1-9]\d{0,2}(?:(?:,\d{3})+|(?:,\d\d)+,\d{3})(?:\.\d+)?(?!\d|,\d)(?:[eE][-+]?\d+)?"
 )
-_PIECE = re.compile(r"(?:arc)?(?:sin|cos|tan)h?|sqrt|ln|log|exp|pi|.")
+_PIECE = regex(r"(?:arc)?(?:sin|cos|tan)h?|sqrt|ln|log|exp|pi|.")
 
 RELATIONS = ("=", "~", "<", ">", "<=", ">=", "!=", "in")
 _OPENING = frozenset({"(", "[", "{", "\\{", "⟨", "⌊", "⌈", "⟦"})
