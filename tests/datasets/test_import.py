@@ -274,6 +274,12 @@ def test_a_promptfoo_config_becomes_a_suite_that_runs(project, capsys):
     assert not any(score.get("error") for score in scores)
 
 
+def test_a_promptfoo_tests_metadata_may_be_text(imported):
+    config = {"prompts": ["{{q}}"], "tests": [{"vars": {"q": Q}, "metadata": "new"}]}
+    [case], _ = imported([config], name="promptfooconfig.yaml")
+    assert case.metadata == {"metadata": "new"}
+
+
 def test_a_default_variable_may_come_from_a_file(imported):
     Path("hours.txt").write_text(P)
     config = {

@@ -152,7 +152,8 @@ def test_a_long_cell_is_refused_before_the_reader_holds_it(load, refusal, monkey
     monkeypatch.setattr(limits, "MAX_CELL_CHARS", len(text))
     assert load("set.xlsx", content)[0].actual_output == text
     monkeypatch.setattr(limits, "MAX_CELL_CHARS", len(text) - 1)
-    monkeypatch.setattr("pytest_verdict.datasets.xlsx._Sheet", None)  # No sheet may be read.
+    # No sheet may be read.
+    monkeypatch.delattr("python_calamine.CalamineWorkbook.get_sheet_by_name")
     assert "longer than the limit" in refusal("set.xlsx", content)
 
 

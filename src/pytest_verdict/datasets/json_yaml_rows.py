@@ -66,13 +66,12 @@ def json_rows(text: str, where: str, columns: Columns) -> Iterator[Row]:
         raise too_deep(where) from None
     is_list, key = isinstance(shape, list), _wrapper_key(shape, columns)
     del shape
-    if key is not None and _may_be_field(key, columns):
-        _, first = next(_array_rows(text, _member(text, start, key, where), where), (None, {}))
-        key = key if _is_case(first, key, columns) else None
+    if key is not None:
+        position = _member(text, start, key, where)
+        if _holds_cases(key, (row for _, row in _array_rows(text, position, where)), columns):
+            is_list, start = True, position
     if is_list:
         yield from _array_rows(text, start, where)
-    elif key is not None:
-        yield from _array_rows(text, _member(text, start, key, where), where)
     else:
         line = text.count("\n", 0, start) + 1
         yield from rows_of(_value(text, start, f"{where}:{line}")[0], columns, line)
@@ -95,9 +94,7 @@ def _outline(text: str) -> Any:
 def yaml_rows(text: str, where: str, columns: Columns) -> Iterator[Row]:
     data = parse_yaml(text, where)
     key = _wrapper_key(data, columns)
-    if key is not None and (
-        not _may_be_field(key, columns) or _is_case(data[key][0], key, columns)
-    ):
+    if key is not None and _holds_cases(key, iter(data[key]), columns):
         data = data[key]
     if isinstance(data, list):
         yield from ((line_of(item), item) for item in data)
@@ -105,14 +102,13 @@ def yaml_rows(text: str, where: str, columns: Columns) -> Iterator[Row]:
         yield from rows_of(data, columns, line_of(data))
 
 
-def _may_be_field(key: str, columns: Columns) -> bool:
-    return key not in _WRAPPER_KEYS and (columns.knows(key) or key == "assert")
-
-
-def _is_case(item: Any, key: str, columns: Columns) -> bool:
-    """Whether an item of the list under `key` is a case, and not a message or a part of one."""
-    is_turn = "role" in item or "user" in item or key == "conversationTurns"
-    return not (is_turn or columns.leads_into(key)) and any(map(columns.field_for, item))
+def _holds_cases(key: str, items: Iterator[Any], columns: Columns) -> bool:
+    """Whether the list under `key` has cases, and not the messages or other parts of one."""
+    if key in _WRAPPER_KEYS or not (columns.knows(key) or key == "assert"):
+        return True
+    first = next(items, {})
+    is_turn = "role" in first or "user" in first or key == "conversationTurns"
+    return not (is_turn or columns.leads_into(key)) and any(map(columns.field_for, first))
 
 
 def line_of(value: object) -> int | None:

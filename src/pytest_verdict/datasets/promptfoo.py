@@ -139,13 +139,16 @@ class Config:
             self.left.append(f"{place}: the test's threshold (every check must now pass)")
         if not converted.checks:
             self.left.append(f"{place}: this test is left with no check, so give it one")
+        metadata = test.get("metadata") or {}
         fields = {
             "id": test.get("description") and cells.name(test["description"]),
             "input": self._input(variables),
             "actual_output": test.get("providerOutput"),
             "expected_output": converted.reference,
             "checks": converted.checks or None,
-            "metadata": typed(test.get("metadata") or {}),
+            "metadata": typed(
+                metadata if isinstance(metadata, Mapping) else {"metadata": metadata}
+            ),
         }
         if (context := variables.get("context")) is not None:
             fields["retrieval_context"] = cells.passages(context)

@@ -13,7 +13,6 @@ from itertools import islice
 from pathlib import PurePosixPath
 from typing import NamedTuple
 from xml.parsers import expat
-from xml.parsers.expat import ExpatError
 from zipfile import BadZipFile, ZipFile
 
 from python_calamine import (
@@ -47,7 +46,7 @@ _DAMAGED = (
     BadZipFile,
     CalamineError,
     EOFError,
-    ExpatError,
+    expat.ExpatError,
     LookupError,
     OSError,
     RuntimeError,  # A password, or a compression method that zipfile lacks.
@@ -56,7 +55,117 @@ _DAMAGED = (
 )
 
 
-class WorkbookCheck:
+class _Sheet(NamedTuple):
+    survey: "_Survey"
+    cells: CalamineSheet
+
+
+def xlsx_rows(content: bytes, where: str, columns: Columns, sheet: str | None) -> Iterator[Row]:
+    try:
+        with ZipFile(io.BytesIO(content)) as archive:
+            check = _Check(archive, where)
+            with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
+                names = [_named(book, sheet, where)] if sheet else _visible(book)
+                # The check comes first, since it refuses what the reader could not survive.
+                sheets = (_Sheet(check.sheet(name), book.get_sheet_by_name(name)) for name in names)
+                chosen = _with_cases(sheets, columns, where)
+    except _DAMAGED:
+        raise InputError(
+            "This is not an xlsx workbook, or it is damaged or has a password.",
+            remedy="Open it in a spreadsheet and save it as .xlsx or as CSV.",
+            where=where,
+        ) from None
+    if chosen is None:
+        return iter(())
+    if row := chosen.survey.uncalculated_row:
+        raise InputError(
+            "A formula in this row has never been calculated, so it has no value.",
+            remedy="Open the workbook in a spreadsheet and save it, or store the cell as text.",
+            where=f"{where}:{row}",
+        )
+    return table_rows(_records(chosen), where, columns)
+
+
+def _named(book: CalamineWorkbook, wanted: str, where: str) -> str:
+    for name in book.sheet_names:
+        if name.strip().casefold() == wanted.strip().casefold():
+            return name
+    raise InputError(
+        f"There is no sheet called {wanted!r}.",
+        remedy=f"The sheets are: {listed(book.sheet_names)}.",
+        where=where,
+    )
+
+
+def _visible(book: CalamineWorkbook) -> list[str]:
+    return [
+        sheet.name
+        for sheet in book.sheets_metadata
+        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+    ]
+
+
+def _with_cases(sheets: Iterator[_Sheet], columns: Columns, where: str) -> _Sheet | None:
+    """The one sheet that has a header. Notes and look-up lists are passed over."""
+    best, best_rank = None, -1
+    rivals: list[str] = []
+    for sheet in sheets:
+        if top := list(islice(filled(_records(sheet)), HEADER_SEARCH_ROWS)):
+            # One known word, such as "Name" on a sheet of notes, does not rival a real header.
+            names = top[header.position][1] if (header := find_header(top, columns)) else []
+            rank = min(sum(map(columns.knows, names)), 2)
+            rank += len(list(filter(columns.field_for, names))) > 1  # Our own names come first.
+            if rank > best_rank:
+                best, best_rank, rivals = sheet, rank, []
+            if rank == best_rank > 0:
+                rivals.append(sheet.cells.name)
+    if len(rivals) > 1:
+        raise InputError(
+            f"Several sheets hold cases: {listed(rivals)}.",
+            remedy=f"Choose one with `sheet: {rivals[0]}`.",
+            where=where,
+        )
+    return best
+
+
+def _records(sheet: _Sheet) -> Iterator[Record]:
+    """Each row as the sheet shows it. Cells that are merged downwards repeat their value."""
+    if sheet.cells.start is None:
+        return
+    left = sheet.cells.start[1]  # The reader leaves out empty columns before it, but no rows.
+    merges: dict[int, list[tuple[int, int]]] = {}
+    for (top, column), (bottom, _) in sheet.cells.merged_cell_ranges or ():
+        if bottom > top and 0 <= column - left < sheet.cells.width:
+            merges.setdefault(top + 1, []).append((column - left, bottom + 1))
+    repeats: dict[int, tuple[int, str]] = {}
+    for number, values in enumerate(sheet.cells.iter_rows(), 1):
+        cells = [value if isinstance(value, str) else _shown(value) for value in values]
+        for column, error in sheet.survey.errors.get(number, {}).items():
+            if error:
+                cells[column - 1 - left] = error
+        if any(cells):
+            for column, (last, value) in repeats.items():
+                if number <= last:
+                    cells[column] = value
+            repeats |= {column: (last, cells[column]) for column, last in merges.get(number, ())}
+            yield number, cells
+
+
+def _shown(value: object) -> str:
+    """A value as Excel shows it in a cell with no format. Dates are ISO 8601."""
+    if isinstance(value, bool):
+        return "TRUE" if value else "FALSE"
+    if isinstance(value, float):
+        # Excel stores 5 as 5.0, and shows 15 digits, which hides the noise in 0.1 + 0.2.
+        return str(int(value)) if value.is_integer() and abs(value) < 1e16 else f"{value:.15g}"
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return str(value.date())
+    return str(value)
+
+
+class _Check:
+    """Refuses a workbook that is too large or damaged, and surveys its sheets."""
+
     def __init__(self, archive: ZipFile, where: str) -> None:
         self._archive = archive
         self._where = where
@@ -77,9 +186,9 @@ class WorkbookCheck:
         }
         self._string_sizes = self._shared_string_sizes()
 
-    def sheet(self, name: str) -> "SheetSurvey":
+    def sheet(self, name: str) -> "_Survey":
         """Refuse a sheet that would not fit in memory, and note its cells that have no value."""
-        survey = SheetSurvey(name, self._string_sizes, self._where)
+        survey = _Survey(name, self._string_sizes, self._where)
         self._parse(self._sheets[name], survey.start, survey.text)
         survey.finish_cell()
         check_size(survey.characters, self._where, f"The text of sheet {name!r}")
@@ -126,7 +235,9 @@ class WorkbookCheck:
             parser.ParseFile(file)
 
 
-class SheetSurvey:
+class _Survey:
+    """Follows the XML of one sheet, cell by cell."""
+
     def __init__(self, name: str, string_sizes: list[int], where: str) -> None:
         self.errors: dict[int, dict[int, str]] = {}  # Such as #N/A, by row and column from 1.
         self.uncalculated_row: int | None = None
@@ -198,115 +309,3 @@ def _column_number(letters: str) -> int:
     for letter in letters.upper():
         number = number * 26 + ord(letter) - ord("A") + 1
     return number
-
-
-class _Sheet(NamedTuple):
-    cells: CalamineSheet
-    survey: SheetSurvey
-
-
-def xlsx_rows(content: bytes, where: str, columns: Columns, sheet: str | None) -> Iterator[Row]:
-    try:
-        with ZipFile(io.BytesIO(content)) as archive:
-            survey = WorkbookCheck(archive, where)
-            with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
-                names = [_named(book, sheet, where)] if sheet else _visible(book)
-                sheets = (_open(book, survey, name) for name in names)
-                chosen = _with_cases(sheets, columns, where)
-    except _DAMAGED:
-        raise InputError(
-            "This is not an xlsx workbook, or it is damaged or has a password.",
-            remedy="Open it in a spreadsheet and save it as .xlsx or as CSV.",
-            where=where,
-        ) from None
-    if chosen is None:
-        return iter(())
-    if row := chosen.survey.uncalculated_row:
-        raise InputError(
-            "A formula in this row has never been calculated, so it has no value.",
-            remedy="Open the workbook in a spreadsheet and save it, or store the cell as text.",
-            where=f"{where}:{row}",
-        )
-    return table_rows(_records(chosen), where, columns)
-
-
-def _named(book: CalamineWorkbook, wanted: str, where: str) -> str:
-    for name in book.sheet_names:
-        if name.strip().casefold() == wanted.strip().casefold():
-            return name
-    raise InputError(
-        f"There is no sheet called {wanted!r}.",
-        remedy=f"The sheets are: {listed(book.sheet_names)}.",
-        where=where,
-    )
-
-
-def _visible(book: CalamineWorkbook) -> list[str]:
-    return [
-        sheet.name
-        for sheet in book.sheets_metadata
-        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
-    ]
-
-
-def _open(book: CalamineWorkbook, survey: WorkbookCheck, name: str) -> _Sheet:
-    found = survey.sheet(name)  # First, since it refuses what the reader could not survive.
-    return _Sheet(book.get_sheet_by_name(name), found)
-
-
-def _with_cases(sheets: Iterator[_Sheet], columns: Columns, where: str) -> _Sheet | None:
-    """The one sheet that has a header. Notes and look-up lists are passed over."""
-    best, best_rank = None, -1
-    rivals: list[str] = []
-    for sheet in sheets:
-        if top := list(islice(filled(_records(sheet)), HEADER_SEARCH_ROWS)):
-            # One known word, such as "Name" on a sheet of notes, does not rival a real header.
-            names = top[header.position][1] if (header := find_header(top, columns)) else []
-            rank = min(sum(map(columns.knows, names)), 2)
-            rank += len(list(filter(columns.field_for, names))) > 1  # Our own names come first.
-            if rank > best_rank:
-                best, best_rank, rivals = sheet, rank, []
-            if rank == best_rank > 0:
-                rivals.append(sheet.cells.name)
-    if len(rivals) > 1:
-        raise InputError(
-            f"Several sheets hold cases: {listed(rivals)}.",
-            remedy=f"Choose one with `sheet: {rivals[0]}`.",
-            where=where,
-        )
-    return best
-
-
-def _records(sheet: _Sheet) -> Iterator[Record]:
-    """Each row as the sheet shows it. Cells that are merged downwards repeat their value."""
-    if sheet.cells.start is None:
-        return
-    left = sheet.cells.start[1]  # The reader leaves out empty columns before it, but no rows.
-    merges: dict[int, list[tuple[int, int]]] = {}
-    for (top, column), (bottom, _) in sheet.cells.merged_cell_ranges or ():
-        if bottom > top and 0 <= column - left < sheet.cells.width:
-            merges.setdefault(top + 1, []).append((column - left, bottom + 1))
-    repeats: dict[int, tuple[int, str]] = {}
-    for number, values in enumerate(sheet.cells.iter_rows(), 1):
-        cells = [value if isinstance(value, str) else _shown(value) for value in values]
-        for column, error in sheet.survey.errors.get(number, {}).items():
-            if error:
-                cells[column - 1 - left] = error
-        if any(cells):
-            for column, (last, value) in repeats.items():
-                if number <= last:
-                    cells[column] = value
-            repeats |= {column: (last, cells[column]) for column, last in merges.get(number, ())}
-            yield number, cells
-
-
-def _shown(value: object) -> str:
-    """A value as Excel shows it in a cell with no format. Dates are ISO 8601."""
-    if isinstance(value, bool):
-        return "TRUE" if value else "FALSE"
-    if isinstance(value, float):
-        # Excel stores 5 as 5.0, and shows 15 digits, which hides the noise in 0.1 + 0.2.
-        return str(int(value)) if value.is_integer() and abs(value) < 1e16 else f"{value:.15g}"
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        return str(value.date())
-    return str(value)
