@@ -31,7 +31,8 @@ _ABOUT_THE_FORMAT = re.compile(
     r"|response.?mime|requested parameters",
     re.IGNORECASE,
 )
-_REFUSALS = ("rejected", "parameter", "model", "server")
+# The kinds of fault by which a server may be saying that it wants to be asked another way.
+REFUSALS = ("rejected", "parameter", "model", "server")
 
 
 class JsonConnection(Connection):
@@ -39,7 +40,6 @@ class JsonConnection(Connection):
 
     def __init__(self, access: Access) -> None:
         super().__init__(access)
-        self._formats = Formats()
         # A client for each request in flight: a shared one searches its whole pool at every step.
         # The first is made now, so that a bad proxy or certificate setting stops the run.
         self._idle = [self._new_client()]
@@ -74,6 +74,10 @@ class JsonConnection(Connection):
 
         timeout = httpx2.Timeout(None, connect=CONNECT_SECONDS)
         return httpx2.AsyncClient(headers=self.headers, timeout=timeout, verify=self._trust)
+
+    @cached_property
+    def _formats(self) -> "Formats":
+        return Formats()
 
     @cached_property
     def _trust(self) -> ssl.SSLContext:
@@ -168,11 +172,11 @@ class Formats:
 
     def adapt(self, fault: Fault, kind: str, schema: object = None) -> Fault:
         """The fault to raise for a request that had a format of this `kind`, with `schema`."""
-        if fault.kind not in (*_REFUSALS, "rate_limit"):
+        if fault.kind not in (*REFUSALS, "rate_limit"):
             return fault
         if schema is not None and _ABOUT_THIS_SCHEMA.search(fault.detail):
             self._schemas.add(json.dumps(schema))
-        elif fault.kind in _REFUSALS and _ABOUT_THE_FORMAT.search(fault.detail):
+        elif fault.kind in REFUSALS and _ABOUT_THE_FORMAT.search(fault.detail):
             self._formats.add(kind)
         else:
             return fault

@@ -5,7 +5,7 @@ The tables are in the ledger's database, so that a batch and its hold on the bud
 
 import json
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from pytest_verdict.core.errors import FatalError
@@ -136,13 +136,18 @@ class BatchBook(Ledger):
             self.database.execute("DELETE FROM holds WHERE run = ?", [batch.id])
             add_spending(self.database, spent)
 
-    def mark_taken(self, keys: Sequence[str]) -> None:
-        """These outcomes have reached their cases, and are needed only until the job is over."""
-        self.database.execute_for("UPDATE batch_requests SET taken = 1 WHERE key IN", keys)
+    def take(self, keys: Sequence[str], waited_for: Container[str]) -> list[Entry]:
+        """As `look_up`. Outcomes that are so given out are kept only until the job is over.
 
-    def forget(self, keys: Sequence[str]) -> None:
-        query = "DELETE FROM batch_requests WHERE outcome IS NOT NULL AND key IN"
-        self.database.execute_for(query, keys)
+        A cancellation is for the run that was waiting. It is dropped for any other, to ask afresh.
+        """
+        entries = self.look_up(keys)
+        ended = {entry.key: entry.outcome["status"] for entry in entries if entry.outcome}
+        stale = {key for key in ended if ended[key] == "cancelled" and key not in waited_for}
+        execute_for = self.database.execute_for
+        execute_for("DELETE FROM batch_requests WHERE outcome IS NOT NULL AND key IN", list(stale))
+        execute_for("UPDATE batch_requests SET taken = 1 WHERE key IN", list(ended.keys() - stale))
+        return [entry for entry in entries if entry.key not in stale]
 
     def answers(self, job: str) -> dict[str, str]:
         query = "SELECT key, answer FROM batch_answers WHERE job = ?"

@@ -112,21 +112,11 @@ class BatchScheduler:
         and the batches to wait for. `seen` gains the keys that were in a batch.
         """
         book = self._book
-        entries = {entry.key: entry for entry in await book.run(book.look_up, list(orders))}
-        # A cancellation is for the run that was waiting. A later one asks afresh.
-        cancelled = [
-            key
-            for key, entry in entries.items()
-            if key not in seen and entry.outcome and entry.outcome["status"] == "cancelled"
-        ]
-        await book.run(book.forget, cancelled)
-        for key in cancelled:
-            del entries[key]
+        entries = {entry.key: entry for entry in await book.run(book.take, list(orders), seen)}
         mine = await book.run(book.costs, self._job)
         self._uncount(orders)
         self._count([*mine, *entries.values()])
         found = {key: entry.outcome for key, entry in entries.items() if entry.outcome}
-        await book.run(book.mark_taken, list(found))
         # Another run has collected these and ended, or their batch never arrived.
         gone = (orders.keys() & seen) - entries.keys()
         found |= dict.fromkeys(gone, Outcome(status="gone", body=""))

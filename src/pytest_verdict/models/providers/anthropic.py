@@ -13,8 +13,15 @@ from typing import TYPE_CHECKING, Any, cast
 from pytest_verdict.core.errors import FatalError
 from pytest_verdict.core.text import one_line
 from pytest_verdict.core.trust import certificate_remedy, system_trust
-from pytest_verdict.models import http
 from pytest_verdict.models.faults import Fault
+from pytest_verdict.models.http import (
+    CONNECT_SECONDS,
+    SYSTEM_ROLES,
+    JsonConnection,
+    as_list,
+    no_response,
+    text_of,
+)
 from pytest_verdict.models.provider import Access, Ending, Provider, Reply, Request, Tokens
 
 if TYPE_CHECKING:
@@ -48,7 +55,7 @@ _OWN_TRUST = (
 _LONGEST_PATH = 260
 
 
-class Anthropic(http.JsonConnection):
+class Anthropic(JsonConnection):
     """Only `_post` is the SDK's. Batches go by `url` and `headers`, as other providers' do."""
 
     def __init__(self, access: Access) -> None:
@@ -57,14 +64,14 @@ class Anthropic(http.JsonConnection):
         self.access = access
         self._params = {name: v for name, v in access.params.items() if name not in _REMOVED}
         if "stop" in self._params:
-            self._params["stop_sequences"] = http.as_list(self._params.pop("stop"))
+            self._params["stop_sequences"] = as_list(self._params.pop("stop"))
         if removed := [name for name in _REMOVED if name in access.params]:
             logging.getLogger("pytest_verdict").warning(
                 "Not sending %s to %s: Anthropic's API has no such parameter.",
                 " and ".join(removed),
                 access.model,
             )
-        timeout = anthropic.Timeout(None, connect=http.CONNECT_SECONDS)
+        timeout = anthropic.Timeout(None, connect=CONNECT_SECONDS)
         client = anthropic.DefaultAsyncHttpxClient(verify=self._trust)
         self._sdk = self._new_sdk(max_retries=0, timeout=timeout, http_client=client)
         # Looked up now, so that the imports behind it are no part of the first call's latency.
@@ -100,6 +107,25 @@ class Anthropic(http.JsonConnection):
         sent = {**self._sdk.default_headers, **self._sdk.auth_headers}
         return {name: value for name, value in sent.items() if isinstance(value, str)}
 
+    def body(self, request: Request) -> dict[str, Any]:
+        import anthropic
+
+        extra = dict(self._params)
+        schema = request.schema and anthropic.transform_schema(dict(request.schema))
+        if schema and self._formats.takes("json_schema", schema):
+            wanted = {"format": {"type": "json_schema", "schema": schema}}
+            extra["output_config"] = {**extra.get("output_config", {}), **wanted}
+        else:
+            request = request.with_schema_shown()
+        if system := [text_of(turn) for turn in request.messages if turn["role"] in SYSTEM_ROLES]:
+            extra["system"] = "\n\n".join(system)
+        return {
+            "model": self.access.model,
+            "max_tokens": request.output_limit,
+            "messages": [turn for turn in request.messages if turn["role"] not in SYSTEM_ROLES],
+            **extra,
+        }
+
     async def _post(self, body: dict[str, Any]) -> "Response":
         import anthropic
 
@@ -114,26 +140,25 @@ class Anthropic(http.JsonConnection):
         except anthropic.APIStatusError as error:
             return error.response
         except anthropic.APIConnectionError as error:
-            raise http.no_response(error.__cause__ or error, status) from None
+            raise no_response(error.__cause__ or error, status) from None
         except Exception as error:
             # The SDK does not wrap what goes wrong while the body is read.
             if status is None:
                 raise
-            raise http.no_response(error, status) from None
+            raise no_response(error, status) from None
 
     def read(self, data: Any, request: Request) -> Reply:
         usage, stop = data["usage"], data["stop_reason"]
         read = usage.get("cache_read_input_tokens") or 0
         written = usage.get("cache_creation_input_tokens") or 0
+        prompt = usage["input_tokens"] + read + written
 
         def joined(kind: str) -> str:
             return "".join(block[kind] for block in data["content"] if block["type"] == kind)
 
         return Reply(
             joined("text"),
-            Tokens(
-                usage["input_tokens"] + read + written, int(usage["output_tokens"]), read, written
-            ),
+            Tokens(prompt, int(usage["output_tokens"]), read, written),
             ending=_ENDINGS.get(stop, "invalid"),
             detail=(data.get("stop_details") or {}).get("explanation") or str(stop),
             thinking=joined("thinking"),
@@ -145,29 +170,6 @@ class Anthropic(http.JsonConnection):
         if sent and sent is not self._params.get("output_config", {}).get("format"):
             return self._formats.adapt(fault, "json_schema", sent["schema"])
         return fault
-
-    def body(self, request: Request) -> dict[str, Any]:
-        import anthropic
-
-        extra = dict(self._params)
-        schema = request.schema and anthropic.transform_schema(dict(request.schema))
-        if schema and self._formats.takes("json_schema", schema):
-            wanted = {"format": {"type": "json_schema", "schema": schema}}
-            extra["output_config"] = {**extra.get("output_config", {}), **wanted}
-        else:
-            request = request.with_schema_shown()
-        if system := [
-            http.text_of(turn) for turn in request.messages if turn["role"] in http.SYSTEM_ROLES
-        ]:
-            extra["system"] = "\n\n".join(system)
-        return {
-            "model": self.access.model,
-            "max_tokens": request.output_limit,
-            "messages": [
-                turn for turn in request.messages if turn["role"] not in http.SYSTEM_ROLES
-            ],
-            **extra,
-        }
 
     async def aclose(self) -> None:
         await self._sdk.close()

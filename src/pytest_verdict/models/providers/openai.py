@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 from pytest_verdict.models.faults import Fault, http_fault
-from pytest_verdict.models.http import JsonConnection, text_of
+from pytest_verdict.models.http import REFUSALS, JsonConnection, text_of
 from pytest_verdict.models.provider import Access, Ending, Provider, Reply, Request, Tokens
 
 _OPENAI_URL = "https://api.openai.com/v1"
@@ -93,7 +93,7 @@ class OpenAI(JsonConnection):
             return Reply("", ending="invalid", detail="the server found that it did not fit")
 
     def explain(self, fault: Fault, body: dict[str, Any]) -> Fault:
-        if fault.kind in ("rejected", "parameter", "model", "server"):
+        if fault.kind in REFUSALS:
             if "messages" in body and _NOT_FOR_CHAT.search(fault.detail):
                 self._route = _RESPONSES
                 return Fault("adapted", fault.detail)
