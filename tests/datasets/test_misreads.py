@@ -8,8 +8,9 @@ import pytest
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.datasets import load_cases
+from pytest_verdict.datasets.values import typed
 from pytest_verdict.datasets.writing import write_cases
-from pytest_verdict.datasets.yaml import parse_yaml, typed
+from pytest_verdict.datasets.yaml import parse_yaml
 
 
 def read(*rows, **options):

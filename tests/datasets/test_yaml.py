@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.datasets.yaml import parse_yaml, read_yaml, typed
+from pytest_verdict.datasets.values import typed
+from pytest_verdict.datasets.yaml import parse_yaml, read_yaml
 
 
 @pytest.mark.parametrize("word", ["no", "on", "007", "1:30", "1.10", "2024-01-02", "=", "NULL"])

@@ -32,6 +32,7 @@ _PLAIN = (
     *(*_PASSAGES, *_ONLY_AS_LISTS, "retrieved_ids", "relevant_ids"),
     *("tags", "simulate", "checks", "unanswerable"),
 )
+# A list under one of these names has right answers, even for a metric that reads data.
 _ALWAYS_TEXTS = ("ideal", "groundtruths")
 _DEEPEVAL = {"sourcefile", "customcolumnkeyvalues", "expectedoutcome"}
 _MARKDOWN_TABLE = re.compile(r"^\s*\||-{3}:? ?\||\| ?:?-{3}", re.MULTILINE)
@@ -131,7 +132,7 @@ class Reading:
         return column, self._row[column]
 
     def _fill(self, **found: object) -> None:
-        """Fill those that are empty, unless `columns:` says that they are to be."""
+        """Fill the fields that are empty, but for those that `columns:` sets to null."""
         for name, value in found.items():
             is_barred = self.layout.columns.chosen.get(name) == "" and name != "acceptable"
             if value is not None and not is_barred:
@@ -253,7 +254,7 @@ class Reading:
         self._fill(checks=converted.checks or None, expected_output=converted.reference)
         self.doubts += [f"This assertion is not run: {each}." for each in converted.left]
 
-    # The question, or the conversation
+    # The question or the conversation, and the passages
 
     def _reread_input(self, given: dict[Any, Any] | list[Any]) -> None:
         is_turns = fold_name(str(self.layout.sources.get("input"))) == "turns"
@@ -277,9 +278,7 @@ class Reading:
 
     def _fill_conversation(self) -> None:
         for route, value in self._places("transcript"):
-            is_named = (
-                field_named(str(route[0])) == "transcript" or "transcript" in self.layout.added
-            )
+            is_named = "transcript" in (field_named(str(route[0])), *self.layout.added)
             # Under any other name, messages beside a recorded answer are only what led to it.
             if is_named or self.identity is None:
                 self._fill_transcript(value, needs_reply=not is_named)

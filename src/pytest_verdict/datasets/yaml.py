@@ -13,7 +13,7 @@ from pytest_verdict.core.errors import InputError
 from pytest_verdict.datasets.sources import read_text
 from pytest_verdict.datasets.values import Lined, Unquoted, too_deep, too_many, typed
 
-__all__ = ["Lined", "parse_yaml", "read_yaml", "typed"]
+__all__ = ["parse_yaml", "read_yaml", "typed"]
 
 _NULLS = ("", "~", "null")
 _STANDARD = "tag:yaml.org,2002:"

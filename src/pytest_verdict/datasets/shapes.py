@@ -1,2 +1,0 @@
-# moved
-from pytest_verdict.datasets.names import is_listed as is_listed
