@@ -194,15 +194,12 @@ def in_digits(text: str, language: Language) -> str:
     words, spelt = _number_words(language)
     text = spelt.sub(lambda word: str(words[int(word.lastindex or 0) - 1]), text)
     text = _HAN_NUMBER.sub(_han_digits, text)
-    if scales := _scales(language):
-        scale = "|".join(scales)
-        # A scale counts though it stands outside the number's box or bold type.
-        marked = language.pattern(rf"(?<=\d)([*⟫$」]{{1,4}})((?: ?(?:{scale})){{1,3}})")
-        text = marked.sub(r"\2\1", text)
-        scaled = (
-            rf"(?:{_NUMBER}(?: ?(?:{scale})){{1,3}}(?: (?=\d))?){{1,6}}(?:\d{{1,4}}(?![\d.]\d))?"
-        )
-        text = language.pattern(scaled).sub(lambda found: _multiplied(found[0], language), text)
+    scale = "|".join(_scales(language))
+    # A scale counts though it stands outside the number's box or bold type.
+    marked = language.pattern(rf"(?<=\d)([*⟫$」]{{1,4}})((?: ?(?:{scale})){{1,3}})")
+    text = marked.sub(r"\2\1", text)
+    scaled = rf"(?:{_NUMBER}(?: ?(?:{scale})){{1,3}}(?: (?=\d))?){{1,6}}(?:\d{{1,4}}(?![\d.]\d))?"
+    text = language.pattern(scaled).sub(lambda found: _multiplied(found[0], language), text)
     for saying, symbols in (each for table in language.tables for each in table.sayings):
         said = language.pattern(saying.replace("#", f"({_NUMBER})"))
         # Marks around a number must not part it from its words, as in "minus **14**".
@@ -276,7 +273,7 @@ def _scales(language: Language) -> dict[str, int]:
         f"(?-i:{word})" if len(word) < 3 else word: words[word]
         for word in sorted(words, key=len, reverse=True)
     }
-    scales |= {word: value for table in language.tables for word, value in table.scales}
+    scales |= {word: value for table in (*language.tables, COMMON) for word, value in table.scales}
     return {f"(?:{word}){ends}": value for word, value in scales.items()}
 
 
@@ -295,7 +292,8 @@ def _multiplied(numeral: str, language: Language) -> str:
             terms.append(smaller * scale)
         else:
             # In Chinese, 3万5 is short for 3万5千.
-            is_short = language.tags[0] == "zh" and len(part[0]) == 1 and part.end() == len(numeral)
+            is_last_digit = len(part[0]) == 1 and part.end() == len(numeral)
+            is_short = is_last_digit and language.tags[:1] == ("zh",)
             terms.append(Decimal(part[0]) * (scale // 10 if is_short else 1))
     return f"{sum(terms, Decimal()).normalize():f}"
 

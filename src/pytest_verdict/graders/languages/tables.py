@@ -46,6 +46,7 @@ COMMON = Table(
         # (?:b|tr|quadr)ill[ioó]\w+""",
     either="or",
     both="and",
+    scales=(("thousand", 1000), ("million", 10**6)),
 )
 
 _JAPANESE = Table(
