@@ -151,7 +151,7 @@ def test_a_rows_own_grader_excuses_declining_too(score):
 
 @pytest.mark.slow
 def test_a_chat_judge_imports_nothing_of_the_embedded_one(project, pytester):
-    row = "{input: Name the colour., actual_output: Red., expected_output: Red., context: [It is red.]}"
+    row = "{actual_output: Red., expected_output: Red., context: [It is red.]}"
     project.write("a.eval.yaml", f"cases: [{row}]\nmetrics: [faithfulness, correctness]")
     project.write("conftest.py", "import sys\ndef pytest_unconfigure(): print(*sys.modules)")
     judge = "--evals-judge=openai:gpt-4o-mini"

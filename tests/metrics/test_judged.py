@@ -13,7 +13,7 @@ from pytest_verdict.core.errors import JudgeError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.engine.judge import BoundJudge
 from pytest_verdict.engine.runtime import Runtime
-from pytest_verdict.metrics.metric import registered_metrics
+from pytest_verdict.metrics.metric import metric_names, registered_metrics
 
 RAG = ["faithfulness", "answer_relevancy"]
 RAG += ["contextual_precision", "contextual_recall", "contextual_relevancy"]
@@ -233,3 +233,7 @@ def test_criteria_on_a_real_ollama(small_judges):
     # This model's steps are nonsense, so they are replaced, as a review would.
     draft.path.write_text("steps: [It is polite.]", encoding="utf-8")
     assert never_scored(small_judges, Case(actual_output="Thanks."), {"tone": None}) == {}
+
+
+def test_the_names_that_are_known_without_the_graders_are_all_of_them():
+    assert sorted(metric_names()) == sorted(registered_metrics())

@@ -75,5 +75,5 @@ def ollama(ollama_server, monkeypatch, _clean_environment):
     monkeypatch.setenv("OPENAI_BASE_URL", f"{ollama_server.url}/v1")
     monkeypatch.setenv("OPENAI_API_KEY", "none")
     # Told what was wrong, it says the same again, at length. A new draw is the quicker way on.
-    monkeypatch.setattr("pytest_verdict.models.gateway._INVALID_FOR_A_REQUEST", 1)
+    monkeypatch.setattr("pytest_verdict.models.replies._INVALID_FOR_A_REQUEST", 1)
     return ollama_server

@@ -112,6 +112,8 @@ def _split(text: str, language: str) -> list[Sentence]:
         marks = {start: end for start, end in marks.items() if not _is_date(text, end)}
     sentences = []
     for block_start, block_end, is_prose in _blocks(text, marks):
+        if block_start == block_end:
+            continue
         spans = _spans(text, block_start, block_end, marks, german) if is_prose else None
         for start, end in spans or [(block_start, block_end)]:
             piece = text[start:end].lstrip()
@@ -215,7 +217,6 @@ def _ends_sentence(text: str, stop: re.Match[str], start: int, german: bool) -> 
     before = found[0] if found else ""
     if _NEVER_LAST.fullmatch(before) or (_BEFORE_A_NUMBER.fullmatch(before) and after.isdecimal()):
         return False
-    opens = _OPENER.fullmatch(after) or (german and _GERMAN_OPENER.fullmatch(after))
     is_short = _SOMETIMES_LAST.fullmatch(before) or _is_initials(before)
     if german:
         if _GERMAN_NEVER_LAST.fullmatch(before) or text.endswith(("z. B", "d. h"), 0, stop.start()):
@@ -225,7 +226,10 @@ def _ends_sentence(text: str, stop: re.Match[str], start: int, german: bool) -> 
             or _BEFORE_ORDINAL.search(text, max(start, stop.start() - 20), stop.start())
         )
         is_short = bool(is_short or is_ordinal or _GERMAN_SOMETIMES_LAST.fullmatch(before))
-    return not is_short or (bool(opens) and not text.startswith(f" {after}.", stop.end()))
+    if not is_short:
+        return True
+    opens = _OPENER.fullmatch(after) or (german and _GERMAN_OPENER.fullmatch(after))
+    return bool(opens) and not text.startswith(f" {after}.", stop.end())
 
 
 def _is_initials(word: str) -> bool:

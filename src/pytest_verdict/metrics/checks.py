@@ -97,7 +97,7 @@ async def contains(
     score = _search(case.actual_output or "", _expected(case), case_sensitive, fault="missing")
     found = tuple(claim for claim in score.claims if not claim.faulty)
     # Any one of the right answers will do.
-    return replace(score, value=1.0, claims=found) if found else score
+    return replace(score, value=1.0, claims=found) if found and not score.value else score
 
 
 @built_in("actual_output", threshold=1.0, seeks_faults=True)
@@ -133,6 +133,8 @@ def _search(given: str, texts: Sequence[str], case_sensitive: bool, fault: str) 
 
 def _usual_width(text: str) -> str:
     """Not all of NFKC, which would also make 2² into 22."""
+    if text.isascii():
+        return text
     return _OTHER_WIDTH.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
 
 

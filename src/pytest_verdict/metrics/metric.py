@@ -4,7 +4,7 @@ import inspect
 import json
 import math
 import unicodedata
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -25,7 +25,9 @@ from pytest_verdict.metrics.verdicts import is_conversation, with_caveats
 Scorer = TypeVar("Scorer", bound=Callable[..., Awaitable[Score]])
 
 # The modules of our own metrics, with the common and cheap ones first.
-_FAMILIES = ("claims", "checks", "retrieval", "answers", "tools", "graded")
+_FAMILIES = ("claims", "checks", "retrieval", "answers", "tools")
+# The metrics of the family `graded`, which is too slow to import only to learn their names.
+_GRADED = "grader numeric exact_match set_match regex mcq json_match llm_rubric symbolic"
 # The attribute in which `@metric` leaves its arguments on a function.
 DECLARED = "_verdict_metric"
 # The need of a metric that takes any of several right answers.
@@ -92,8 +94,10 @@ class Metric:
     def has_fields(self, case: Case, *, but: str = "") -> bool:
         return all(self._has(case, need) for need in self._needs_of(case) if need != but)
 
-    def _needs_of(self, case: Case) -> list[str]:
-        return [need for need in self.needs if not (case.unanswerable and need in _REFERENCES)]
+    def _needs_of(self, case: Case) -> Sequence[str]:
+        if not case.unanswerable:
+            return self.needs
+        return [need for need in self.needs if need not in _REFERENCES]
 
     def _has(self, case: Case, need: str) -> bool:
         # A judge would give verdicts all the same, against a question or reference that is blank.
@@ -102,7 +106,7 @@ class Metric:
         if self.asks and need == REFERENCE:
             return bool(right_answers(case))
         names = need.split("|")
-        if {"context", "transcript"} <= set(names):
+        if "transcript" in names and "context" in names:
             # A plain exchange holds nothing to check its answer against.
             if is_conversation(case) or any(turn.passages for turn in case.transcript or ()):
                 return True
@@ -144,9 +148,10 @@ class Metric:
 
     async def _apply(self, case: Case, judge: Backend) -> Score:
         """A row with no answer is not held to one, unless it gives one and the output answers."""
+        if not case.unanswerable or self.judges_declining:
+            return await self.function(case, judge, **self.options)
         references = {*_REFERENCES, "grader"}.intersection(self.needs)
-        wants_an_answer = bool(references) or self.asks == "relevancy"
-        if not (case.unanswerable and wants_an_answer) or self.judges_declining:
+        if not references and self.asks != "relevancy":
             return await self.function(case, judge, **self.options)
         if "actual_output" not in self.needs or not all(self._has(case, n) for n in references):
             return UNANSWERABLE
@@ -173,6 +178,8 @@ def opens_by_declining(output: str) -> bool:
 
 def is_blank(text: str) -> bool:
     """Whether `text` shows nothing, as with spaces, zero-width characters and lone accents."""
+    if text[:1].isascii() and text[:1].isalnum():  # The usual case, made quick.
+        return False
     return all(
         sign in _FILLERS or unicodedata.category(sign) in ("Zs", "Zl", "Zp", "Cc", "Cf", "Mn")
         for sign in text
@@ -230,16 +237,27 @@ def verdict_metrics() -> list[Metric]:
 
 
 def registered_metrics() -> dict[str, Metric]:
-    return _by_name(*_FAMILIES)
+    return _by_name(*_FAMILIES, "graded")
+
+
+def metric_names() -> list[str]:
+    """Those of `registered_metrics`, with no grader imported."""
+    return list(dict.fromkeys([*_by_name(*_FAMILIES), *_graded_names()]))
 
 
 def find_metric(*names: str) -> Metric | None:
     """The metric that has one of these names. No more modules are imported than it takes."""
-    for known in map(_by_name, _FAMILIES):
+    is_graded = any(name in _graded_names() for name in names)
+    for known in map(_by_name, (*_FAMILIES, "graded") if is_graded else _FAMILIES):
         for name in names:
             if name in known:
                 return known[name]
     return None
+
+
+@cache
+def _graded_names() -> list[str]:
+    return [*_GRADED.split(), *(kind.name for kind in contributions("verdict_graders"))]
 
 
 @cache
