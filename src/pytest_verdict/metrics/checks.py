@@ -140,6 +140,8 @@ def _usual_width(text: str) -> str:
 
 def _span_in(given: str, found: re.Match[str]) -> tuple[int, int]:
     """Where a match in `_usual_width(given)` stands in `given`, whose length may differ."""
+    if given.isascii():
+        return found.span()
     start, end = found.span()
     for form in _OTHER_WIDTH.finditer(given):
         shrinkage = len(form[0]) - len(_usual_width(form[0]))

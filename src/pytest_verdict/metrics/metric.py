@@ -105,6 +105,8 @@ class Metric:
             return bool((case.question if need == "input" else case.expected_output or "").strip())
         if self.asks and need == REFERENCE:
             return bool(right_answers(case))
+        if "|" not in need:
+            return getattr(case, need) is not None
         names = need.split("|")
         if "transcript" in names and "context" in names:
             # A plain exchange holds nothing to check its answer against.
