@@ -16,8 +16,7 @@ from support.gateways import say
 from support.wire import serve
 
 from pytest_verdict.core.errors import FatalError, InputError
-from pytest_verdict.datasets.addresses import public_only
-from pytest_verdict.datasets.fetch import fetch
+from pytest_verdict.datasets.fetch import fetch, public_only
 
 pytestmark = [
     pytest.mark.slow,

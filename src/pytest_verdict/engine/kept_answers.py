@@ -18,8 +18,8 @@ from pytest_verdict.core.concurrency import Once
 from pytest_verdict.core.errors import VerdictError
 from pytest_verdict.core.transcript import Turn, TurnUsage
 from pytest_verdict.core.usage import Usage
+from pytest_verdict.core.validation import SuiteSource
 from pytest_verdict.engine.runtime import Runtime
-from pytest_verdict.engine.source import SuiteSource
 from pytest_verdict.engine.target_output import Answer, TargetOutput
 from pytest_verdict.storage.cache import cache_key
 

@@ -5,16 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pytest_verdict.core.errors import BudgetExceeded, FatalError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.storage.cache import Cassette
 from pytest_verdict.storage.database import StorageError
 from pytest_verdict.storage.ledger import Charge, Ledger
-
-if TYPE_CHECKING:
-    from pytest_verdict.models.batch.scheduler import BatchScheduler
 
 RUN_CAP = "this run (--evals-budget)"
 TOTAL_CAP = "all runs (--evals-total-budget)"
@@ -62,8 +59,8 @@ class RunCoordinator:
             self._cassette.check_writable()
         self._reservations: dict[str, _Reservation] = {}
         self.caps = Caps()
-        # Set under `--evals-batch`.
-        self.scheduler: BatchScheduler | None = None
+        # The `BatchScheduler`, under `--evals-batch`.
+        self.scheduler: object = None
         self._settled = asyncio.Event()
         self._invalid: Counter[str] = Counter()
         self._validated: set[str] = set()
@@ -158,7 +155,7 @@ class RunCoordinator:
         return 0 if model in self._validated else self._invalid[model]
 
     async def batch(self, method: str, *arguments: Any) -> Any:
-        """Call a method of the run's `BatchScheduler`."""
+        """Call a method of the scheduler."""
         return await getattr(self.scheduler, method)(*arguments)
 
     def save_cassette(self) -> None:

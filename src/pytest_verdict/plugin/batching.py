@@ -5,12 +5,12 @@ from collections.abc import Generator
 
 import pytest
 
-from pytest_verdict.analysis.saved_runs import current_commit
 from pytest_verdict.core.text import count
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.models.batch.scheduler import BatchScheduler
 from pytest_verdict.models.batch.sender import WAITING
 from pytest_verdict.plugin.results import ItemResult, ResultCollector
+from pytest_verdict.reports.saving import current_commit
 from pytest_verdict.storage.cache import cache_key
 
 
