@@ -12,8 +12,7 @@ from pytest_verdict.analysis.outcomes import is_same_task
 from pytest_verdict.core.plan import GateRule, MetricPlan, SuitePlan
 from pytest_verdict.core.run import CaseResult, Run, SuiteResult
 from pytest_verdict.core.score import Score
-from pytest_verdict.core.statistics import SIGNIFICANCE as SIGNIFICANCE
-from pytest_verdict.core.statistics import chance_of_gain
+from pytest_verdict.core.statistics import SIGNIFICANCE, chance_of_gain
 from pytest_verdict.core.summary import (
     BaselineChange,
     MetricChange,
@@ -237,5 +236,8 @@ def _compare_metric(name: str, pairs: Iterable[_Pair]) -> MetricChange:
 
 def _worth(case: CaseResult, metric: str) -> float:
     """The score, with each abstention as 0, or as 1 where the row has no answer."""
+    value = case.scores[metric].value
+    if value is not None and not case.repeats:
+        return value
     silent = case.share_not_applicable(metric)
-    return (case.scores[metric].value or 0) * (1 - silent) + silent * case.unanswerable
+    return (value or 0) * (1 - silent) + silent * case.unanswerable

@@ -9,7 +9,7 @@ from pytest_verdict.analysis.baseline import baseline_rules
 from pytest_verdict.analysis.differences import moved_lines
 from pytest_verdict.analysis.explain import caption, left_over, why_low
 from pytest_verdict.analysis.known import NO_NEW_FAILURES, no_new_failures
-from pytest_verdict.analysis.outcomes import label_of
+from pytest_verdict.analysis.outcomes import is_control, label_of
 from pytest_verdict.core.comparison import VERSUS
 from pytest_verdict.core.plan import DEFAULT_MAX_NOT_APPLICABLE, GateRule, SuitePlan
 from pytest_verdict.core.run import CaseResult, Finding, GateResult, SuiteResult
@@ -67,7 +67,8 @@ def _missing(suite: SuiteResult) -> Finding:
 
 def _find(rule: GateRule, suite: SuiteResult) -> Finding:
     metric, plan = rule.metric, suite.plan
-    cases = [case for case in suite.cases if metric in case.scores and rule.selects(case)]
+    cases = [case for case in suite.cases if metric in case.scores]
+    cases = list(filter(rule.selects, cases)) if rule.tag else cases
     if rule.rival:
         from pytest_verdict.analysis.rival_gates import against_rival
 
@@ -224,9 +225,8 @@ def _expects_silence(test: CaseResult) -> bool:
     return test.outcome == "passed" and is_silent
 
 
-def _under_test(cases: Sequence[CaseResult], plan: SuitePlan) -> list[CaseResult]:
-    controls = plan.comparison.controls if plan.comparison else []
-    return [case for case in cases if case.candidate not in controls]
+def _under_test(cases: list[CaseResult], plan: SuitePlan) -> list[CaseResult]:
+    return [case for case in cases if not is_control(case, plan)] if plan.comparison else cases
 
 
 def _names(cases: Iterable[CaseResult]) -> list[str]:

@@ -304,5 +304,6 @@ def most_urgent_first(run: Run, *, only_short: bool = False) -> list[Placed]:
 
 
 def _is_waiting(case: CaseResult) -> bool:
-    short = (score for score in case.scores.values() if score.status in ("failed", "error"))
-    return {score.error for score in short} == {"batch_waiting"}
+    scores = case.scores.values()
+    errors = {score.error for score in scores if score.error}
+    return errors == {"batch_waiting"} and all(score.status != "failed" for score in scores)
