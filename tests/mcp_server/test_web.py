@@ -33,7 +33,8 @@ def test_all_but_the_health_check_needs_the_token(web_server):
     with httpx2.Client(base_url=web_server.url) as web:
         assert web.get("/healthz").json() == {"status": "ok"}
         for headers in ({}, bearer("wrong"), bearer(TOKEN[:-1]), {"Authorization": b"Basic \xff"}):
-            assert web.post("/mcp", json={}, headers=headers).status_code == 401
+            for path in ("/mcp", "/mcp/", "/"):
+                assert web.post(path, json={}, headers=headers).status_code == 401
             for page in ("/", "/runs/latest.html", "/compare.html", "/mcp/", "/healthz/.."):
                 assert web.get(page, headers=headers).status_code == 401
         assert web.get("/", headers=bearer(TOKEN)).status_code == 200

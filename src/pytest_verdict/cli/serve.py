@@ -51,9 +51,8 @@ def _run_label(arguments: argparse.Namespace, settings: Settings) -> int:
         f" {len(sample.cases):,} of {count(sample.population, 'case')} from run {run.run_id}.",
         *([f"For another, add one of: {some(sample.others)}"] if sample.others else []),
         f"Each label is saved at once to {shown_path(sample.path)}.",
-        "The page",
     ]
-    return _serve(labelling_app(sample), "127.0.0.1", arguments.port, "\n".join(lines))
+    return _serve(labelling_app(sample), "127.0.0.1", arguments.port, "The page", *lines)
 
 
 def _add_dashboard(commands: Commands) -> None:
@@ -88,13 +87,14 @@ def _run_dashboard(arguments: argparse.Namespace, settings: Settings) -> int:
     return _serve(dashboard.dashboard_app(settings, guard), host, arguments.port, "The dashboard")
 
 
-def _serve(app: "Starlette", host: str, port: int, what: str) -> int:
+def _serve(app: "Starlette", host: str, port: int, name: str, *introduction: str) -> int:
     import uvicorn
 
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
     with listen(host, port) as listener:
         url = url_of(host, listener.getsockname()[1])
-        print(printable(f"{what} is at {url}/ until Ctrl-C."), flush=True)
+        lines = [*introduction, f"{name} is at {url}/ until Ctrl-C."]
+        print(printable("\n".join(lines)), flush=True)
         server.run([listener])
     return 0
 

@@ -33,7 +33,7 @@ _TABLE_COLUMNS = (
 
 _PACKAGE = Path(__file__).parents[1]
 _COPY = "verdict_grading"
-_CORE_IMPORT = re.compile(rf"from {_PACKAGE.name}\.core\.(\w+) import")
+_CORE_IMPORT = re.compile(rf"from {_PACKAGE.name}\.core(?:\.| import )(\w+)")
 _ALWAYS = ["pydantic>=2.12", "babel>=2.16"]
 # For each grader that can be carried, what else it needs.
 _LIBRARIES = {

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
+from starlette.middleware import Middleware
+from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
@@ -75,11 +76,11 @@ def ask_for_token() -> Response:
 def dashboard_app(settings: Settings, guard: Guard = only_loopback) -> Starlette:
     """A read-only app that may be mounted under any prefix. A run's page is `runs/ID.html`."""
 
-    async def respond(request: Request) -> Response:
-        # On a thread, so that a slow page holds up nothing else.
-        return await guard(request) or await run_in_threadpool(draw, request)
+    async def guarded(request: Request, go_on: RequestResponseEndpoint) -> Response:
+        return await guard(request) or await go_on(request)
 
-    def draw(request: Request) -> Response:
+    # Not async, so Starlette gives it a thread, and a slow page holds up nothing else.
+    def respond(request: Request) -> Response:
         path = request.path_params["path"]
         # To a browser, a slash that is written %2F is no folder.
         depth = path.count("/") - (request.scope.get("raw_path") or b"").lower().count(b"%2f")
@@ -93,7 +94,8 @@ def dashboard_app(settings: Settings, guard: Guard = only_loopback) -> Starlette
             status = 404 if error.reason == "not_found" else 503
         return HTMLResponse(page, status, _HEADERS)
 
-    return Starlette(routes=[Route("/{path:path}", respond)])
+    routes = [Route("/{path:path}", respond)]
+    return Starlette(routes=routes, middleware=[Middleware(BaseHTTPMiddleware, guarded)])
 
 
 class Site:
