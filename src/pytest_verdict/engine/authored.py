@@ -29,7 +29,13 @@ from pytest_verdict.datasets.yaml import read_yaml
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.registry import kinds_able_to
 from pytest_verdict.metrics.criteria import Criteria, StepSource, criteria_metric, write_steps
-from pytest_verdict.metrics.metric import Metric, Options, plain_name, registered_metrics
+from pytest_verdict.metrics.metric import (
+    Metric,
+    Options,
+    find_metric,
+    plain_name,
+    registered_metrics,
+)
 from pytest_verdict.storage.cache import cache_key
 
 _log = logging.getLogger(__name__)
@@ -136,7 +142,7 @@ def _checked_name(given: str) -> str:
 
 
 def _is_taken(name: str) -> bool:
-    return name in (known := registered_metrics()) and not known[name].gives_way
+    return (found := find_metric(name)) is not None and not found.gives_way
 
 
 def _as_yaml(definition: MetricFile) -> str:

@@ -28,8 +28,8 @@ from pytest_verdict.metrics.metric import (
     Metric,
     Options,
     find_metric,
+    metric_names,
     plain_name,
-    registered_metrics,
 )
 
 # The rubric's code is imported only for the suites that use it.
@@ -244,7 +244,7 @@ class MetricFinder:
 
     @cached_property
     def known_names(self) -> list[str]:
-        return [*registered_metrics(), *declared_metrics(self.source.path), *self._files]
+        return [*metric_names(), *declared_metrics(self.source.path), *self._files]
 
     @cached_property
     def _files(self) -> dict[str, Path]:
