@@ -214,6 +214,8 @@ def _without_commands(text: str, names: frozenset[str]) -> str:
 
 def strip_latex(text: str, names: frozenset[str] = _WRAPPERS) -> str:
     r"""`text` without maths delimiters, thin spaces and wrappers such as `\text{}`."""
+    if "\\" not in text:
+        return text.replace("$", "")
     bare = _without_commands(text, names)
     return _DELIMITER.sub(lambda found: found[0] if found[0] == "\\\\" else "", bare)
 
