@@ -135,7 +135,7 @@ def _without_gold(given: dict[Any, Any], fields: dict[str, Any], gold_name: str)
     return kept
 
 
-def name_choices(rows: Sequence[dict[str, Any]], first: int | None) -> str | None:
+def positions_to_choices(rows: Sequence[dict[str, Any]], first: int | None) -> str | None:
     """Replace golds that are positions among the choices by those choices.
 
     One row cannot tell if `2` is a position or a choice, nor where counting starts, but a file

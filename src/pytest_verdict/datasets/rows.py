@@ -345,7 +345,7 @@ class Reading:
 def name_choices(readings: Sequence[Reading]) -> str | None:
     """Replace the golds that are positions by their choices. Returns any doubt that is left."""
     rows = [reading.fields for reading in readings]
-    return answers.name_choices(rows, readings[0].layout.first_choice) if rows else None
+    return answers.positions_to_choices(rows, readings[0].layout.first_choice) if rows else None
 
 
 def _unquote(fields: dict[str, Any]) -> None:
