@@ -12,7 +12,7 @@ from pytest_verdict.core.run import Run, SuiteResult
 from pytest_verdict.core.score import reaches
 from pytest_verdict.core.summary import MetricSummary, Tally
 from pytest_verdict.core.text import count
-from pytest_verdict.metrics.registry import registered_metrics
+from pytest_verdict.metrics.metric import find_metric
 from pytest_verdict.reports.wording import CAUSE, Placed, generators
 
 STATUSES = {
@@ -57,7 +57,7 @@ MOVES = {
 
 def describe_metric(name: str) -> str:
     base, at, _ = name.partition("@")
-    metric = registered_metrics().get(f"{base}@k" if at else name)
+    metric = find_metric(f"{base}@k" if at else name)
     return metric.description if metric else ""
 
 

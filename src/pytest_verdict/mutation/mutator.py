@@ -1,2 +1,0 @@
-# moved
-from pytest_verdict.mutation import Mutator as Mutator

@@ -1,2 +1,0 @@
-# moved
-from pytest_verdict.analysis.explain import shown_case as shown_case
