@@ -1,2 +1,0 @@
-# moved
-from pytest_verdict.web.dashboard import Site as Site
