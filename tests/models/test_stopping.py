@@ -21,7 +21,7 @@ from support.wire import DROP, HALF, Respond, in_turn
 from pytest_verdict.core.errors import BudgetExceeded, FatalError, InputError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.usage import current_account
-from pytest_verdict.storage import cache, database
+from pytest_verdict.storage import cache, store
 from pytest_verdict.storage.cache import Cassette, Replies, stored_calls
 from pytest_verdict.storage.database import SQLite
 from pytest_verdict.storage.ledger import Ledger
@@ -143,8 +143,8 @@ def test_the_process_exits_though_a_target_hangs_in_a_pool(project, call):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setitem(database._PATIENCE, "cache", 0.3)
-    monkeypatch.setitem(database._PATIENCE, "ledger", 0.3)
+    monkeypatch.setitem(store._PATIENCE, "cache", 0.3)
+    monkeypatch.setitem(store._PATIENCE, "ledger", 0.3)
 
 
 @contextmanager

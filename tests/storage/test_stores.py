@@ -11,8 +11,9 @@ from support.suites import scored_suite
 
 from pytest_verdict.cli.main import main
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.storage.database import StorageError, connect
+from pytest_verdict.storage.database import StorageError
 from pytest_verdict.storage.history import History
+from pytest_verdict.storage.store import connect
 
 JUDGED = "cases: [{id: one, answer: It is., contexts: x}]\nmetrics: [faithfulness]\n"
 JUDGE = "--evals-judge=openai:gpt-6-luna"

@@ -99,7 +99,7 @@ def _run_batch(args: argparse.Namespace, settings: Settings) -> int:
     import asyncio
 
     from pytest_verdict.storage.batches import BatchBook
-    from pytest_verdict.storage.database import shared_store
+    from pytest_verdict.storage.store import shared_store
 
     cancel = args.action == "cancel"
     if cancel and not args.id and shared_store(settings):

@@ -18,7 +18,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.files import write_whole, writing_to
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.storage.database import Database, Outbox, StorageError, Store, shared_store
+from pytest_verdict.storage.database import Database, StorageError
+from pytest_verdict.storage.store import Outbox, Store, shared_store
 
 T = TypeVar("T")
 _SCHEMA = [

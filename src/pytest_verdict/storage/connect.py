@@ -1,2 +1,2 @@
 # moved
-from pytest_verdict.storage.database import shared_store as shared_store
+from pytest_verdict.storage.store import shared_store as shared_store

@@ -10,7 +10,8 @@ from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.core.run import NewerFormat, Run
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import printable
-from pytest_verdict.storage.database import StorageError, Store
+from pytest_verdict.storage.database import StorageError
+from pytest_verdict.storage.store import Store
 
 _log = logging.getLogger(__name__)
 

@@ -10,7 +10,8 @@ from functools import cached_property, partial
 from typing import NamedTuple, TypedDict
 
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.storage.database import Database, Outbox, StorageError, Store
+from pytest_verdict.storage.database import Database, StorageError
+from pytest_verdict.storage.store import Outbox, Store
 
 _SCHEMA = [
     "CREATE TABLE spending (model TEXT PRIMARY KEY, calls BIGINT NOT NULL,"
