@@ -106,7 +106,7 @@ def _holds_cases(key: str, items: Iterator[Any], columns: Columns) -> bool:
     """Whether the list under `key` has cases, and not the messages or other parts of one."""
     if key in _WRAPPER_KEYS or not (columns.knows(key) or key == "assert"):
         return True
-    first = next(items, {})
+    first: Any = next(items, {})
     is_turn = "role" in first or "user" in first or key == "conversationTurns"
     return not (is_turn or columns.leads_into(key)) and any(map(columns.field_for, first))
 
