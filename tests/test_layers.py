@@ -12,7 +12,7 @@ SOURCE = Path(pytest_verdict.__file__).parent
 # Each package imports only those before it.
 ORDER = """
     core storage datasets models judges graders metrics analysis engine mutation records
-    suites generation reports web dashboard labelling mcp plugin cli
+    suites generation reports web mcp plugin cli
 """.split()  # noqa: SIM905
 MODULES = {
     ".".join(path.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__"): path

@@ -10,8 +10,8 @@ from support.wire import in_turn, material
 
 from pytest_verdict.cli.main import main
 from pytest_verdict.core.errors import InputError
+from pytest_verdict.engine.authored import list_metrics
 from pytest_verdict.engine.judge import BoundJudge
-from pytest_verdict.engine.metric_list import list_metrics
 
 STEPS = ["It greets.", "It is calm.", "It thanks."]
 ROWS = [{"id": f"c{number}", "answer": f"Answer {number}."} for number in range(6)]

@@ -7,7 +7,7 @@ import pytest
 from pytest_verdict import Case
 from pytest_verdict.core.summary import MutationPlan
 from pytest_verdict.engine.evaluate import Evaluator
-from pytest_verdict.judges.local.asides import abstains
+from pytest_verdict.judges.local.multilingual import abstains
 from pytest_verdict.mutation import Mutator
 from pytest_verdict.mutation.phrases import PHRASES
 

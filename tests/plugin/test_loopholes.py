@@ -4,9 +4,9 @@ import pytest
 
 from pytest_verdict.analysis.mutations import min_caught
 from pytest_verdict.cli.main import main
-from pytest_verdict.core.mutation import PlantedFault, Planting
 from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.core.run import CaseResult, SuiteResult
+from pytest_verdict.core.summary import PlantedFault, Planting
 
 pytestmark = pytest.mark.slow
 BOT = """

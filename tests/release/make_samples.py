@@ -18,8 +18,7 @@ from pathlib import Path
 from support.wire import faithful_unless, serve
 
 from pytest_verdict.core.run import Run
-from pytest_verdict.engine.labels import Label
-from pytest_verdict.suites.labels_file import write_labels
+from pytest_verdict.engine.labels import Label, write_labels
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ROWS = [

@@ -11,7 +11,6 @@ from importlib.metadata import version
 from pathlib import Path
 
 from pytest_verdict.cli import (
-    labelling,
     record,
     runs,
     scoring,
@@ -32,7 +31,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="verdict", description="Tools around `pytest --evals`.")
     parser.add_argument("--version", action="version", version=version("pytest-verdict"))
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for group in (start, scoring, runs, labelling, record, serve, state):
+    for group in (start, scoring, runs, record, serve, state):
         group.add_commands(commands)
     return parser
 

@@ -205,7 +205,7 @@ def _text_fields(grader: object) -> tuple[str, ...]:
 
 def _typed(value: Any, path: str, text_fields: tuple[str, ...]) -> Any:
     """YAML's numbers and booleans, except where text is meant: the version 3.10 is not 3.1."""
-    from pytest_verdict.datasets.yaml import typed
+    from pytest_verdict.datasets.values import typed
 
     if isinstance(value, dict):
         prefix = "" if path in ("", *_OPERATIONS) else f"{path}."

@@ -214,7 +214,7 @@ def _merge(arguments: argparse.Namespace, settings: Settings) -> int:
 
 def _accept(arguments: argparse.Namespace, settings: Settings) -> int:
     from pytest_verdict.analysis.known import accept
-    from pytest_verdict.suites.known_file import known_path, read_known, write_known
+    from pytest_verdict.suites.discovery import known_path, read_known, write_known
 
     run = _find(arguments.reference, settings)
     suites = [s for s in run.suites if s.cases and s.plan.kind in ("cases", "comparison")]

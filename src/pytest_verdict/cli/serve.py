@@ -21,11 +21,12 @@ if TYPE_CHECKING:
 
 
 def add_commands(commands: Commands) -> None:
+    _add_label(commands)
     _add_dashboard(commands)
     _add_mcp(commands)
 
 
-def add_label(commands: Commands) -> None:
+def _add_label(commands: Commands) -> None:
     parser = commands.add_parser("label", help="pass or fail a run's answers, to check the judge")
     parser.add_argument("reference", metavar="RUN", nargs="?", default="latest", help=RUN_HELP)
     parser.add_argument(

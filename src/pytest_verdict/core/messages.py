@@ -13,8 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.text import one_line, plain
-from pytest_verdict.core.transcript import Role, ToolCall, Turn, read_usage
-from pytest_verdict.core.transcript import field as field
+from pytest_verdict.core.transcript import Role, ToolCall, Turn, field, read_usage
 
 
 def _table(**words: str) -> dict[str, str]:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.comparison import VERSUS, ComparisonPlan
-from pytest_verdict.core.mutation import MutationPlan
+from pytest_verdict.core.summary import MutationPlan
 
 Selection = Literal["whole", "partial", "shard", "skipped"]
 DEFAULT_MAX_NOT_APPLICABLE = 0.2

@@ -13,11 +13,15 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.comparison import Comparison, Inference, Pair
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.labels import JudgedLabel
-from pytest_verdict.core.mutation import FaultTally, Planting
 from pytest_verdict.core.plan import SuitePlan, item_name
 from pytest_verdict.core.score import Score
-from pytest_verdict.core.summary import BaselineChange, MetricSummary
+from pytest_verdict.core.summary import (
+    BaselineChange,
+    FaultTally,
+    JudgedLabel,
+    MetricSummary,
+    Planting,
+)
 from pytest_verdict.core.usage import Usage
 from pytest_verdict.core.validation import violations
 

@@ -21,9 +21,9 @@ from typing import Any, NamedTuple, TextIO
 from pytest_verdict.core import limits
 from pytest_verdict.core.case import FROM_A_TARGET, Case
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.messages import field, holds_messages, read_call
+from pytest_verdict.core.messages import holds_messages, read_call
 from pytest_verdict.core.text import one_line, plain
-from pytest_verdict.core.transcript import calls_in
+from pytest_verdict.core.transcript import calls_in, field
 from pytest_verdict.datasets import sources, traces
 from pytest_verdict.datasets.columns import Columns
 from pytest_verdict.datasets.loading import batch_of, default_id, numbered

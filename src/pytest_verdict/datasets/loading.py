@@ -24,8 +24,6 @@ from pytest_verdict.datasets.json_yaml_rows import (
 from pytest_verdict.datasets.names import no_known_column
 from pytest_verdict.datasets.rows import Reading, name_choices
 from pytest_verdict.datasets.sources import Document, documents, is_location
-from pytest_verdict.datasets.sources import is_url as is_url
-from pytest_verdict.datasets.sources import suffix_of as suffix_of
 from pytest_verdict.datasets.tables import csv_rows, parquet_rows, tsv_rows
 from pytest_verdict.datasets.values import Row, leaves, too_many
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from pytest_verdict.core import limits
-from pytest_verdict.core.messages import field
 from pytest_verdict.core.text import one_line
+from pytest_verdict.core.transcript import field
 from pytest_verdict.datasets import cells
 from pytest_verdict.datasets.assertions import VARIABLE, Assertion, as_checks, read_assertions
 from pytest_verdict.datasets.columns import Columns

@@ -10,8 +10,8 @@ from typing import Any
 
 from pytest_verdict.core.case import told_by
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.messages import field, holds_messages, passage_text, read_transcript
-from pytest_verdict.core.transcript import ToolCall, Turn, calls_in, last_exchange
+from pytest_verdict.core.messages import holds_messages, passage_text, read_transcript
+from pytest_verdict.core.transcript import ToolCall, Turn, calls_in, field, last_exchange
 from pytest_verdict.datasets import cells
 from pytest_verdict.datasets.answers import is_no_answer, output_fields
 

@@ -11,9 +11,7 @@ from typing import Any, NamedTuple
 from pytest_verdict.core import limits
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.datasets.sources import read_text
-from pytest_verdict.datasets.values import Lined, Unquoted, too_deep, too_many, typed
-
-__all__ = ["parse_yaml", "read_yaml", "typed"]
+from pytest_verdict.datasets.values import Lined, Unquoted, too_deep, too_many
 
 _NULLS = ("", "~", "null")
 _STANDARD = "tag:yaml.org,2002:"

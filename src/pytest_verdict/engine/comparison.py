@@ -27,8 +27,8 @@ from pytest_verdict.core.errors import FatalError, InputError, VerdictError
 from pytest_verdict.core.run import CaseResult
 from pytest_verdict.core.score import Score
 from pytest_verdict.core.usage import Usage
-from pytest_verdict.engine.evaluate import Answer, Evaluator
-from pytest_verdict.engine.targets import TargetError, TargetOutput
+from pytest_verdict.engine.evaluate import Evaluator
+from pytest_verdict.engine.target_output import Answer, TargetError, TargetOutput
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.panel import Panel, reduce_scores, with_any_issue
 from pytest_verdict.metrics.rubric.rating import PairRating, Rater, Rating

@@ -18,9 +18,8 @@ from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.text import one_line
 from pytest_verdict.core.trust import certificate_remedy, trust_for
-from pytest_verdict.datasets.fields import field_named, fold_name, listed
-from pytest_verdict.datasets.paths import leaves, pick
-from pytest_verdict.datasets.scalars import typed
+from pytest_verdict.datasets.names import field_named, fold_name, listed
+from pytest_verdict.datasets.values import leaves, pick, typed
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.engine.streams import join_text, refuse_failure
 from pytest_verdict.engine.target_output import NOTES, TargetError

@@ -24,8 +24,7 @@ from pytest_verdict.core.text import plain
 from pytest_verdict.core.usage import Cap, Usage, charging
 from pytest_verdict.engine.rows import is_turn_by_turn
 from pytest_verdict.engine.runtime import Runtime
-from pytest_verdict.engine.target_output import Answer as Answer
-from pytest_verdict.engine.target_output import TargetOutput
+from pytest_verdict.engine.target_output import Answer, TargetOutput
 from pytest_verdict.engine.targets import Target, session_id
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.panel import Panel, reduce_scores

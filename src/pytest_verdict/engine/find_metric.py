@@ -14,8 +14,8 @@ from pytest_verdict.core.comparison import RUBRIC
 from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.score import Fraction
 from pytest_verdict.core.validation import Section, SuiteSource
-from pytest_verdict.datasets.loading import is_url
-from pytest_verdict.datasets.yaml import typed
+from pytest_verdict.datasets.sources import is_url
+from pytest_verdict.datasets.values import typed
 from pytest_verdict.engine.authored import authored_files, load_authored
 from pytest_verdict.engine.custom import CustomFunction, LendJudge, custom_metric, declared_metrics
 from pytest_verdict.engine.rows import RowChecks, script_of

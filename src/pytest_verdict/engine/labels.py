@@ -28,7 +28,8 @@ from pytest_verdict.core.text import one_line
 from pytest_verdict.core.usage import charging
 from pytest_verdict.core.validation import Section, keys_of, violations
 from pytest_verdict.datasets.sources import decode, read_bytes
-from pytest_verdict.engine.evaluate import Answer, Evaluator
+from pytest_verdict.engine.evaluate import Evaluator
+from pytest_verdict.engine.target_output import Answer
 
 FORMAT = 1
 _REMEDY = "Mend or delete the line. Nothing is written to the file until then."

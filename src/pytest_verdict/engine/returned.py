@@ -16,17 +16,12 @@ from pydantic import BaseModel
 
 from pytest_verdict.core.case import Case, told_by
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.messages import (
-    field,
-    holds_messages,
-    passage_text,
-    read_call,
-    read_transcript,
-)
+from pytest_verdict.core.messages import holds_messages, passage_text, read_call, read_transcript
 from pytest_verdict.core.text import one_line
-from pytest_verdict.core.transcript import Turn, TurnUsage, read_usage
+from pytest_verdict.core.transcript import Turn, TurnUsage, field, read_usage
 from pytest_verdict.datasets import cells
-from pytest_verdict.datasets.fields import field_named, fields_from, fold_name
+from pytest_verdict.datasets.columns import fields_from
+from pytest_verdict.datasets.names import field_named, fold_name
 from pytest_verdict.engine.target_output import (
     CALLS_FROM_METADATA,
     OUTPUTS,

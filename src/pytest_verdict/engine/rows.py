@@ -23,7 +23,7 @@ from pytest_verdict.core.errors import InputError, suggest
 from pytest_verdict.core.score import Claim, Score
 from pytest_verdict.core.text import count, plain
 from pytest_verdict.core.validation import keys_of, violations
-from pytest_verdict.datasets.scalars import typed
+from pytest_verdict.datasets.values import typed
 from pytest_verdict.judges.backend import Ability, Backend
 from pytest_verdict.metrics.checks import not_contains
 from pytest_verdict.metrics.metric import Metric

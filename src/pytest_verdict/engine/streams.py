@@ -8,9 +8,9 @@ from typing import Any
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.messages import field, holds_messages, read_transcript
+from pytest_verdict.core.messages import holds_messages, read_transcript
 from pytest_verdict.core.text import one_line
-from pytest_verdict.core.transcript import read_usage
+from pytest_verdict.core.transcript import field, read_usage
 from pytest_verdict.engine.returned import a_kind, is_answer_key, keys_of
 
 _NOT_THE_ANSWER = re.compile("think|thought|reason|status|progress|ping|heartbeat|tool|log$")

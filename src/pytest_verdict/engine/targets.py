@@ -17,16 +17,15 @@ from pydantic import Field
 
 from pytest_verdict.core.case import Case, missing_field, passages_seen
 from pytest_verdict.core.errors import InputError, VerdictError
-from pytest_verdict.core.messages import field, holds_messages, read_transcript
+from pytest_verdict.core.messages import holds_messages, read_transcript
 from pytest_verdict.core.text import lettered
-from pytest_verdict.core.transcript import TurnUsage, chat_messages
+from pytest_verdict.core.transcript import TurnUsage, chat_messages, field
 from pytest_verdict.core.validation import Section
 from pytest_verdict.datasets import cells
-from pytest_verdict.datasets.fields import ALIASES, fold_name
+from pytest_verdict.datasets.names import ALIASES, fold_name
 from pytest_verdict.engine.returned import is_answer_key, read_returned
 from pytest_verdict.engine.runtime import Runtime
-from pytest_verdict.engine.target_output import TargetError as TargetError
-from pytest_verdict.engine.target_output import TargetOutput as TargetOutput
+from pytest_verdict.engine.target_output import TargetError, TargetOutput
 from pytest_verdict.engine.threads import UserCodeError
 from pytest_verdict.models.spec import ModelSpec
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.limits import MAX_DOCUMENT_BYTES
 from pytest_verdict.core.sentences import split_sentences
-from pytest_verdict.core.terms import terms
+from pytest_verdict.core.words import terms
 from pytest_verdict.datasets.sources import read_bytes, read_text
 from pytest_verdict.datasets.web_pages import html_as_markdown
 

@@ -12,8 +12,8 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.concurrency import ask_each
 from pytest_verdict.core.errors import BudgetExceeded, FatalError, VerdictError
-from pytest_verdict.core.terms import terms
 from pytest_verdict.core.usage import charging
+from pytest_verdict.core.words import terms
 from pytest_verdict.generation.documents import Passage, PassageIndex
 from pytest_verdict.judges.prompting import TEXT, for_each, in_order, messages, one_of, record
 from pytest_verdict.models.gateway import Gateway

@@ -96,7 +96,7 @@ def judge_kind(spec: ModelSpec | str) -> JudgeKind:
     spec = ModelSpec.model_validate(spec)
     if kind := judge_kinds().get(spec.provider):
         return kind
-    from pytest_verdict.models.resolve import provider_names
+    from pytest_verdict.models.spec import provider_names
 
     if spec.provider in provider_names():
         return CHAT

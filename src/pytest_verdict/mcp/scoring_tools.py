@@ -23,7 +23,7 @@ from pytest_verdict.datasets.web_pages import UnreadablePage, page_case
 from pytest_verdict.engine.evaluate import LoadedSuite, run_suite
 from pytest_verdict.engine.returned import read_returned
 from pytest_verdict.engine.runtime import Runtime
-from pytest_verdict.engine.targets import TargetOutput
+from pytest_verdict.engine.target_output import TargetOutput
 from pytest_verdict.judges.registry import judge_kind
 from pytest_verdict.mcp.defining_tools import GoldenSet
 from pytest_verdict.mcp.replies import Aggregate, CasePage, CaseReply, PageSize, RunReply

@@ -16,7 +16,7 @@ from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.score import Claim, Score, reaches
 from pytest_verdict.core.text import count, one_line
 from pytest_verdict.core.transcript import TurnUsage
-from pytest_verdict.datasets.scalars import typed
+from pytest_verdict.datasets.values import typed
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.metric import (
     REFERENCE,

@@ -13,7 +13,7 @@ from pydantic import AliasChoices, BeforeValidator, Field, StringConstraints, mo
 
 from pytest_verdict.core.case import Case, passages_seen, told_by
 from pytest_verdict.core.score import Claim, Fraction, Score
-from pytest_verdict.datasets.fields import field_named
+from pytest_verdict.datasets.names import field_named
 from pytest_verdict.judges.backend import Backend, Question
 from pytest_verdict.judges.prompting import TEXT, for_each, in_order, one_of, record
 from pytest_verdict.metrics.metric import Metric, Options

@@ -13,11 +13,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt
 
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.core.messages import field, read_call
+from pytest_verdict.core.messages import read_call
 from pytest_verdict.core.score import Claim, Difference, Score
 from pytest_verdict.core.text import count, one_line
-from pytest_verdict.core.transcript import ToolCall, calls_in
-from pytest_verdict.datasets.scalars import typed
+from pytest_verdict.core.transcript import ToolCall, calls_in, field
+from pytest_verdict.datasets.values import typed
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.conversation import speaks_before_calling
 from pytest_verdict.metrics.checks import Texts

@@ -10,7 +10,8 @@ from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.run import CaseResult
 from pytest_verdict.core.summary import MutationPlan, PlantedFault, Planting
 from pytest_verdict.core.usage import charging
-from pytest_verdict.engine.evaluate import Answer, Evaluator
+from pytest_verdict.engine.evaluate import Evaluator
+from pytest_verdict.engine.target_output import Answer
 from pytest_verdict.mutation.faults import SPOILERS, Spoilt, Subject, Unfit
 
 

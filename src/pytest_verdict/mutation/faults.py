@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 from pytest_verdict.core.case import Case
 from pytest_verdict.core.messages import read_call
 from pytest_verdict.core.sentences import Sentence, split_sentences
-from pytest_verdict.core.terms import numbers_in, terms
 from pytest_verdict.core.transcript import ToolCall
-from pytest_verdict.core.words import NUMBER_WORDS
-from pytest_verdict.judges.local.asides import abstains, asserts
+from pytest_verdict.core.words import NUMBER_WORDS, numbers_in, terms
 from pytest_verdict.judges.local.languages import language_of
+from pytest_verdict.judges.local.multilingual import abstains, asserts
 from pytest_verdict.mutation.phrases import PHRASES, Phrases
 
 _BY_SCRIPT = {"CJK": "zh", "HANGUL": "ko", "LATIN": "en", "": "en"}

@@ -10,15 +10,14 @@ from typing import Any
 
 import pytest
 
-from pytest_verdict.analysis.identity import conversation_hashes
+from pytest_verdict.analysis.outcomes import conversation_hashes
 from pytest_verdict.core.errors import InputError, VerdictError
-from pytest_verdict.core.files import shown_path
-from pytest_verdict.core.labels import is_labels_file
+from pytest_verdict.core.files import is_labels_file, shown_path
 from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.core.text import printable
+from pytest_verdict.core.validation import SuiteSource
+from pytest_verdict.engine.evaluate import LoadedSuite
 from pytest_verdict.engine.runtime import Runtime
-from pytest_verdict.engine.source import SuiteSource
-from pytest_verdict.engine.tasks import LoadedSuite
 from pytest_verdict.plugin import internals
 from pytest_verdict.plugin.nodes import (
     CaseItem,
@@ -39,10 +38,16 @@ from pytest_verdict.plugin.selection import (
     searched_paths,
     settle_selection,
 )
-from pytest_verdict.records.detect import holds_records, is_record_folder
-from pytest_verdict.suites.discovery import files_used_by, is_eval_file, load_suite, read_source
+from pytest_verdict.records import holds_records, is_record_folder
+from pytest_verdict.suites.discovery import (
+    files_used_by,
+    is_eval_file,
+    known_path,
+    load_suite,
+    read_known,
+    read_source,
+)
 from pytest_verdict.suites.keys import Overrides
-from pytest_verdict.suites.known_file import known_path, read_known
 from pytest_verdict.suites.suite import Suite
 
 # `x-evals.yaml`, `x_eval.yaml` and `x.eval.toml`. The name of a golden set often ends in `_eval`.
@@ -197,7 +202,7 @@ class Collection:
         return []
 
     def _gather_records(self, node: SuiteFile) -> Nodes:
-        from pytest_verdict.suites.record_checks import load_record_checks
+        from pytest_verdict.suites.of_records import load_record_checks
 
         name = node.nodeid
         if name not in self._suites:

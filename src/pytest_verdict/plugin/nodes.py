@@ -12,7 +12,7 @@ import pytest
 
 from pytest_verdict.core.case import Origin
 from pytest_verdict.core.errors import InputError
-from pytest_verdict.engine.tasks import LoadedSuite, Task
+from pytest_verdict.engine.evaluate import LoadedSuite, Task
 from pytest_verdict.engine.user_modules import folders
 from pytest_verdict.plugin import internals
 

@@ -23,8 +23,8 @@ from pytest_verdict.core.text import at_most, printable
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.plugin import internals
 from pytest_verdict.plugin.results import ResultCollector
+from pytest_verdict.reports.saving import Outputs
 from pytest_verdict.reports.terminal import summary_lines
-from pytest_verdict.reports.write import Outputs
 
 _MARKUP = {
     "title": {"bold": True},

@@ -14,10 +14,10 @@ from pytest_verdict.analysis.known import NO_NEW_FAILURES
 from pytest_verdict.core.errors import suggest
 from pytest_verdict.core.plan import SuitePlan
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.engine.tasks import LoadedSuite
+from pytest_verdict.engine.evaluate import LoadedSuite
 from pytest_verdict.plugin import internals
 from pytest_verdict.plugin.nodes import CaseItem
-from pytest_verdict.records.detect import SHELVES, is_record_folder
+from pytest_verdict.records import SHELVES, is_record_folder
 from pytest_verdict.suites.keys import Overrides
 
 _GATE_ID = re.compile(r"(.*)::gate\[(.*)\]")

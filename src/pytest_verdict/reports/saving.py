@@ -29,9 +29,9 @@ from pytest_verdict.core.files import (
 from pytest_verdict.core.run import Run, SuiteResult
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.text import count
-from pytest_verdict.storage.connect import shared_store
 from pytest_verdict.storage.database import StorageError
 from pytest_verdict.storage.history import History, is_sound
+from pytest_verdict.storage.store import shared_store
 
 _GOLDEN_SETS: dict[str, Literal["jsonl", "csv"]] = {"jsonl": "jsonl", "csv": "csv"}
 

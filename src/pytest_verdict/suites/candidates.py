@@ -12,13 +12,8 @@ from pytest_verdict.core.plan import GateRule
 from pytest_verdict.core.usage import current_account
 from pytest_verdict.core.validation import Section, SuiteSource
 from pytest_verdict.datasets.names import fold_name
-from pytest_verdict.engine.targets import (
-    ModelTarget,
-    Target,
-    TargetError,
-    TargetOutput,
-    generation_params,
-)
+from pytest_verdict.engine.target_output import TargetError, TargetOutput
+from pytest_verdict.engine.targets import ModelTarget, Target, generation_params
 from pytest_verdict.judges.panel import Slots
 from pytest_verdict.metrics.metric import plain_name
 from pytest_verdict.metrics.rubric.constraints import ConstraintReader, Constraints

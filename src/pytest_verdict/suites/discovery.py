@@ -14,7 +14,7 @@ from pytest_verdict.core.plan import KnownFailure, KnownFailures
 from pytest_verdict.core.score import Fraction
 from pytest_verdict.core.validation import Section, SuiteSource, keys_under, violations
 from pytest_verdict.datasets import source_files
-from pytest_verdict.datasets.loading import suffix_of
+from pytest_verdict.datasets.sources import suffix_of
 from pytest_verdict.datasets.yaml import read_yaml
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from pytest_verdict.core.summary import MutationPlan
 from pytest_verdict.core.usage import Cap
 from pytest_verdict.core.validation import SuiteSource
 from pytest_verdict.datasets import load_cases, source_files
-from pytest_verdict.datasets.yaml import typed
+from pytest_verdict.datasets.values import typed
 from pytest_verdict.engine.evaluate import Evaluator, LoadedSuite, Task
 from pytest_verdict.engine.find_metric import MetricFinder, MetricSpec
 from pytest_verdict.engine.judge import metric_finder

@@ -13,7 +13,7 @@ from pytest_verdict.core.case import Case
 from pytest_verdict.core.errors import InputError, VerdictError, suggest
 from pytest_verdict.core.score import Score
 from pytest_verdict.core.validation import violations
-from pytest_verdict.datasets.text_files import decode, read_bytes
+from pytest_verdict.datasets.sources import decode, read_bytes
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.metric import Metric
 

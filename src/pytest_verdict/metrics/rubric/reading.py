@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_verdict.core.errors import InputError, suggest
-from pytest_verdict.datasets.text_files import decode, read_bytes
+from pytest_verdict.datasets.sources import decode, read_bytes
 
 CONDITIONS = ("always", "with citations", "with context", "with a reference")
 _USUAL_CAP = 2

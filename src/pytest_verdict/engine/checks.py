@@ -1,2 +1,0 @@
-# moved
-from pytest_verdict.engine.rows import CHECKS as CHECKS

@@ -1,2 +1,0 @@
-# moved
-from pytest_verdict.engine.authored import list_metrics as list_metrics

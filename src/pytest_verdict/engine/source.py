@@ -1,2 +1,0 @@
-# moved
-from pytest_verdict.core.validation import SuiteSource as SuiteSource

@@ -1,2 +1,0 @@
-# moved
-from pytest_verdict.engine.user_modules import import_function as import_function

@@ -1,2 +1,0 @@
-# moved
-from pytest_verdict.storage.store import shared_store as shared_store
