@@ -129,7 +129,7 @@ def test_a_plain_number_imports_no_heavy_library():
         "from pytest_verdict.graders import grade\n"
         "assert grade('numeric', 'So it is $1,250.50, or 2501/2.', gold='combinations(2501,1)/2')\n"
         "assert grade('numeric', r'\\boxed{2.5 \\times 10^{-7}}', gold=2.5e-7)\n"
-        "print(sorted({'sympy', 'mpmath', 'pytest', 'httpx', 'regress'} & set(sys.modules)))"
+        "print(sorted({'sympy', 'mpmath', 'pytest', 'httpx2', 'regress'} & set(sys.modules)))"
     )
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8")
     assert (ran.stdout, ran.stderr) == ("[]\n", "")

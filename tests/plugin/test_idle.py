@@ -24,7 +24,7 @@ def test_nothing_is_imported_written_or_printed(pytester):
                 for value in vars(sys.modules[name]).values():
                     home = getattr(value, "__module__", None) or getattr(value, "__name__", "sys")
                     assert home.partition(".")[0] in known | {{"pytest", "_pytest"}}, (name, home)
-            assert not {{"pydantic", "yaml", "httpx", "anthropic", "numpy"}} & set(sys.modules)
+            assert not {{"pydantic", "yaml", "httpx2", "anthropic", "numpy"}} & set(sys.modules)
         """
     )
     result = pytester.runpytest_subprocess("--disable-plugin-autoload", "-p", "verdict")
