@@ -23,7 +23,7 @@ from support.runs import make_case, make_run, make_suite
 from pytest_verdict.analysis.summaries import summarise_suite
 from pytest_verdict.core.score import Score
 from pytest_verdict.core.settings import Settings
-from pytest_verdict.reports.html import collector_paused
+from pytest_verdict.reports.html.pages import collector_paused
 from pytest_verdict.reports.saving import write_reports
 from pytest_verdict.reports.terminal import summary_lines
 from pytest_verdict.storage.history import History

@@ -4,7 +4,7 @@ import gc
 
 import pytest
 
-from pytest_verdict.reports.html import collector_paused
+from pytest_verdict.reports.html.pages import collector_paused
 
 
 def test_the_collector_comes_back_after_a_page_that_failed():

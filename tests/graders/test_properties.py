@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.graders import grade
-from pytest_verdict.graders.maths import parse
+from pytest_verdict.graders.maths.parser import parse
 from pytest_verdict.graders.maths.values import real_value
 
 pytestmark = pytest.mark.slow

@@ -1,7 +1,7 @@
 import pytest
 from support.browser import browser, page  # noqa: F401
 
-from pytest_verdict.reports.html import render_html
+from pytest_verdict.reports.html.pages import render_html
 
 
 @pytest.fixture

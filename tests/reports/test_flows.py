@@ -6,7 +6,7 @@ from support.suites import scored_suite
 
 from pytest_verdict.cli.main import main
 from pytest_verdict.core.score import Score
-from pytest_verdict.reports.html import render_html
+from pytest_verdict.reports.html.pages import render_html
 
 pytestmark = pytest.mark.slow
 

@@ -16,7 +16,7 @@ from support.suites import scored_suite
 from pytest_verdict.core.run import Repeat
 from pytest_verdict.core.score import Claim, Score
 from pytest_verdict.core.usage import Usage
-from pytest_verdict.reports.html import render_html
+from pytest_verdict.reports.html.pages import render_html
 from pytest_verdict.reports.markdown import render_markdown
 
 

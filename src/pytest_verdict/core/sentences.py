@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from pytest_verdict.core.language import suite_language
+from pytest_verdict.core.words import suite_language
 
 _LINE = re.compile(r"[^\n\r\u2028\u2029]*+(?:\r\n|.|\Z)", re.DOTALL)
 _FENCE = re.compile(r"\s*+(`{3,}+|~{3,}+)[^`]*")

@@ -1,7 +1,11 @@
-"""Words that readers of model output must agree on: thinking tags, numbers and shared terms."""
+"""What readers of model output must agree on: its language, thinking tags, numbers and terms."""
 
 import re
 import unicodedata
+from contextvars import ContextVar
+
+# A tag such as `de` or `pt-BR`, while a case of a suite with `language:` is being scored.
+suite_language: ContextVar[str | None] = ContextVar("verdict_language", default=None)
 
 _THOUGHT = r"(?:(?:seed:)?think|thinking|thought|reasoning|scratchpad|reflection|analysis)"
 # Matches either end of a block of thinking. The group `open` is set for its start.

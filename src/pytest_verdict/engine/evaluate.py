@@ -16,12 +16,12 @@ from pytest_verdict.core.case import Case
 from pytest_verdict.core.comparison import CONSISTENCY
 from pytest_verdict.core.concurrency import together
 from pytest_verdict.core.errors import FatalError, InputError, VerdictError
-from pytest_verdict.core.language import suite_language
 from pytest_verdict.core.plan import MetricPlan, SuitePlan, item_name
 from pytest_verdict.core.run import CaseResult, Repeat, Run
 from pytest_verdict.core.score import Score
 from pytest_verdict.core.text import plain
 from pytest_verdict.core.usage import Cap, Usage, charging
+from pytest_verdict.core.words import suite_language
 from pytest_verdict.engine.rows import is_turn_by_turn
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.engine.target_output import Answer, TargetOutput

@@ -7,8 +7,8 @@ from pydantic import ValidationError
 
 from pytest_verdict.core.errors import suggest
 from pytest_verdict.core.hooks import registered
-from pytest_verdict.core.language import suite_language
 from pytest_verdict.core.validation import keys_of, violations
+from pytest_verdict.core.words import suite_language
 from pytest_verdict.graders.grader import (
     Attempt,
     Grade,

@@ -32,7 +32,7 @@ from pytest_verdict.graders.grader import (
     unexecutable,
 )
 from pytest_verdict.graders.isolated import JsonMatch, Regex
-from pytest_verdict.graders.languages import narrow
+from pytest_verdict.graders.languages.language import narrow
 from pytest_verdict.graders.numeric import Numeric, Symbolic
 
 if TYPE_CHECKING:

@@ -25,7 +25,7 @@ from pytest_verdict.graders.grader import (
     regex,
     unexecutable,
 )
-from pytest_verdict.graders.languages import (
+from pytest_verdict.graders.languages.language import (
     AMBIGUOUS,
     Language,
     in_digits,
@@ -33,8 +33,8 @@ from pytest_verdict.graders.languages import (
     narrow,
     shows_english,
 )
-from pytest_verdict.graders.maths import MathsError, Node, TooLarge, parse
 from pytest_verdict.graders.maths.equivalence import canonical, equivalent, require_value
+from pytest_verdict.graders.maths.parser import MathsError, Node, TooLarge, parse
 from pytest_verdict.graders.maths.values import Evaluator, real_value
 
 _Tolerance = Annotated[float, Field(ge=0, allow_inf_nan=False)]

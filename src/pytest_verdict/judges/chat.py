@@ -7,10 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from pytest_verdict.core.language import suite_language
 from pytest_verdict.core.score import Claim
 from pytest_verdict.core.sentences import Sentence, split_sentences
 from pytest_verdict.core.transcript import ToolCall, Turn
+from pytest_verdict.core.words import suite_language
 from pytest_verdict.judges.backend import Backend, Question, Relevancy
 from pytest_verdict.judges.conversation import in_order_seen
 from pytest_verdict.judges.prompting import (

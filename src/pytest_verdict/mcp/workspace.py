@@ -164,7 +164,7 @@ class Workspace:
         """A saved run's page on the dashboard or, under stdio, in a file."""
         if self.url:
             return f"{self.url}/runs/{run.run_id}.html"
-        from pytest_verdict.reports.html import render_html
+        from pytest_verdict.reports.html.pages import render_html
 
         path = make_home(self.settings.home) / "reports" / f"{run.run_id}.html"
         write_whole(path, render_html(run).encode())

@@ -11,7 +11,7 @@ from pytest_html import extras
 
 from pytest_verdict.plugin.reporting import Reporter
 from pytest_verdict.plugin.results import ItemResult
-from pytest_verdict.reports.html import case_detail, gate_cells, score_cells, summary
+from pytest_verdict.reports.html.pages import case_detail, gate_cells, score_cells, summary
 
 # After the result and the test's name.
 _COLUMNS = slice(2, 2)

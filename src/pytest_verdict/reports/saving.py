@@ -190,7 +190,7 @@ def write_reports(run: Run, settings: Settings) -> Iterator[str]:
 
 def _render(kind: str, run: Run) -> str:
     if kind == "html":
-        from pytest_verdict.reports.html import render_html
+        from pytest_verdict.reports.html.pages import render_html
 
         return render_html(run)
     if kind == "markdown":

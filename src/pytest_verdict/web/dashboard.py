@@ -24,7 +24,7 @@ from pytest_verdict.core.errors import InputError, VerdictError
 from pytest_verdict.core.run import Run
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.reports.charts import Earlier, earlier_results, find_trends
-from pytest_verdict.reports.html import collector_paused, render_html, render_page
+from pytest_verdict.reports.html.pages import collector_paused, render_html, render_page
 from pytest_verdict.storage.history import History
 from pytest_verdict.web import names_loopback
 

@@ -30,8 +30,8 @@ from pytest_verdict.core.score import Score
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.core.validation import Section, violations
 from pytest_verdict.engine.labels import Label, answer_hash, own_score, read_labels, write_labels
-from pytest_verdict.reports.html import CASE_SCRIPTS, asset
 from pytest_verdict.reports.html.helpers import FOR_SCRIPT, describe_metric
+from pytest_verdict.reports.html.pages import CASE_SCRIPTS, asset
 from pytest_verdict.suites.discovery import labels_path
 from pytest_verdict.web import names_loopback
 

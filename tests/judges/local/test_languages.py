@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_verdict.core.errors import JudgeError
-from pytest_verdict.core.language import suite_language
+from pytest_verdict.core.words import suite_language
 from pytest_verdict.judges.local.evidence import Passages
 from pytest_verdict.judges.local.languages import first_not_in_english, require_known_language
 from pytest_verdict.judges.local.multilingual import ANY_LANGUAGE, figures, readable

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
 
-from pytest_verdict.graders.extraction import Reader
+from pytest_verdict.graders.extraction.conclusion import Reader
 from pytest_verdict.graders.extraction.foreign import Foreign
 from pytest_verdict.graders.extraction.numbers import NumberReader
 from pytest_verdict.graders.extraction.quantities import Quantity
 from pytest_verdict.graders.extraction.reply import BOLD, DOUBT, REFUSAL, THEREFORE, hedge, unstyled
 from pytest_verdict.graders.grader import NoAnswer, regex
-from pytest_verdict.graders.languages import Language, in_digits, narrow
+from pytest_verdict.graders.languages.language import Language, in_digits, narrow
 
 _NARROW = str.maketrans("ＡＢＣＤＥＦＧＨＩＪ’−", "ABCDEFGHIJ'-")
 _LABEL = regex(r"\(?([A-Za-z])[.):] +(?=\S)")

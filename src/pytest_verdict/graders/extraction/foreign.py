@@ -23,7 +23,7 @@ from pytest_verdict.graders.extraction.reply import (
 )
 from pytest_verdict.graders.extraction.statements import with_last_marked
 from pytest_verdict.graders.grader import NoAnswer, regex
-from pytest_verdict.graders.languages import Language, narrow, unit_words
+from pytest_verdict.graders.languages.language import Language, narrow, unit_words
 
 T = TypeVar("T")
 

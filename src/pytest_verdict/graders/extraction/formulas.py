@@ -3,14 +3,21 @@
 import re
 from dataclasses import dataclass, field
 
-from pytest_verdict.graders.extraction import Reader
+from pytest_verdict.graders.extraction.conclusion import Reader
 from pytest_verdict.graders.extraction.foreign import Foreign
 from pytest_verdict.graders.extraction.quantities import FRACTIONS, SCALES
 from pytest_verdict.graders.extraction.reply import BOLD, BOUND, DOUBT, hedge, unbold, unwrap
 from pytest_verdict.graders.grader import NoAnswer, regex
-from pytest_verdict.graders.languages import Language, in_digits
-from pytest_verdict.graders.maths import MAX_LENGTH, MathsError, Node, TooLarge, apply, parse_tokens
+from pytest_verdict.graders.languages.language import Language, in_digits
 from pytest_verdict.graders.maths.equivalence import equivalent
+from pytest_verdict.graders.maths.parser import (
+    MAX_LENGTH,
+    MathsError,
+    Node,
+    TooLarge,
+    apply,
+    parse_tokens,
+)
 from pytest_verdict.graders.maths.tokens import Token, respell, runs, split, tokenize
 from pytest_verdict.graders.maths.values import Evaluator
 

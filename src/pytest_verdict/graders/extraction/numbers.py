@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from fractions import Fraction
 
-from pytest_verdict.graders.extraction import Reader
+from pytest_verdict.graders.extraction.conclusion import Reader
 from pytest_verdict.graders.extraction.foreign import Foreign
 from pytest_verdict.graders.extraction.quantities import Quantity, is_label, quantities
 from pytest_verdict.graders.extraction.reply import (
@@ -16,7 +16,7 @@ from pytest_verdict.graders.extraction.reply import (
     unwrap,
 )
 from pytest_verdict.graders.grader import NoAnswer, regex
-from pytest_verdict.graders.languages import Language, in_digits, narrow, unsettled
+from pytest_verdict.graders.languages.language import Language, in_digits, narrow, unsettled
 from pytest_verdict.graders.maths.values import Evaluator
 
 _MARKUP = regex(

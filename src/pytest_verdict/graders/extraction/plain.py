@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from pytest_verdict.core.text import plain
-from pytest_verdict.graders.extraction import Reader
+from pytest_verdict.graders.extraction.conclusion import Reader
 from pytest_verdict.graders.extraction.foreign import marked_text
 from pytest_verdict.graders.extraction.quantities import whole_number
 from pytest_verdict.graders.extraction.reply import (
@@ -28,7 +28,7 @@ from pytest_verdict.graders.extraction.reply import (
 )
 from pytest_verdict.graders.extraction.statements import statements
 from pytest_verdict.graders.grader import NoAnswer, as_text, regex
-from pytest_verdict.graders.languages import Language, language_of, narrow
+from pytest_verdict.graders.languages.language import Language, language_of, narrow
 
 MAX_DEPTH = 100
 _MOST_VALUES = 10_000

@@ -9,7 +9,7 @@ from fractions import Fraction
 from pytest_verdict.core.words import NUMBER_WORDS
 from pytest_verdict.graders.extraction.reply import strip_styles, unbold
 from pytest_verdict.graders.grader import regex
-from pytest_verdict.graders.maths import MAX_LENGTH, MathsError, parse_tokens
+from pytest_verdict.graders.maths.parser import MAX_LENGTH, MathsError, parse_tokens
 from pytest_verdict.graders.maths.tokens import RELATIONS, Token, respell, runs, split, tokenize
 from pytest_verdict.graders.maths.values import Evaluator, real_value
 

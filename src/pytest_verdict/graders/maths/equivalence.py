@@ -12,7 +12,7 @@ from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
 
-from pytest_verdict.graders.maths import (
+from pytest_verdict.graders.maths.parser import (
     INFINITY,
     MINUS_INFINITY,
     REALS,

@@ -12,7 +12,7 @@ from fractions import Fraction
 from functools import cache, reduce
 from typing import Any
 
-from pytest_verdict.graders.maths import (
+from pytest_verdict.graders.maths.parser import (
     STRUCTURES,
     MathsError,
     Node,

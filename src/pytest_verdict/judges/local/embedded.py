@@ -11,9 +11,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pytest_verdict.core.errors import FatalError, JudgeError
-from pytest_verdict.core.language import suite_language
 from pytest_verdict.core.score import Claim
 from pytest_verdict.core.settings import Settings
+from pytest_verdict.core.words import suite_language
 from pytest_verdict.judges.backend import Backend, LoadedModels, Relevancy
 from pytest_verdict.judges.local.checking import (
     EnglishChecker,

@@ -9,9 +9,9 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from pytest_verdict.core.errors import JudgeError
-from pytest_verdict.core.language import suite_language
 from pytest_verdict.core.sentences import split_sentences
 from pytest_verdict.core.text import one_line
+from pytest_verdict.core.words import suite_language
 from pytest_verdict.judges.local.multilingual import width
 
 # Those of CC100, on which the multilingual model was trained.
