@@ -9,7 +9,7 @@ from support.wire import material
 from pytest_verdict import Case
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.graders import grade
-from pytest_verdict.metrics.metric import registered_metrics
+from pytest_verdict.metrics.registry import registered_metrics
 
 RUBRIC = {
     "kind": "llm_rubric",

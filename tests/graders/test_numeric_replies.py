@@ -455,6 +455,13 @@ ALL_IN_THE_MARK = [
     r"$\boxed{14}\,\text{k}\Omega$",
     r"The concentration is $\boxed{14}M$.",
     r"\boxed{14} millionaires",
+    r"Answer:-\boxed{14}",
+    r"So the answer--\boxed{14}",
+    r"**\boxed{14}** 2 more",
+    r"| \boxed{14} | 2 |",
+    r"She sent \boxed{14} e-mails.",
+    r"He has \boxed{14} hundred-dollar bills.",
+    r"There are \boxed{14} third-graders.",
     "\\boxed{14}\nMillions of people get this wrong.",
 ]
 
@@ -468,6 +475,12 @@ def test_a_number_is_read_beyond_its_mark(target, reply):
 @pytest.mark.parametrize("reply", ALL_IN_THE_MARK)
 def test_other_words_around_a_mark_change_nothing(reply):
     assert all(grade(kind, reply, gold="14") for kind in ("numeric", "symbolic", "exact_match"))
+
+
+@pytest.mark.parametrize("counted", ["third-graders", "sixth-grade students", "fourth graders"])
+def test_an_ordinal_that_counts_something_is_no_fraction(counted):
+    reply = f"The answer is 12 {counted}."
+    assert [gold for gold in (2, 3, 4, 12) if grade("numeric", reply, gold=gold)] == [12]
 
 
 def test_units_may_name_the_scale_outside_a_mark():

@@ -34,11 +34,11 @@ _TABLE_COLUMNS = (
 _PACKAGE = Path(__file__).parents[1]
 _COPY = "verdict_grading"
 _CORE_IMPORT = re.compile(rf"from {_PACKAGE.name}\.core(?:\.| import )(\w+)")
-_ALWAYS = ["pydantic>=2.12", "babel>=2.16"]
+_ALWAYS = ["pydantic>=2.12", "babel>=2.16", "mpmath>=1.3"]
 # For each grader that can be carried, what else it needs.
 _LIBRARIES = {
-    "numeric": ["mpmath>=1.3"],
-    "symbolic": ["mpmath>=1.3"],
+    "numeric": [],
+    "symbolic": [],
     "regex": ["regress>=2026.9"],
     "json_match": ["jsonschema-rs>=0.66"],
     "exact_match": [],

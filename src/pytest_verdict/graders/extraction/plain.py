@@ -11,7 +11,7 @@ from typing import Any
 from pytest_verdict.core.text import plain
 from pytest_verdict.graders.extraction.conclusion import Reader
 from pytest_verdict.graders.extraction.foreign import marked_text
-from pytest_verdict.graders.extraction.quantities import whole_number
+from pytest_verdict.graders.extraction.quantities import with_surroundings
 from pytest_verdict.graders.extraction.reply import (
     BOLD,
     DOUBT,
@@ -182,7 +182,7 @@ class _Text(Reader[str]):
 
 
 def _bold_text(bold: re.Match[str]) -> str:
-    return whole_number(bold[1], bold.string[: bold.start()], bold.string[bold.end() :])
+    return with_surroundings(bold[1], bold.string[: bold.start()], bold.string[bold.end() :])
 
 
 def _is_topic(bold: re.Match[str]) -> bool:

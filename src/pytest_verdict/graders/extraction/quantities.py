@@ -22,8 +22,8 @@ _PARTS |= {"seventh": 7, "eighth": 8, "ninth": 9, "tenth": 10, "hundredth": 100,
 FRACTIONS = [part for part in _PARTS if part.endswith(("rd", "th"))]
 
 _NUMBER = r"(?<![\d.,])(\d{1,9}(?:\.\d{1,9})?)(?![.,]?\d)"
-# Nothing is counted after it, as it is in "48 squared units" or "$30 over 8 weeks".
-_ALONE = r"(?! (?!(?:is|equals|or|which)\b)[a-z])"
+# Nothing is counted after it, as in "48 squared units", "$30 over 8 weeks" or "9 third-graders".
+_ALONE = r"(?!-[a-z])(?! (?!(?:is|equals|or|which)\b)[a-z])"
 _CHANCE = r"(\b(?:probability|chance|fraction)\b.{0,80}\bis \d{1,9})"
 _SAYINGS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"\bplus or minus (?=\d)": "±",
@@ -85,10 +85,13 @@ _BEFORE_VARIABLE = regex(
 )
 _MOLAR = regex(r"(?i:molar|concentrat|solution|byte)|\b(?:[A-Z][a-z]?\d?){2,}\b|\[[A-Z]")
 # A sign counts if nothing stands before it to be subtracted from.
-_SIGN = r"(?<![a-zA-Z\d)}])(?<![\d)}] )(?<!\b[a-z] )(?:[-−]|(?<== )- |(?i:negative|minus) )\$?"
+_SIGN = r"(?<![a-zA-Z\d)}:-])(?<![\d)}] )(?<!\b[a-z] )(?:[-−]|(?<== )- |(?i:negative|minus) )\$?"
 _PREFIX = regex(rf"(?:{_SIGN})?(?:\\\$|[€£])?\Z")
-# Where what follows a number is no longer part of it: a dash, a new sentence, a modulus.
-_BEYOND = regex(r"\s[-+–—]|!|\.(?!\d)|\n(?!\s*[a-z])|\\?[bp]?mod\b|\A\s*\d")
+# Where what follows a number is no longer part of it: a dash, a new sentence or cell, a modulus,
+# another number, or a compound such as "hundred-dollar".
+_BEYOND = regex(
+    r"\s[-+–—]|[!|]|\.(?!\d)|\n(?!\s*[a-z])|\\?[bp]?mod\b|\A[\s$)\\]*(?:\*+\s+)?\d|\s\w+-[a-z]"
+)
 _NOT_UNITS = frozenset({"or", "and", "to", "maybe", "possibly", "perhaps", "but", "if"})
 
 
@@ -151,7 +154,7 @@ def quantities(sentence: str, evaluator: Evaluator) -> list[Quantity]:
     return found
 
 
-def whole_number(marked: str, before: str, after: str) -> str:
+def with_surroundings(marked: str, before: str, after: str) -> str:
     r"""What a mark holds, with any part of its number left outside: `-\boxed{14} million`."""
     prefix = found[0] if (found := _PREFIX.search(before[-20:])) else ""
     spaced = re.sub(r"\\(?:text|math|,)", r" \g<0>", after[:60])

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from pytest_verdict.graders.extraction.quantities import whole_number
+from pytest_verdict.graders.extraction.quantities import with_surroundings
 from pytest_verdict.graders.extraction.reply import (
     AMENDMENT,
     BOUND,
@@ -139,7 +139,7 @@ def _marks(text: str) -> Iterator[Statement]:
     for mark in (*_tags(text), *_boxes(text)):
         before, after = text[max(mark.start - 200, 0) : mark.start], text[mark.end : mark.end + 200]
         if not _NOT_ITSELF.search(_MATHS_MARK.sub("", before[-40:])):
-            yield replace(mark, text=whole_number(mark.text, before, after))
+            yield replace(mark, text=with_surroundings(mark.text, before, after))
 
 
 def _tags(text: str) -> Iterator[Statement]:
