@@ -206,6 +206,27 @@ def test_what_is_skipped_is_counted_and_named(imported, monkeypatch):
         assert re.search(rf"Skipped 1: .*{reason}.* \(app.log.gz:{line}\)", said)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_steps_of_an_agents_run_make_one_case(imported, order):
+    def calls(name):
+        call = {"id": name, "type": "function", "function": {"name": name, "arguments": "{}"}}
+        return {"role": "assistant", "content": None, "tool_calls": [call]}
+
+    def line(messages, reply):
+        return {"request": {"messages": messages}, "response": {"choices": [{"message": reply}]}}
+
+    log, messages = [], [USER]
+    for name in ("verify", "refund"):
+        log.append(line(messages, calls(name)))
+        messages = [*messages, calls(name), {"role": "tool", "tool_call_id": name, "content": "ok"}]
+    # The other run ends with its call, as one does that only routes.
+    log += [line(messages, REPLY), line([{**USER, "content": "Other."}], calls("verify"))]
+    cases, text = imported(log[::order], "--as-expected")
+    found = [(c.expected_output, [call["name"] for call in c.expected_tools]) for c in cases]
+    assert found[::order] == [(A, ["verify", "refund"]), (None, ["verify"])]
+    assert "2: It is a step of a run" in text
+
+
 def test_a_sample_depends_on_the_seed_alone(imported):
     log = [{"question": f"q{number}", "answer": "a"} for number in range(50)]
 

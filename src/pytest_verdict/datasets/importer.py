@@ -23,7 +23,7 @@ from pytest_verdict.core.case import FROM_A_TARGET, Case
 from pytest_verdict.core.errors import InputError
 from pytest_verdict.core.messages import holds_messages, read_call
 from pytest_verdict.core.text import one_line, plain
-from pytest_verdict.core.transcript import calls_in, field
+from pytest_verdict.core.transcript import Turn, calls_in, field
 from pytest_verdict.datasets import sources, traces
 from pytest_verdict.datasets.columns import Columns
 from pytest_verdict.datasets.loading import batch_of, default_id, numbered
@@ -170,7 +170,8 @@ class Importer:
         # A trace's steps may lie far apart. With no name, SQLite keeps a file that it removes.
         self._store = sqlite3.connect("")
         self._store.execute("CREATE TABLE steps (trace, start, place, step)")
-        self._store.execute("CREATE TABLE cases (content UNIQUE, lot, id, row)")
+        self._store.execute("CREATE TABLE cases (content UNIQUE, lot, id, row, place, stops_at)")
+        self._store.execute("CREATE TABLE passed (point UNIQUE)")
 
     def close(self) -> None:
         self._store.close()
@@ -270,7 +271,12 @@ class Importer:
             self.keep(fields, entry.place)
 
     def keep(self, fields: dict[str, Any], place: str) -> None:
-        case = _to_repeat(Case(**fields)) if self._as_expected else Case(**fields)
+        case = Case(**fields)
+        *passed, stops_at = _points_of_calling(case.transcript) if case.transcript else [None]
+        self._store.executemany(
+            "INSERT OR IGNORE INTO passed VALUES (?)", zip(filter(None, passed))
+        )
+        case = _to_repeat(case) if self._as_expected else case
         row = {"input": case.input, "actual_output": case.actual_output} | row_of(case)
         if case.transcript and case.tools_called:
             row["tools_called"] = case.tools_called
@@ -283,8 +289,8 @@ class Importer:
         # Drawn from the content, so that a longer log changes a sample as little as it can.
         lot = hashlib.sha256(b"%d %b" % (self._seed, key)).digest()[:8]
         name = row.pop("id", None) or default_id(vars(case))
-        values = (key, lot, name, json.dumps(row, ensure_ascii=False))
-        if self._store.execute("INSERT OR IGNORE INTO cases VALUES (?, ?, ?, ?)", values).rowcount:
+        values = (key, lot, name, json.dumps(row, ensure_ascii=False), place, stops_at)
+        if self._store.execute("INSERT OR IGNORE INTO cases VALUES (?,?,?,?,?,?)", values).rowcount:
             self.distinct += 1
         else:
             self.skipped.add("It is a duplicate.", place)
@@ -300,6 +306,11 @@ class Importer:
             self.doubts.add(doubt, self._with_choices[0][1])
         for reading, place in self._with_choices:
             self.keep(reading.fields, place)
+        # A proxy logs each call of a model, and so an agent's run once more with each step.
+        steps = "FROM cases WHERE stops_at IN (SELECT point FROM passed)"
+        for (place,) in self._store.execute(f"SELECT place {steps} ORDER BY rowid"):
+            self.skipped.add("It is a step of a run that another entry holds more of.", place)
+        self.distinct -= self._store.execute(f"DELETE {steps}").rowcount
 
     def lines(self, sample: int | None) -> Iterator[str]:
         """The cases, in the order in which they were found."""
@@ -322,6 +333,15 @@ class Importer:
         flags = " ".join(f"--column {pair}" for pair in pairs) or "--column"
         found = listed(path for path, _ in leaves(self._unknown))
         return f"Found: {found}. Name the fields, mending any wrong guess: {flags}"
+
+
+def _points_of_calling(turns: list[Turn]) -> Iterator[bytes | None]:
+    """For each turn, a hash of all that was said up to it if it calls tools, and else None."""
+    so_far = hashlib.sha256()
+    for turn in turns:
+        for said in filter(None, [turn.content, *map(str, turn.tool_calls)]):
+            so_far.update(json.dumps([turn.role, said]).encode())
+        yield so_far.digest()[:12] if turn.tool_calls else None
 
 
 def _to_repeat(case: Case) -> Case:
