@@ -157,7 +157,16 @@ def test_starting_imports_no_heavy_library():
         (
             {"RETRIEVAL_JUDGE_BACKEND": "jev", "RETRIEVAL_DECOMPOSER_BACKEND": "openai"}
             | {"RETRIEVAL_JUDGE_MODEL": "m", "RETRIEVAL_PRICE_IN": "1", "RETRIEVAL_PRICE_OUT": "2"},
-            {"judge": "jev", "decomposer": "openai:m", "price": (("openai", 1, 2),)},
+            {"judge": "jev", "decomposer": "openai:m", "price": (("openai:m", 1, 2),)},
+        ),
+        (
+            {"RETRIEVAL_DECOMPOSER_BACKEND": "openai", "EVALS_JUDGE": "jev"},
+            {"decomposer": "openai"},
+        ),
+        (
+            {"RETRIEVAL_JUDGE_BACKEND": "ollama", "EVALS_JUDGE": "anthropic"}
+            | {"RETRIEVAL_PRICE_IN": "0", "RETRIEVAL_PRICE_OUT": "0"},
+            {"judge": "anthropic", "price": (("ollama", 0, 0),)},
         ),
     ],
 )
@@ -178,3 +187,7 @@ def test_retrievals_token_guards_the_server_and_its_cap_is_never_dropped(monkeyp
     monkeypatch.setenv("RETRIEVAL_BUDGET_USD", "five")
     assert main(["mcp"]) == 2
     assert "RETRIEVAL_BUDGET_USD" in capsys.readouterr().err
+    monkeypatch.setenv("RETRIEVAL_BUDGET_USD", "5")
+    monkeypatch.setenv("RETRIEVAL_PRICE_IN", "3")
+    assert main(["mcp"]) == 2
+    assert "RETRIEVAL_PRICE_OUT" in capsys.readouterr().err

@@ -131,21 +131,21 @@ def with_retrieval_settings(settings: Settings, environment: Mapping[str, str]) 
     ):
         found["total_budget"] = cap
     backend, model = given("JUDGE_BACKEND").lower(), given("JUDGE_MODEL")
-    if backend or model:
+    decomposer = given("DECOMPOSER_BACKEND").lower()
+    chat = backend or "anthropic"
+    if backend or model or decomposer:
         from pytest_verdict.judges.registry import judge_kind
 
         # The model is always the chat model's, which for some backends is the decomposer.
-        splits = judge_kind(backend or "anthropic").takes_decomposer
-        provider = (given("DECOMPOSER_BACKEND").lower() if splits else backend) or "anthropic"
-        chat = f"{provider}:{model}".removesuffix(":")
-        found |= {"judge": backend, "decomposer": chat} if splits else {"judge": chat}
-    settings = replace(settings, **{k: v for k, v in found.items() if k not in settings.origins})
-    if given("PRICE_IN") and given("PRICE_OUT"):
-        provider = (settings.decomposer or settings.judge).partition(":")[0]
-        text = f"{provider}={given('PRICE_IN')},{given('PRICE_OUT')}"
-        price = parsed("price", "RETRIEVAL_PRICE_IN and RETRIEVAL_PRICE_OUT", text)
-        settings = replace(settings, price=settings.price or price)
-    return settings
+        judge = backend or (settings.judge if "judge" in settings.origins else chat)
+        splits = judge_kind(judge).takes_decomposer
+        chat = f"{(decomposer or 'anthropic') if splits else chat}:{model}".removesuffix(":")
+        found |= {"judge": judge, "decomposer": chat} if splits else {"judge": chat}
+    if given("PRICE_IN") or given("PRICE_OUT"):
+        # For that model alone. Were one of our settings to choose another, it might seem free.
+        text = f"{chat}={given('PRICE_IN')},{given('PRICE_OUT')}"
+        found["price"] = parsed("price", "RETRIEVAL_PRICE_IN and RETRIEVAL_PRICE_OUT", text)
+    return replace(settings, **{k: v for k, v in found.items() if k not in settings.origins})
 
 
 def is_tamper_proof(url: str) -> bool:
