@@ -149,6 +149,10 @@ def test_a_ledger_that_cannot_be_read_stops_spending_only_under_its_cap(
     assert not wire.requests
     assert run(say, budget=5)[1].calls == 1
     assert "Spending is not recorded" in caplog.text
+    # What was set aside meanwhile is shown once the damaged file is deleted.
+    (tmp_path / ".evals" / "ledger.db").unlink()
+    with Ledger(Settings(root=tmp_path)) as ledger:
+        assert [row.calls for row in ledger.spending()] == [1]
 
 
 @pytest.mark.parametrize(("price", "usd"), [(PRICE, pytest.approx(3 * 0.05)), ((), None)])

@@ -63,6 +63,10 @@ class Ledger(Store):
     def _outbox(self) -> Outbox:
         return Outbox(self._settings, "ledger", _SCHEMA)
 
+    @property
+    def exists(self) -> bool:
+        return super().exists or self._outbox.exists
+
     def _prepare(self, database: Database) -> None:
         super()._prepare(database)
         with Outbox(self._settings, "ledger", _SCHEMA) as left:
