@@ -85,6 +85,7 @@ def test_limits_name_the_turn(score, metric, entry, called, at_fault):
 
 BOTH = [call("verify", "ok"), call("refund", "ok")]
 ASKED = [{"id": name, "function": {"name": name}} for name in ("verify", "refund")]
+ITEMS = [{"type": "function_call", "call_id": n, "name": n} for n in ("verify", "refund")]
 DONE = ("assistant", "Done.")
 
 
@@ -99,10 +100,8 @@ def says(text, calls):
         ([says("One moment.", BOTH), DONE], [(1, 1)]),
         ([says("", ASKED)], [(1, 1)]),
         ([says("One moment.", ASKED)], [(1, 1)]),
-        (
-            [{"type": "function_call", "call_id": n, "name": n} for n in ("verify", "refund")],
-            [(1, 1)],
-        ),
+        (ITEMS, [(1, 1)]),
+        ([ITEMS[0], {"type": "reasoning", "summary": []}, ITEMS[1]], []),
         ([says("", BOTH[:1]), says("", BOTH), DONE], []),
         # A reply that lists what was done for it, as DeepEval's turns do.
         ([says("Done.", BOTH)], []),

@@ -158,12 +158,14 @@ class _Reader:
     def __init__(self) -> None:
         self.turns: list[Turn] = []
         self._unanswered: list[ToolCall] = []
+        self._previous: object = None
 
     def add(self, message: object) -> None:
+        previous, self._previous = self._previous, message
         if isinstance(message, Turn):
             self.turns.append(message)
         elif _is_bare_item(message):
-            self._add_bare_item(message)
+            self._add_bare_item(message, previous)
         elif (role := _role_of(message)) is None:
             raise _unreadable(message, "a message, as it has no role that is known")
         elif role == "tool":
@@ -180,10 +182,10 @@ class _Reader:
             turn.passages = [_result_text(each, turn.unread) for each in _as_list(passages)]
             self._add_turn(turn, _parts_of(message), _calls_of(message))
 
-    def _add_bare_item(self, item: object) -> None:
+    def _add_bare_item(self, item: object, previous: object) -> None:
         # Calls that were made at once are listed one by one. A response's usage comes at its end.
-        calls = self.turns[-1].tool_calls if self.turns and not self.turns[-1].usage else []
-        if _type_of(item) == "function_call" and calls and calls[-1].result is None:
+        is_next_call = _type_of(previous) == _type_of(item) == "function_call"
+        if is_next_call and not self.turns[-1].usage and not self.turns[-1].tool_calls[-1].result:
             self._add_calls(self.turns[-1], [item])
         else:
             self._add_turn(Turn(role="assistant"), [item])
