@@ -67,8 +67,9 @@ def test_with_no_cases_it_writes_a_sample_and_names_the_way_to_some(project, cap
 def test_nothing_is_overwritten(project, capsys):
     project.rows("rows.jsonl", [{"input": "a", "answer": "b"}])
     main(["init", "--workflow"])
-    assert "add its git URL" in capsys.readouterr().out
+    assert "put your git URL" in capsys.readouterr().out
     job = Path(".github/workflows/evals.yml")
+    assert "requirements.txt" not in job.read_text(encoding="utf-8")
     assert "pytest --evals" in str(suite(job)["jobs"]["evals"]["steps"])
     for path in (job, Path("rows.eval.yaml")):
         path.write_text("mine: true", encoding="utf-8")
@@ -87,6 +88,9 @@ def test_it_says_why_a_table_was_not_read_and_finds_logs(project, capsys):
     assert "columns: {input: 問い合わせ, expected_output: 期待値}" in said
     assert "verdict import app.log" in said
     assert "catalog" not in said
+    assert not list(Path().glob("*.eval.yaml"))
+    assert main(["init", "own.csv"]) == 2
+    assert "Name the folder" in capsys.readouterr().err
 
 
 def test_plain_chats_are_not_held_to_passages_that_they_lack(project):

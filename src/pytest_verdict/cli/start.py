@@ -71,11 +71,15 @@ def add_commands(commands: Commands) -> None:
 def _init(args: argparse.Namespace, settings: Settings) -> int:
     from pytest_verdict.generation.first_suite import draft_suite, survey, workflow
 
+    if args.folder.is_file():
+        remedy = "Name the folder that holds it, or none."
+        raise InputError("This is a file.", remedy=remedy, where=args.folder)
     with writing_to(args.folder):
         args.folder.mkdir(parents=True, exist_ok=True)
     project = survey(args.folder)
     lines, draft = list(_findings(project)), draft_suite(project)
-    is_wanted = bool(project.sets or not project.suites)
+    # A sample's green must not pass for that of cases which could not be read.
+    is_wanted = bool(project.sets or not (project.suites or project.unread))
     files = {draft.path: draft.text} if is_wanted else {}
     job = args.folder / ".github/workflows/evals.yml"
     installs_itself = True
@@ -100,7 +104,7 @@ def _init(args: argparse.Namespace, settings: Settings) -> int:
             f"For cases from your log: verdict import {_shown(project.logs[0])} --as-expected"
         )
     if not installs_itself:
-        lines.append("The job needs pytest-verdict: add its git URL to the `pip install` line.")
+        lines.append("In the job's `pip install` line, put your git URL of pytest-verdict.")
     if not job.exists():
         lines.append("To gate pull requests on GitHub: verdict init --workflow")
     if is_wanted and draft.needs_target:
@@ -112,7 +116,10 @@ def _init(args: argparse.Namespace, settings: Settings) -> int:
             f"It scores the recorded answers. To test your code, uncomment `target:` in"
             f" {_shown(draft.path)}."
         )
-    lines.append(f"Next: pytest --evals {_shown(draft.path) if is_wanted else ''}".rstrip())
+    if is_wanted or project.suites:
+        lines.append(f"Next: pytest --evals {_shown(draft.path) if is_wanted else ''}".rstrip())
+    else:
+        lines.append("Next: mend that and run this again. For a sample, name an empty folder.")
     _say(*lines)
     return 0
 

@@ -253,5 +253,5 @@ def workflow(folder: Path) -> tuple[str, bool]:
     if is_public := "vcs_info" in origin and url.startswith("https://"):
         wanted.append(f"git+{url}")
     else:
-        wanted = [*(wanted or ["-r requirements.txt"]), "  # which must bring in pytest-verdict"]
+        wanted.append("git+https://YOUR-COPY-OF/pytest-verdict")
     return _WORKFLOW.replace("INSTALL", " ".join(["pip install", *wanted])), is_public
