@@ -11,7 +11,7 @@ from support.suites import scored_suite
 from wcwidth import wcswidth
 
 from pytest_verdict.cli.main import main
-from pytest_verdict.core.score import Score
+from pytest_verdict.core.score import Claim, Score
 from pytest_verdict.models.batch.sender import WAITING
 from pytest_verdict.reports.markdown import render_markdown
 from pytest_verdict.reports.terminal import summary_lines
@@ -78,6 +78,38 @@ def test_columns_align_with_wide_characters():
     rows = [line for line in summary(make_run(make_suite(cases))) if "  @" in line]
     assert len(rows) == 3
     assert len({wcswidth(row.partition("0.00")[0]) for row in rows}) == 1
+
+
+def test_the_closing_list_fits_the_screen_with_wide_characters():
+    said = "返品の送料はいつでも無料です。" * 12
+    case = make_case("a", 0, input=said, scores={"m": Score(0, said)})
+    closing = summary(make_run(make_suite([case])))
+    closing = closing[next(n for n, line in enumerate(closing) if line.startswith("Look at")) :]
+    assert 100 < max(map(wcswidth, closing)) <= 120
+
+
+def test_the_closing_list_quotes_an_invention_before_an_omission():
+    scores = {
+        name: Score(0, claims=(Claim(text, verdict, faulty=True),))
+        for name, text, verdict in (
+            ("a", "30 days", "missing"),
+            ("b", "It is free.", "unsupported"),
+        )
+    }
+    lines = summary(make_run(make_suite([make_case("a", 0, scores=scores)])))
+    assert 'unsupported: "It is free."' in "\n".join(lines[-4:])
+
+
+def test_compare_shows_the_calls_that_changed(verdict):
+    before, after = (
+        make_run(
+            make_suite([make_case("a", value, tools_called=[{"name": name, "args": {"n": 1}}])])
+        )
+        for value, name in ((1, "refund"), (0, "cancel"))
+    )
+    text = verdict("compare 0.json 1.json", before, after)
+    assert 'calls before [-refund-]({"n": 1})' in text
+    assert 'calls now    {+cancel+}({"n": 1})' in text
 
 
 def test_compare_shows_each_moved_case_and_says_when_a_run_is_partial(verdict):

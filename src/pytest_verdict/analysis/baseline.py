@@ -4,11 +4,14 @@ This is the one comparison of two runs: the gate, the terminal and every page re
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from statistics import fmean
 from typing import NamedTuple, get_args
 
 from pytest_verdict.analysis.explain import caption, case_title, short_question
 from pytest_verdict.analysis.outcomes import is_same_task
+from pytest_verdict.core.errors import InputError
+from pytest_verdict.core.messages import read_call
 from pytest_verdict.core.plan import GateRule, MetricPlan, SuitePlan
 from pytest_verdict.core.run import CaseResult, Run, SuiteResult
 from pytest_verdict.core.score import Score
@@ -149,6 +152,7 @@ def _moved_cases(pairs: Iterable[_Pair], metrics: set[str]) -> Iterator[MovedCas
                 question=short_question(new, 300),
                 before=_answer(old),
                 after=_answer(new),
+                calls=None if old.tools_called == new.tools_called else _changed_calls(old, new),
                 scores=scores,
             )
 
@@ -160,6 +164,16 @@ def _gravity(case: MovedCase) -> tuple[int, float]:
 
 def _answer(case: CaseResult) -> str | None:
     return case.pair.sides[case.pair.candidate].actual_output if case.pair else case.actual_output
+
+
+def _changed_calls(old: CaseResult, new: CaseResult) -> tuple[str, str] | None:
+    with suppress(InputError):  # A call that cannot be read is its metric's error.
+        before, after = (
+            ", ".join(str(read_call(call)) for call in case.tools_called or ()) or "none"
+            for case in (old, new)
+        )
+        return None if before == after else (before, after)
+    return None
 
 
 def _incomparable(now: MetricPlan, then: MetricPlan | None) -> str | None:

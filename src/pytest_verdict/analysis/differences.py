@@ -90,7 +90,7 @@ def moved_lines(case: MovedCase) -> list[str]:
     """As plain text, with the changed words marked the way `git diff --word-diff` does."""
     lines = [f"{one_line(case.title)} {MOVEMENTS[case.movement]}: {score_moves(case)}"]
     lines += [f"  {'question':<12} {case.question}"] if case.question else []
-    return [*lines, *marked_lines(marked_texts(case.before, case.after, 300))]
+    return [*lines, *marked_lines(marked_case(case, 300))]
 
 
 class Piece(NamedTuple):
@@ -105,10 +105,17 @@ Sides = list[tuple[str, list[Piece]]]
 def marked_lines(sides: Sides) -> list[str]:
     lines = []
     for label, pieces in sides:
-        mark = "[-{}-]" if label == "before" else "{{+{}+}}"
+        mark = "[-{}-]" if label.endswith("before") else "{{+{}+}}"
         text = "".join(mark.format(text) if changed else text for text, changed in pieces)
         lines.append(f"  {label:<12} {text or '(no answer)'}")
     return lines
+
+
+def marked_case(case: MovedCase, limit: int | None = None) -> Sides:
+    """Its answers, and its tool calls if those have changed."""
+    calls = marked_texts(*case.calls, limit) if case.calls else []
+    answers = marked_texts(case.before, case.after, limit)
+    return [*answers, *((f"calls {label}", pieces) for label, pieces in calls)]
 
 
 def marked_texts(

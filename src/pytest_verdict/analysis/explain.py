@@ -118,8 +118,10 @@ def why_low(score: Score) -> str:
 def first_fault(result: CaseResult) -> str:
     """The first offending sentence, or else a reason that the headline does not give."""
     failed = [score for score in result.scores.values() if score.status == "failed"]
-    for claim in (claim for score in failed for claim in faulty_claims(score)):
-        return quoted_claim(claim)
+    if faults := [claim for score in failed for claim in faulty_claims(score)]:
+        # What was invented says more than what was left out.
+        invented = (claim for claim in faults if claim.verdict in ("contradicted", "unsupported"))
+        return quoted_claim(next(invented, faults[0]))
     unscored = any(score.error for score in result.scores.values())
     if not failed or (_is_pass_or_fail(failed[0]) and not unscored):
         return ""

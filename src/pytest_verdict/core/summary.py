@@ -131,6 +131,8 @@ class MovedCase(BaseModel, defer_build=True):
     question: str = ""
     before: str | None = None
     after: str | None = None
+    # The earlier and the later tool calls, if they differ.
+    calls: tuple[str, str] | None = Field(default=None, exclude_if=lambda calls: not calls)
     scores: dict[str, ScoreChange] = Field(default_factory=dict)
 
 

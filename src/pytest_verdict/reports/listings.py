@@ -109,6 +109,7 @@ def whole_case(row: Placed) -> Iterator[str]:
         yield from _field("question", row.case.question or None)
     yield from _answer(case)
     for name, value in case.model_dump(exclude=_NOT_LISTED, exclude_defaults=True).items():
+        value = f"{value:.3f} s" if name == "latency" else value
         yield from _field(name.removesuffix("_output").replace("_", " "), value)
     for number, text in enumerate(case.context or (), 1):
         yield from _field(f"context {number}", text)

@@ -180,7 +180,7 @@ def _moved_case(case: MovedCase) -> Iterator[str]:
     yield f"**{escape(case.title)}** {differences.MOVEMENTS[case.movement]}: {moves}"
     if case.question:
         yield f"- Question: {escape(case.question)}"
-    yield from _marked(differences.marked_texts(case.before, case.after, 450))
+    yield from _marked(differences.marked_case(case, 450))
 
 
 def _survivors(suite: SuiteResult) -> Iterator[str]:
@@ -195,7 +195,7 @@ def _survivors(suite: SuiteResult) -> Iterator[str]:
 def _marked(sides: differences.Sides) -> Iterator[str]:
     for label, pieces in sides:
         # Tags, since Markdown's own marks do not hold inside a word or beside punctuation.
-        mark = "<del>{}</del>" if label == "before" else "<ins><b>{}</b></ins>"
+        mark = "<del>{}</del>" if label.endswith("before") else "<ins><b>{}</b></ins>"
         text = "".join((mark if changed else "{}").format(_inert(t)) for t, changed in pieces)
         yield f"- {label.capitalize()}: {text or '(no answer)'}"
 

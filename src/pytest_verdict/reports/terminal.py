@@ -1,7 +1,9 @@
 """The summary at the end of a run, and what changed between two, as lines of plain text."""
 
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from pytest_verdict.analysis import differences
@@ -19,6 +21,7 @@ from pytest_verdict.reports.wording import Placed, estimate, most_urgent_first, 
 
 # Without -v.
 _MOST_CASES = 3
+_SHORTEST_CUT = 30
 _MOST_TO_LOOK_AT = 4
 _MOST_TAGS = 6
 _WIDTH = 120
@@ -230,21 +233,28 @@ def _to_look_at(run: Run, verbose: bool) -> Iterator[Line]:
     shown = short if verbose else _varied(short)[:_MOST_TO_LOOK_AT]
     if shown:
         which = f"{len(shown)} of the {len(short):,} that" if short[len(shown) :] else "what"
-        whole = "`verdict show RUN --case ID` shows one in full"
+        whole = "`verdict show latest --case ID` shows one in full"
         yield Line(f"Look at {which} fell short ({whole}):", "title")
     for row in shown:
         case = row.case
         standing = row.standing_in_words
         standing += f"; cause: {case.blame}" if case.blame else ""
-        place = f"{row.suite.name}::"
-        room = max(_WIDTH - len(f"  {place}{case.name} '' ({standing})"), 30)
-        yield Line(f"  {place}{caption(case, room)} ({standing})")
+        place = f"  {row.suite.name}::"
+        room = _WIDTH - _width(f"{place} ({standing})")
+        yield Line(f"{place}{_fitted(partial(caption, case), room)} ({standing})")
         said = [case.failure] if case.failure else [headline(case), first_fault(case)]
         said = list(filter(None, said))
-        if not verbose and (len(said[0]) < _WIDTH / 3 or len("; ".join(said)) <= _WIDTH - 4):
+        if not verbose and (len(said[0]) < _WIDTH / 3 or _width("; ".join(said)) <= _WIDTH - 4):
             said = ["; ".join(said)]
         for line in said:
-            yield Line(f"    {one_line(line, 300 if verbose else _WIDTH - 4)}")
+            yield Line(f"    {_fitted(partial(one_line, line), 300 if verbose else _WIDTH - 4)}")
+
+
+def _fitted(cut_to: Callable[[int], str], columns: int) -> str:
+    """The longest cut that takes no more than `columns`, though never a useless stump."""
+    limits = range(_SHORTEST_CUT, max(columns, _SHORTEST_CUT) + 1)
+    fitting = bisect_right(limits, columns, key=lambda limit: _width(cut_to(limit)))
+    return cut_to(limits[max(fitting - 1, 0)])
 
 
 def _varied(rows: Sequence[Placed]) -> list[Placed]:

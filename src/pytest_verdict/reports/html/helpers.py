@@ -12,7 +12,7 @@ from pytest_verdict.core.run import Run, SuiteResult
 from pytest_verdict.core.score import reaches
 from pytest_verdict.core.summary import MetricSummary, Tally
 from pytest_verdict.core.text import count
-from pytest_verdict.metrics.metric import find_metric
+from pytest_verdict.metrics.registry import find_metric
 from pytest_verdict.reports.wording import CAUSE, Placed, generators
 
 STATUSES = {
