@@ -13,7 +13,7 @@ from pytest_verdict.core.errors import JudgeError
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.engine.judge import BoundJudge
 from pytest_verdict.engine.runtime import Runtime
-from pytest_verdict.metrics.metric import metric_names, registered_metrics
+from pytest_verdict.metrics.registry import metric_names, registered_metrics
 
 RAG = ["faithfulness", "answer_relevancy"]
 RAG += ["contextual_precision", "contextual_recall", "contextual_relevancy"]

@@ -17,7 +17,7 @@ from pytest_verdict.core.hooks import registered
 from pytest_verdict.core.settings import Settings
 from pytest_verdict.engine.find_metric import MetricSpec
 from pytest_verdict.graders import grader_kinds
-from pytest_verdict.metrics.metric import registered_metrics
+from pytest_verdict.metrics.registry import registered_metrics
 from pytest_verdict.records.export import exporters
 from pytest_verdict.suites.keys import SuiteSpec
 

@@ -10,14 +10,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from pytest_verdict.cli import (
-    record,
-    runs,
-    scoring,
-    serve,
-    start,
-    state,
-)
+from pytest_verdict.cli import record, runs, scoring, serve, start, state
 from pytest_verdict.cli.options import find_project
 from pytest_verdict.core.errors import VerdictError
 from pytest_verdict.core.settings import Settings

@@ -110,7 +110,7 @@ def _transcript(given: str) -> object:
 def _metrics(args: argparse.Namespace, case: "Case") -> dict[str, Any]:
     from pytest_verdict.datasets.values import Unquoted
     from pytest_verdict.metrics.checks import spelt_out
-    from pytest_verdict.metrics.metric import find_metric
+    from pytest_verdict.metrics.registry import find_metric
 
     values: dict[str, list[str]] = {}
     for text in args.metric:

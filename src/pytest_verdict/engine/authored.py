@@ -29,13 +29,8 @@ from pytest_verdict.datasets.yaml import read_yaml
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.registry import kinds_able_to
 from pytest_verdict.metrics.criteria import Criteria, StepSource, criteria_metric, write_steps
-from pytest_verdict.metrics.metric import (
-    Metric,
-    Options,
-    find_metric,
-    plain_name,
-    registered_metrics,
-)
+from pytest_verdict.metrics.metric import Metric, Options
+from pytest_verdict.metrics.registry import find_metric, plain_name, registered_metrics
 from pytest_verdict.storage.cache import cache_key
 
 _log = logging.getLogger(__name__)

@@ -15,7 +15,8 @@ from pytest_verdict.core.score import DEFAULT_THRESHOLD, Score
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.engine.threads import PausableClock, UserCodeError
 from pytest_verdict.judges.backend import Backend
-from pytest_verdict.metrics.metric import DECLARED, Metric, declaration
+from pytest_verdict.metrics.metric import Metric
+from pytest_verdict.metrics.registry import DECLARED, declaration
 
 F = TypeVar("F", bound=Callable[..., Any])
 # Makes the `judge` that a function is given. The clock stands still while that judge works.

@@ -20,16 +20,14 @@ from pytest_verdict.core.text import one_line
 from pytest_verdict.core.trust import certificate_remedy, trust_for
 from pytest_verdict.datasets.names import field_named, fold_name, listed
 from pytest_verdict.datasets.values import leaves, pick, typed
+from pytest_verdict.engine.model_target import PLACEHOLDER, as_text, columns_of
 from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.engine.streams import join_text, refuse_failure
 from pytest_verdict.engine.target_output import NOTES, TargetError
 from pytest_verdict.engine.targets import (
-    PLACEHOLDER,
     EndpointSpec,
     OwnTarget,
     Streamed,
-    as_text,
-    columns_of,
     history,
     joined,
     session_id,

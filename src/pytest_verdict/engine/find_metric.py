@@ -24,13 +24,8 @@ from pytest_verdict.engine.user_modules import import_function
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.checks import spelt_out
 from pytest_verdict.metrics.criteria import Criteria, Example, criteria_metric, with_examples
-from pytest_verdict.metrics.metric import (
-    Metric,
-    Options,
-    find_metric,
-    metric_names,
-    plain_name,
-)
+from pytest_verdict.metrics.metric import Metric, Options
+from pytest_verdict.metrics.registry import find_metric, metric_names, plain_name
 
 # The rubric's code is imported only for the suites that use it.
 if TYPE_CHECKING:

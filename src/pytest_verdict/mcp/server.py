@@ -16,13 +16,7 @@ from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.server.request_state import RequestStateSecurity
 from mcp.shared.exceptions import MCPError
-from mcp.types import (
-    CallToolResult,
-    InputRequiredResult,
-    Resource,
-    Tool,
-    ToolAnnotations,
-)
+from mcp.types import CallToolResult, InputRequiredResult, Resource, Tool, ToolAnnotations
 from pydantic import ValidationError
 from pydantic_core import to_json
 

@@ -28,7 +28,7 @@ from pytest_verdict.engine.runtime import Runtime
 from pytest_verdict.judges.backend import LoadedModels
 from pytest_verdict.judges.registry import CHAT, judge_kind
 from pytest_verdict.mcp.config import Config
-from pytest_verdict.metrics.metric import plain_name
+from pytest_verdict.metrics.registry import plain_name
 from pytest_verdict.models.provider import Reply
 from pytest_verdict.models.sender import around_call
 from pytest_verdict.models.spec import Environment, Model, ModelSpec, provider_names

@@ -12,13 +12,8 @@ from pytest_verdict.core.text import one_line
 from pytest_verdict.core.transcript import Turn
 from pytest_verdict.judges.backend import Backend, Question
 from pytest_verdict.judges.prompting import INTEGER, TEXT, list_of, numbered, one_of, record
-from pytest_verdict.metrics.metric import (
-    REFERENCE,
-    built_in,
-    is_blank,
-    opens_by_declining,
-    right_answers,
-)
+from pytest_verdict.metrics.metric import REFERENCE, is_blank, opens_by_declining, right_answers
+from pytest_verdict.metrics.registry import built_in
 from pytest_verdict.metrics.verdicts import (
     ask_of_each,
     numbered_turns,

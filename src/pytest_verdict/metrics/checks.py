@@ -18,13 +18,8 @@ from pytest_verdict.core.text import count, one_line
 from pytest_verdict.core.transcript import TurnUsage
 from pytest_verdict.datasets.values import typed
 from pytest_verdict.judges.backend import Backend
-from pytest_verdict.metrics.metric import (
-    REFERENCE,
-    Options,
-    built_in,
-    plain_name,
-    right_answers,
-)
+from pytest_verdict.metrics.metric import REFERENCE, Options, right_answers
+from pytest_verdict.metrics.registry import built_in, plain_name
 from pytest_verdict.metrics.verdicts import is_conversation
 
 _MAIN_OPTIONS = {

@@ -14,7 +14,8 @@ from pytest_verdict.core.text import count
 from pytest_verdict.core.transcript import calls_in
 from pytest_verdict.judges.backend import Backend, Question
 from pytest_verdict.judges.prompting import TEXT, list_of, record
-from pytest_verdict.metrics.metric import Options, built_in
+from pytest_verdict.metrics.metric import Options
+from pytest_verdict.metrics.registry import built_in
 from pytest_verdict.metrics.verdicts import (
     Item,
     ask_of_each,

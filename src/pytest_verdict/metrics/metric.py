@@ -1,35 +1,24 @@
-"""What a metric is, the one place where one is applied to a case, and those that can be named."""
+"""What a metric is, and the one place where one is applied to a case."""
 
-import inspect
 import json
 import math
 import unicodedata
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import takewhile
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, create_model
+from pydantic import BaseModel, ConfigDict
 
 from pytest_verdict.core.case import Case, missing_field
 from pytest_verdict.core.errors import FatalError, InputError, VerdictError
-from pytest_verdict.core.hooks import contributions, hookimpl
 from pytest_verdict.core.score import DEFAULT_THRESHOLD, Score
 from pytest_verdict.core.sentences import split_sentences
 from pytest_verdict.judges.backend import Ability, Backend
 from pytest_verdict.judges.prompting import showing
 from pytest_verdict.metrics.verdicts import is_conversation, with_caveats
 
-Scorer = TypeVar("Scorer", bound=Callable[..., Awaitable[Score]])
-
-# The modules of our own metrics, with the common and cheap ones first.
-_FAMILIES = ("claims", "checks", "retrieval", "answers", "tools")
-# The metrics of the family `graded`, which is too slow to import only to learn their names.
-_GRADED = "grader numeric exact_match set_match regex mcq json_match llm_rubric symbolic"
-# The attribute in which `@metric` leaves its arguments on a function.
-DECLARED = "_verdict_metric"
 # The need of a metric that takes any of several right answers.
 REFERENCE = "expected_output|acceptable"
 _REFERENCES = {REFERENCE, "expected_output", "relevant_ids"}
@@ -192,80 +181,3 @@ def right_answers(case: Case) -> list[str]:
     """The expected output and those that are as good."""
     given = [case.expected_output, *(case.acceptable or ())]
     return list(dict.fromkeys(text.strip() for text in given if text and not is_blank(text)))
-
-
-def declaration(function: Callable[..., Any]) -> Metric:
-    """What is known of a user's function, which must be wrapped before it can score a case."""
-    declared: dict[str, Any] = {"name": getattr(function, "__name__", type(function).__name__)}
-    declared |= getattr(function, DECLARED, {})
-    summary = (inspect.getdoc(function) or "").partition("\n")[0]
-    return Metric(**declared, function=function, description=summary, is_raw=True)
-
-
-def plain_name(name: str) -> str:
-    """A metric's name as it is registered, however it was typed."""
-    return name.strip().lower().replace(" ", "_").replace("-", "_")
-
-
-_built_in: list[Metric] = []
-
-
-def built_in(
-    *needs: str, name: str = "", options: type[Options] = Options, **facts: Any
-) -> Callable[[Scorer], Scorer]:
-    """Make a function one of our metrics, described by its docstring and these fields of `Metric`.
-
-    Its keyword-only parameters are its options, and `options` is a base for their model.
-    """
-
-    def register(function: Scorer) -> Scorer:
-        fields: dict[str, Any] = {
-            each.name: (each.annotation, ... if each.default is each.empty else each.default)
-            for each in inspect.signature(function).parameters.values()
-            if each.kind is each.KEYWORD_ONLY
-        }
-        own_name, description = name or function.__name__, function.__doc__ or ""
-        model = create_model(own_name, __base__=options, **fields) if fields else None
-        metric = Metric(own_name, function, description, needs, options_model=model, **facts)
-        _built_in.append(metric)
-        return function
-
-    return register
-
-
-@hookimpl
-def verdict_metrics() -> list[Metric]:
-    return _built_in
-
-
-def registered_metrics() -> dict[str, Metric]:
-    return _by_name(*_FAMILIES, "graded")
-
-
-def metric_names() -> list[str]:
-    """Those of `registered_metrics`, with no grader imported."""
-    return list(dict.fromkeys([*_by_name(*_FAMILIES), *_graded_names()]))
-
-
-def find_metric(*names: str) -> Metric | None:
-    """The metric that has one of these names. No more modules are imported than it takes."""
-    is_graded = any(name in _graded_names() for name in names)
-    for known in map(_by_name, (*_FAMILIES, "graded") if is_graded else _FAMILIES):
-        for name in names:
-            if name in known:
-                return known[name]
-    return None
-
-
-@cache
-def _graded_names() -> list[str]:
-    return [*_GRADED.split(), *(kind.name for kind in contributions("verdict_graders"))]
-
-
-@cache
-def _by_name(*families: str) -> dict[str, Metric]:
-    modules = (f"pytest_verdict.metrics.{family}" for family in families)
-    entries = contributions("verdict_metrics", __name__, *modules)
-    # Other packages give plain functions.
-    metrics = (entry if isinstance(entry, Metric) else declaration(entry) for entry in entries)
-    return {metric.name: metric for metric in metrics}

@@ -15,7 +15,7 @@ from pytest_verdict.core.sentences import Sentence, split_sentences
 from pytest_verdict.core.text import count
 from pytest_verdict.judges.backend import Backend, Question
 from pytest_verdict.judges.prompting import TEXT, in_order, numbered, one_of, record
-from pytest_verdict.metrics.metric import built_in
+from pytest_verdict.metrics.registry import built_in
 from pytest_verdict.metrics.verdicts import share
 
 # Spans count characters in the passages joined by this.

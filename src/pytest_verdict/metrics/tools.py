@@ -21,7 +21,8 @@ from pytest_verdict.datasets.values import typed
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.conversation import speaks_before_calling
 from pytest_verdict.metrics.checks import Texts
-from pytest_verdict.metrics.metric import Metric, Options, built_in
+from pytest_verdict.metrics.metric import Metric, Options
+from pytest_verdict.metrics.registry import built_in
 
 # What a call may hold beside its arguments.
 _REMARKS = re.compile(

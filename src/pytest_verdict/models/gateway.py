@@ -21,13 +21,7 @@ from pytest_verdict.models.coordinator import RunCoordinator
 from pytest_verdict.models.prices import Price
 from pytest_verdict.models.provider import Reply, Request, Tokens
 from pytest_verdict.models.replies import Job, Validator, from_entry, parse_json, to_entry
-from pytest_verdict.models.sender import (
-    AskAgain,
-    GatewayState,
-    ModelSender,
-    around_call,
-    usage_of,
-)
+from pytest_verdict.models.sender import AskAgain, GatewayState, ModelSender, around_call, usage_of
 from pytest_verdict.models.spec import Model, ModelSpec
 from pytest_verdict.storage.cache import SHORT_KEY, Cache, cache_key
 

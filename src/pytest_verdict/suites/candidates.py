@@ -12,10 +12,11 @@ from pytest_verdict.core.plan import GateRule
 from pytest_verdict.core.usage import current_account
 from pytest_verdict.core.validation import Section, SuiteSource
 from pytest_verdict.datasets.names import fold_name
+from pytest_verdict.engine.model_target import ModelTarget, generation_params
 from pytest_verdict.engine.target_output import TargetError, TargetOutput
-from pytest_verdict.engine.targets import ModelTarget, Target, generation_params
+from pytest_verdict.engine.targets import Target
 from pytest_verdict.judges.panel import Slots
-from pytest_verdict.metrics.metric import plain_name
+from pytest_verdict.metrics.registry import plain_name
 from pytest_verdict.metrics.rubric.constraints import ConstraintReader, Constraints
 from pytest_verdict.models.spec import provider_names
 from pytest_verdict.suites.keys import ComparisonGate, SuiteSpec

@@ -17,7 +17,8 @@ from pytest_verdict.core.plan import GateRule
 from pytest_verdict.core.score import Fraction, Reduction
 from pytest_verdict.core.validation import Section
 from pytest_verdict.engine.find_metric import MetricEntries
-from pytest_verdict.engine.targets import EndpointSpec, PromptedModel
+from pytest_verdict.engine.model_target import PromptedModel
+from pytest_verdict.engine.targets import EndpointSpec
 from pytest_verdict.models.spec import ModelSpec
 
 _MOST_REPEATS = 100

@@ -20,16 +20,10 @@ from pytest_verdict.engine.evaluate import Evaluator, LoadedSuite, Task
 from pytest_verdict.engine.find_metric import MetricFinder, MetricSpec
 from pytest_verdict.engine.judge import metric_finder
 from pytest_verdict.engine.kept_answers import answer_keeper
+from pytest_verdict.engine.model_target import ModelTarget, PromptedModel
 from pytest_verdict.engine.rows import is_turn_by_turn, simulation_of, with_last_references
 from pytest_verdict.engine.runtime import Runtime
-from pytest_verdict.engine.targets import (
-    EndpointSpec,
-    FunctionTarget,
-    ModelTarget,
-    OwnTarget,
-    PromptedModel,
-    Target,
-)
+from pytest_verdict.engine.targets import EndpointSpec, FunctionTarget, OwnTarget, Target
 from pytest_verdict.engine.user_modules import import_function
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.panel import Panel

@@ -20,10 +20,11 @@ from pytest_verdict.engine.comparison import ComparisonEvaluator, PairJudge
 from pytest_verdict.engine.evaluate import Evaluator, LoadedSuite, Task
 from pytest_verdict.engine.find_metric import MetricSpec
 from pytest_verdict.engine.kept_answers import answer_keeper
-from pytest_verdict.engine.targets import ModelTarget, Target
+from pytest_verdict.engine.model_target import ModelTarget
+from pytest_verdict.engine.targets import Target
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.judges.panel import PacedJudge, Panel
-from pytest_verdict.metrics.metric import plain_name
+from pytest_verdict.metrics.registry import plain_name
 from pytest_verdict.metrics.rubric.constraints import OUTPUT_FORMAT, stated_constraints
 from pytest_verdict.metrics.rubric.rating import is_called_for
 from pytest_verdict.models.spec import ModelSpec, provider_names

@@ -21,8 +21,9 @@ from pytest_verdict.datasets.names import (
     is_listed,
 )
 from pytest_verdict.datasets.values import quoted
+from pytest_verdict.engine.model_target import ModelTarget, generation_params
 from pytest_verdict.engine.rows import is_turn_by_turn, script_of
-from pytest_verdict.engine.targets import ModelTarget, Target, generation_params
+from pytest_verdict.engine.targets import Target
 from pytest_verdict.metrics.metric import Metric
 from pytest_verdict.metrics.tools import idle_patterns, is_typo
 

@@ -16,7 +16,8 @@ from pytest_verdict.engine.find_metric import MetricFinder, MetricSpec, require_
 from pytest_verdict.engine.rows import CHECKS
 from pytest_verdict.judges.backend import Backend
 from pytest_verdict.metrics.criteria import labelled_example
-from pytest_verdict.metrics.metric import Metric, find_metric
+from pytest_verdict.metrics.metric import Metric
+from pytest_verdict.metrics.registry import find_metric
 from pytest_verdict.suites.keys import Overrides
 
 if TYPE_CHECKING:
