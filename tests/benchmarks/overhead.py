@@ -77,7 +77,7 @@ def idle():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--skip-large", action="store_true", help="leave out the 100,000 cases")
     options = parser.parse_args()
     idle()
@@ -91,9 +91,12 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         project(folder, 10_000)
         rounds = [{k: run(folder, *v) for k, v in commands.items()} for _ in range(options.rounds)]
-        best = {name: min(found[name] for found in rounds) for name in commands}
-        for name, (wall, cpu, memory) in best.items():
-            ratio = wall / best["bare parametrize"][0]
+        for name in commands:
+            wall, cpu, memory = min(found[name] for found in rounds)
+            # Within each round, as the best times of two commands may be minutes apart.
+            ratio = statistics.median(
+                each[name][0] / each["bare parametrize"][0] for each in rounds
+            )
             print(f"10,000, {name}: {wall:.2f} s ({ratio:.2f}x), CPU {cpu:.2f} s, {memory:.0f} MB")
         if not options.skip_large:
             large = Path(folder, "large")
