@@ -64,6 +64,7 @@ class Window:
 
     def fill(self, current: CaseItem, upcoming: Iterable[pytest.Item], *, live: bool) -> None:
         """Start what is safe to start. `live` allows that for the current suite's own code."""
+        ready: list[CaseItem] = []
         for item in upcoming:
             # Once another test comes between, this suite's fixtures may be torn down.
             live = live and isinstance(item, CaseItem) and item.suite is current.suite
@@ -74,7 +75,15 @@ class Window:
             if internals.will_be_skipped(item):
                 self._skipped.add(item)
             else:
+                ready.append(item)
+
+        # From the loop's own thread: waking it for each case costs more than a quick case does.
+        async def start_all() -> None:
+            for item in ready:
                 self._started[item] = self._start(item, current, None)
+
+        if ready:
+            self._runtime.loop.submit(start_all()).result()
 
     def drop(self, items: Iterable[pytest.Item] | None = None) -> Usage:
         """Cancel work that nobody will collect, and return what it had cost."""
