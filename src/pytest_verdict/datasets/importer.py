@@ -309,7 +309,7 @@ class Importer:
         # A proxy logs each call of a model, and so an agent's run once more with each step.
         steps = "FROM cases WHERE stops_at IN (SELECT point FROM passed)"
         for (place,) in self._store.execute(f"SELECT place {steps} ORDER BY rowid"):
-            self.skipped.add("It is a step of a run that another entry holds more of.", place)
+            self.skipped.add("It is a step of a run that goes on in another entry.", place)
         self.distinct -= self._store.execute(f"DELETE {steps}").rowcount
 
     def lines(self, sample: int | None) -> Iterator[str]:
