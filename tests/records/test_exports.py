@@ -30,9 +30,8 @@ def test_a_task_folder_replaces_only_an_earlier_export(foreign, tmp_path):
     (tmp_path / "task/logs").mkdir()
     assert foreign.export("inspect", path=tmp_path / "task", tag="mcq").record_count == 1
     assert (tmp_path / "task/logs").exists()
-    assert (tmp_path / "task/requirements.txt").read_text(
-        "utf-8"
-    ) == "pydantic>=2.12\nbabel>=2.16\n"
+    needed = (tmp_path / "task/requirements.txt").read_text("utf-8")
+    assert needed == "pydantic>=2.12\nbabel>=2.16\nmpmath>=1.3\n"
     with refused("bad_input", "not an earlier export"):
         foreign.export("inspect", path=foreign.folder)
     with refused("bad_input", "Did you mean 'inspect'"):
